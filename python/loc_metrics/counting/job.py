@@ -1,0 +1,60 @@
+"""What to count, in a form that can be sent to a worker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from loc_metrics.counting.coded import encode
+from loc_metrics.counting.counts import Batch, Counts, tally
+from loc_metrics.counting.numbers import read_numbers, read_weights
+from loc_metrics.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    """The columns that a function reads, and how a batch of them is counted.
+
+    The keys of the counts begin with the groups. The label columns come next, unless `count`
+    looks into their values and makes keys of its own, which `reads_labels` declares.
+    """
+
+    groups: tuple[str, ...]
+    labels: tuple[str, ...]
+    weight: str | None = None
+    scores: tuple[str, ...] = ()
+    count: Callable[[Batch], Counts] = tally
+    reads_labels: bool = False
+    keeps_rows: bool = False
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.groups + self.labels
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        return self.scores if self.weight is None else (*self.scores, self.weight)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.keys + self.numbers))
+
+    def run(self, columns: Mapping[str, pa.Array]) -> Counts:
+        return self.run_on([columns[name] for name in self.keys], columns)
+
+    def run_on(self, keys: Sequence[pa.Array], numbers: Mapping[str, pa.Array]) -> Counts:
+        weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
+        scores = [read_numbers(numbers[name], name) for name in self.scores]
+        batch = Batch([encode(key) for key in keys], weights, scores)
+        if weights is not None and not weights.all():
+            batch = batch.take(np.flatnonzero(weights))
+        return self.count(batch)
+
+
+def group_columns(group_by: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = (group_by,) if isinstance(group_by, str) else tuple(group_by or ())
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"group_by= takes column names, not {type(name).__name__}.")
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,202 @@
+"""Every formula, once.
+
+Each public one takes numbers, NumPy arrays or Polars expressions, and is also the SQL macro
+`loc_<name>`. Where it is undefined it gives None, NaN or null, in that order. An argument out of
+range is refused if it is a number, and gives null in an expression.
+"""
+
+from collections.abc import Callable
+
+from loc_metrics.arithmetic import Value, at_most, formula, only_where, or_one
+
+
+@formula
+def recall(tp: Value, fn: Value) -> Value:
+    """Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.
+
+    >>> recall(3, 1)
+    0.75
+    """
+    return tp / (tp + fn)
+
+
+@formula
+def precision(tp: Value, fp: Value) -> Value:
+    """Share of a class's predictions that are right: tp/(tp+fp). Null if it is never predicted.
+
+    >>> precision(0, 0) is None
+    True
+    """
+    return tp / (tp + fp)
+
+
+@formula
+def specificity(tn: Value, fp: Value) -> Value:
+    """Share of other classes' rows that were left alone: tn/(tn+fp). Null if there are none.
+
+    >>> specificity(9, 1)
+    0.9
+    """
+    return tn / (tn + fp)
+
+
+@formula
+def fpr(fp: Value, tn: Value) -> Value:
+    """False positive rate: fp/(tn+fp). Null if no other class occurs.
+
+    >>> fpr(1, 9)
+    0.1
+    """
+    return fp / (tn + fp)
+
+
+@formula
+def fnr(fn: Value, tp: Value) -> Value:
+    """False negative rate: fn/(tp+fn). Null if the class never occurs.
+
+    >>> fnr(1, 3)
+    0.25
+    """
+    return fn / (tp + fn)
+
+
+@formula
+def npv(tn: Value, fn: Value) -> Value:
+    """Negative predictive value: tn/(tn+fn). Null if the class is always predicted.
+
+    >>> npv(3, 1)
+    0.75
+    """
+    return tn / (tn + fn)
+
+
+@formula
+def jaccard(tp: Value, fp: Value, fn: Value) -> Value:
+    """Intersection over union: tp/(tp+fp+fn). Null if the class is on neither side.
+
+    >>> jaccard(2, 1, 1)
+    0.5
+    """
+    return tp / (tp + fp + fn)
+
+
+@formula
+def f1(tp: Value, fp: Value, fn: Value) -> Value:
+    """Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.
+
+    >>> f1(3, 1, 1)
+    0.75
+    """
+    return 2 * tp / (2 * tp + fp + fn)
+
+
+@formula
+def f_beta(tp: Value, fp: Value, fn: Value, beta: Value = 1) -> Value:
+    """F-measure in which recall counts beta times as much as precision. Null at 0/0.
+
+    >>> f_beta(1, 3, 0, beta=2)
+    0.625
+    """
+    found = (1 + beta * beta) * tp
+    return found / (found + beta * beta * fn + fp)
+
+
+@formula
+def mcc(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """Matthews correlation of one class with the rest. Null if either side is constant.
+
+    >>> mcc(60_000, 20_000, 20_000, 60_000)
+    0.5
+    """
+    return (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5
+
+
+# The metric columns of per_class, and those that the summaries average, in both engines.
+CLASS_METRICS = (recall, precision, specificity, fpr, f1, mcc)
+AVERAGED_METRICS = (precision, recall, f1)
+MACRO_ONLY_METRICS = (specificity, fpr)
+
+
+def multiclass_mcc(
+    total: Callable[[Value], Value], tp: Value, fp: Value, fn: Value, tn: Value, abstained: Value
+) -> Value:
+    """Gorodkin's correlation; `total` sums over classes. No huge squares are subtracted."""
+    truth_spread = total((tp + fn) * (tn + fp))
+    prediction_spread = total((tp + fp) * (tn + fn)) + abstained * total(tp + fp)
+    return total(tp * tn - fp * fn) / (truth_spread * prediction_spread) ** 0.5
+
+
+def kappa(total: Callable[[Value], Value], tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """Cohen's kappa; `total` sums over classes."""
+    return total(tp * tn - fp * fn) / total((tp + fn) * (tn + fn))
+
+
+@formula
+def harmonic_mean(precision: Value, recall: Value) -> Value:
+    """F1 from precision and recall, and 0 if both are 0.
+
+    >>> harmonic_mean(0.25, 0.75)
+    0.375
+    """
+    return 2 * precision * recall / or_one(precision + recall)
+
+
+@formula
+def s2(ru: Value, mi: Value) -> Value:
+    """Semantic distance: the Euclidean norm of remaining uncertainty and misinformation.
+
+    >>> s2(3, 4)
+    5.0
+    """
+    return (ru * ru + mi * mi) ** 0.5
+
+
+@formula
+def delta_f1_from_counts(tp: Value, fp: Value, fn: Value, new: Value, predicted: Value) -> Value:
+    """Change in F1 when `new` annotations arrive, `predicted` of which had been predicted.
+
+    ΔF1 = (2·predicted − F1·new)/(2tp + fp + fn + new). Null unless predicted ≤ min(new, fp).
+
+    >>> delta_f1_from_counts(1, 1, 1, new=4, predicted=1)
+    0.0
+    """
+    change = (2 * predicted - f1(tp, fp, fn) * new) / (2 * tp + fp + fn + new)
+    return only_where(at_most(predicted, fp) & at_most(predicted, new), change)
+
+
+@formula
+def delta_f1(precision: Value, recall: Value, rho: Value, recall_ratio: Value = 1) -> Value:
+    """Change in F1 when annotations grow by the share rho. Null where that is infeasible.
+
+    With recall k·rc on the new annotations, ΔF1 = F1·ρ·(2k·rc − F1)/(2rc + F1·ρ). It is feasible
+    when pr ≤ 1/(1 + kρ) and k·rc ≤ 1.
+
+    >>> round(delta_f1(0.25, 0.5, rho=1), 6)
+    0.166667
+    >>> delta_f1(0.9, 0.5, rho=1) is None
+    True
+    """
+    before = harmonic_mean(precision, recall)
+    new_recall = recall_ratio * recall
+    change = before * rho * (2 * new_recall - before) / or_one(2 * recall + before * rho)
+    feasible = at_most(precision, 1 / (1 + recall_ratio * rho)) & at_most(new_recall, 1)
+    return only_where(feasible, change)
+
+
+@formula
+def delta_s2(ru: Value, mi: Value, new: Value, predicted: Value) -> Value:
+    """Change in S2 when `new` information arrives, `predicted` of which had been predicted.
+
+    Null unless predicted ≤ min(new, mi).
+
+    >>> delta_s2(ru=3, mi=4, new=4, predicted=4)
+    -2.0
+    """
+    change = s2(abs(ru + (new - predicted)), abs(mi - predicted)) - s2(ru, mi)
+    return only_where(at_most(predicted, mi) & at_most(predicted, new), change)
+
+
+def wilson_bound(successes: Value, n: Value, z: Value) -> Value:
+    """An end of Wilson's score interval: the lower for a negative z. Undefined at n = 0."""
+    spread = (successes * (n - successes) / n + z * z / 4) ** 0.5
+    return (successes + z * z / 2 + z * spread) / (n + z * z)

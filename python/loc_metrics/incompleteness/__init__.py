@@ -1,0 +1,1 @@
+"""How scores move when the annotations that are missing today arrive."""

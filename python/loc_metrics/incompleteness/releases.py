@@ -1,0 +1,178 @@
+"""What really changed between two releases of annotations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from loc_metrics import formulas
+from loc_metrics.class_counts import ratio
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.cells import sum_by
+from loc_metrics.errors import InputError
+from loc_metrics.ontology.cafa import protein_counts
+from loc_metrics.ontology.tables import outline_of, table_of
+from loc_metrics.ontology.evaluation import (
+    Evaluation,
+    Settings,
+    namespace_thresholds,
+    prepare,
+    without,
+)
+from loc_metrics.ontology.inputs import (
+    Submission,
+    load_annotations,
+    over_annotations,
+    over_submissions,
+)
+from loc_metrics.ontology.vocabulary import index_of
+from loc_metrics.sources import Data, Frame, table_function
+
+GROWTH_COLUMNS = (
+    *("namespace", "protein", "known", "added", "removed", "rho"),
+    *("known_information", "added_information"),
+)
+CHANGE_COLUMNS = (
+    *("namespace", "known", "added", "added_predicted", "removed", "rho", "new_recall"),
+    *("f1_old", "f1_grown", "f1_new", "s2_old", "s2_grown", "s2_new", "expected_delta_f1"),
+)
+
+
+@table_function
+def annotation_growth(
+    old: Data,
+    new: Data,
+    ontology: Data | None,
+    information: Data | None = None,
+    *,
+    include_roots: bool = False,
+    include_new_proteins: bool = False,
+) -> Frame:
+    """How many terms each protein had, gained and lost between two releases, ancestors included.
+
+    There is a row for each namespace and protein with a term in the old release. `rho` is added
+    over known, and null for the rows that `include_new_proteins` adds.
+
+    >>> old = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
+    >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["B", "C"]})
+    >>> annotation_growth(old, new, None).select("known", "added", "removed", "rho").row(0)
+    (2, 1, 1, 0.5)
+    """
+    settings = Settings(information, include_roots=include_roots)
+
+    def compute(earlier: pl.DataFrame) -> pl.DataFrame:
+        later = load_annotations(new)
+        proteins = index_of(earlier["protein"], later["protein"]) if include_new_proteins else None
+        evaluation = prepare(earlier, ontology, settings, later=[later], proteins=proteins)
+        before, after = evaluation.benchmark, _later_keys(evaluation, later)
+        added = without(after, before.truth)
+        columns = {
+            "known": before.known,
+            "added": before.unit_sums(added),
+            "removed": before.unit_sums(without(before.truth, after)),
+            "known_information": before.known_information,
+            "added_information": before.unit_sums(added, weighed=True),
+        }
+        columns["rho"] = ratio(columns["added"], columns["known"])
+        listed = (
+            replace(before, truth=np.append(before.truth, added))
+            if include_new_proteins
+            else before
+        )
+        _, units = listed.members
+        kept = {name: values[units] for name, values in columns.items()}
+        return table_of(GROWTH_COLUMNS, {**evaluation.unit_columns(units), **kept})
+
+    return over_annotations(old, compute, outline_of(GROWTH_COLUMNS, protein=old))
+
+
+@table_function
+def observed_change(
+    predictions: Data,
+    old: Data,
+    new: Data,
+    ontology: Data | None,
+    *,
+    threshold: float | Data,
+    information: Data | None = None,
+    group_by: str | Sequence[str] = (),
+    include_roots: bool = False,
+) -> Frame:
+    """How F1 and S2 moved between two releases, beside the change that the closed form expects.
+
+    Counts are pooled over the old benchmark's proteins. "Grown" is the old release plus what was
+    added, which is what the closed form describes; "new" also lacks what was removed. `new_recall`
+    is the share of the added terms that had been predicted, and null if none was added.
+
+    >>> old = pl.DataFrame({"protein": ["P"], "term": ["A"]})
+    >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
+    >>> predictions = new.with_columns(score=0.9)
+    >>> observed_change(predictions, old, new, None, threshold=0.5)["f1_grown"].item()
+    1.0
+    """
+    settings = Settings(information, include_roots=include_roots)
+
+    def evaluate(submissions: list[Submission]) -> pl.DataFrame:
+        later = load_annotations(new)
+        evaluation = prepare(old, ontology, settings, submissions, [later])
+        before, after = evaluation.benchmark, _later_keys(evaluation, later)
+        grown = np.sort(np.append(before.truth, without(after, before.truth)))
+        namespace, units = before.members
+        spaces, place, n = np.unique(namespace, return_inverse=True, return_counts=True)
+        stages = {
+            stage: replace(before, truth=keys, fixed_members=before.is_member)
+            for stage, keys in {"old": before.truth, "grown": grown, "new": after}.items()
+        }
+        tables = []
+        for scored in evaluation.score_each(submissions):
+            chosen = namespace_thresholds(threshold, scored.submission, evaluation)
+            pooled = {
+                stage: {
+                    name: sum_by(place, values[units], len(spaces))
+                    for name, values in protein_counts(benchmark, scored, chosen).items()
+                }
+                for stage, benchmark in stages.items()
+            }
+            columns = {
+                "namespace": evaluation.vocabulary.namespaces.gather(spaces),
+                **_change(pooled, n),
+            }
+            tables.append(scored.submission.beside(table_of(CHANGE_COLUMNS, columns)))
+            scored.submission.done()
+        return pl.concat(tables)
+
+    return over_submissions(predictions, group_by, evaluate, outline_of(CHANGE_COLUMNS))
+
+
+def _later_keys(evaluation: Evaluation, later: pl.DataFrame) -> Array:
+    evaluation.vocabulary.require_match(later["term"], "new release")
+    keys = evaluation.pair_keys(later)
+    if not (evaluation.benchmark.is_member & (evaluation.benchmark.unit_sums(keys) > 0)).any():
+        raise InputError("The two releases share no annotated protein. Check that the ids match.")
+    return keys
+
+
+def _change(pooled: dict[str, dict[str, Array]], n: Array) -> dict[str, Array]:
+    size = {stage: counts["tp"] + counts["fn"] for stage, counts in pooled.items()}
+    tp, fp, fn = (pooled["old"][name] for name in ("tp", "fp", "fn"))
+    added, predicted = size["grown"] - size["old"], pooled["grown"]["tp"] - tp
+    rho = ratio(added, size["old"])
+    columns = {
+        "known": size["old"],
+        "added": added,
+        "added_predicted": predicted,
+        "removed": size["grown"] - size["new"],
+        "rho": rho,
+        "new_recall": ratio(predicted, added),
+        "expected_delta_f1": formulas.delta_f1(
+            formulas.precision(tp, fp), formulas.recall(tp, fn), rho
+        ),
+    }
+    for stage, counts in pooled.items():
+        columns[f"f1_{stage}"] = formulas.f1(counts["tp"], counts["fp"], counts["fn"])
+        columns[f"s2_{stage}"] = formulas.s2(
+            counts["remaining_uncertainty"] / n, counts["misinformation"] / n
+        )
+    return columns

@@ -1,0 +1,1 @@
+"""Ontologies, the field's file formats, and the CAFA measures."""

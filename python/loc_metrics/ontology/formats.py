@@ -1,0 +1,93 @@
+"""Annotation, prediction and information files: GAF, and the columns of text that CAFA uses."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from loc_metrics.errors import InputError
+from loc_metrics.ontology.lines import LINE, parse_lines, refuse_lines
+from loc_metrics.sources.files import blaming
+from loc_metrics.sources.locations import DataFile
+from loc_metrics.sources.text import open_text
+
+EXPERIMENTAL_EVIDENCE = (
+    *("EXP", "IDA", "IPI", "IMP", "IGI", "IEP"),
+    *("HTP", "HDA", "HMP", "HGI", "HEP"),
+    *("TAS", "IC"),
+)
+SUBMISSION_KEYWORDS = ("AUTHOR", "MODEL", "KEYWORDS", "ACCURACY", "END")
+HEADINGS = ("term", "go_id", "go_term", "protein")
+NUMBERS = ("score", "information")
+GAF_FIELDS = {"protein": 1, "qualifier": 3, "term": 4, "evidence": 6, "assigned_by": 14}
+
+
+def parse_columns(
+    file: DataFile, encoding: str | None, names: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """Blocks of the first columns. Tabs separate them or, in a line without any, spaces."""
+    models = 0
+    for block in parse_lines(file, encoding, partial(_columns, names=names)):
+        is_model_line = block[names[0]] == "MODEL"
+        models += int(is_model_line.sum())
+        if models > 1:
+            raise InputError(f"{file.name}: it has several MODEL lines. Give each model a file.")
+        yield block.filter(~is_model_line) if models else block
+
+
+def parse_annotations(
+    file: DataFile, encoding: str | None, evidence: str | Collection[str] | None
+) -> Iterator[pl.DataFrame]:
+    with blaming(file), open_text(file, encoding) as text:
+        first = next((line for line in text if line.strip() and line[0] not in "!#"), "")
+    if first.count("\t") < 6:
+        return parse_columns(file, encoding, ("protein", "term"))
+    codes = EXPERIMENTAL_EVIDENCE if evidence is None else evidence
+    return parse_lines(
+        file, encoding, partial(_gaf, codes=[codes] if isinstance(codes, str) else codes)
+    )
+
+
+def _columns(lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    has_spaces = lines["line"].str.contains(" ", literal=True).any()
+    text = LINE
+    if has_spaces:
+        text = (
+            pl.when(LINE.str.contains("\t", literal=True))
+            .then(LINE.str.strip_chars(" ").str.replace_all(" *\t *", "\t"))
+            .otherwise(LINE.str.strip_chars().str.replace_all(" +", "\t"))
+        )
+    fields = text.str.split_exact("\t", len(names) - 1).struct.rename_fields(list(names))
+    rows = lines.with_columns(fields.struct.unnest())
+    first = pl.col(names[0])
+    is_heading = pl.col("number") == 1
+    is_heading &= pl.col("term").str.head(10).str.to_lowercase().is_in(HEADINGS).fill_null(False)
+    if rows.head(1).select(is_heading).to_series().any():
+        rows = rows.slice(1)
+    is_keyword = first.is_in(SUBMISSION_KEYWORDS) | LINE.str.contains(r"^(AUTHOR|KEYWORDS) ")
+    is_comment = first.str.starts_with("#") | first.str.starts_with("!")
+    rows = rows.filter(~(is_keyword | is_comment) | (first == "MODEL")).with_columns(
+        pl.col(name).cast(pl.Float64, strict=False).fill_nan(None)
+        for name in names
+        if name in NUMBERS
+    )
+    is_missing = pl.any_horizontal(
+        pl.col(name).is_null() if name in NUMBERS else pl.col(name).fill_null("") == ""
+        for name in names
+    )
+    refuse_lines(rows, is_missing & (first != "MODEL"), f"{', '.join(names)}, with tabs between")
+    return rows.select(names)
+
+
+def _gaf(lines: pl.DataFrame, codes: Collection[str]) -> pl.DataFrame:
+    fields = LINE.str.split_exact("\t", max(GAF_FIELDS.values())).struct
+    rows = lines.filter(~LINE.str.starts_with("!")).with_columns(
+        fields[position].str.strip_chars().alias(name) for name, position in GAF_FIELDS.items()
+    )
+    is_short = pl.col("assigned_by").is_null()
+    is_blank = pl.any_horizontal(pl.col("protein", "term", "evidence") == "")
+    refuse_lines(rows, is_short | is_blank, "the 15 to 17 tab-separated columns of GAF")
+    rows = rows.filter(~pl.col("qualifier").str.contains(r"(?i)(^|\|)NOT($|\|)"))
+    if "all" not in codes:
+        rows = rows.filter(pl.col("evidence").is_in([code.upper() for code in codes]))
+    return rows.select("protein", "term")

@@ -1,0 +1,138 @@
+"""An ontology as integer arrays, and propagation up it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.ordering import run_lengths, run_starts, sort_rows, spread
+from loc_metrics.parallel import run_tasks
+
+# With 2^28 score levels and a flag, these fill the 63 bits of a key.
+MOST_TERMS = 1 << 22
+BLOCK_PROTEINS = 1 << 12
+BLOCK_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Proteins and terms by number. A level ranks a score, and is 0 where there is none."""
+
+    protein: Array
+    term: Array
+    level: Array
+
+    def take(self, rows: Array | slice) -> "Annotations":
+        return Annotations(self.protein[rows], self.term[rows], self.level[rows])
+
+    def blocks(self) -> Iterator["Annotations"]:
+        """Runs of whole proteins, of bounded size; at least one."""
+        ordered = Annotations(*sort_rows(self.protein, self.term, self.level))
+        protein, start = ordered.protein, 0
+        while start < len(protein):
+            last = protein[min(start + BLOCK_ROWS, len(protein)) - 1]
+            last = min(int(last), int(protein[start]) + BLOCK_PROTEINS - 1)
+            end = int(protein.searchsorted(protein.dtype.type(last), "right"))
+            yield ordered.take(slice(start, end))
+            start = end
+        if len(protein) == 0:
+            yield ordered
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Terms are numbered in layers, children before parents. Edges are sorted by parent."""
+
+    namespace: Array
+    namespaces: int
+    is_root: Array
+    layer_bounds: Array
+    child: Array
+    parent: Array
+
+    @property
+    def terms(self) -> int:
+        return len(self.namespace)
+
+    def propagate(self, block: Annotations, fill: bool = False) -> Annotations:
+        """A block with its ancestors, each pair once, sorted by term and then protein.
+
+        Layer by layer, terms pull in their children's rows. Term, protein and level are packed so
+        that after one sort the last row of each pair is the one that counts.
+        """
+        first = int(block.protein[0]) if len(block.protein) else 0
+        level_bits = int(block.level.max(initial=0)).bit_length()
+        own_flag = int(fill) << level_bits
+        protein_shift = level_bits + fill
+        term_shift = protein_shift + (int(block.protein.max(initial=0)) - first).bit_length()
+        dtype = np.uint32 if term_shift + self.terms.bit_length() <= 32 else np.uint64
+        own = block.term.astype(dtype) << term_shift
+        own |= (block.protein - first).astype(dtype) << protein_shift
+        own |= block.level.astype(dtype) | own_flag
+        own.sort()
+        own_bounds = own.searchsorted(self.layer_bounds.astype(dtype) << term_shift)
+        edge_bounds = self.parent.searchsorted(self.layer_bounds)
+        inherited_bits = ((1 << term_shift) - 1) ^ own_flag
+        found, filled = np.empty(8 * len(own), dtype), 0
+        start, length = np.zeros((2, self.terms), np.intp)
+        for layer in range(len(self.layer_bounds) - 1):
+            edges = slice(edge_bounds[layer], edge_bounds[layer + 1])
+            lengths = length[self.child[edges]]
+            pulled = found.take(spread(start[self.child[edges]], lengths))
+            pulled &= inherited_bits
+            pulled |= np.repeat(self.parent[edges].astype(dtype) << term_shift, lengths)
+            keys = np.append(pulled, own[own_bounds[layer] : own_bounds[layer + 1]])
+            keys.sort()
+            is_last = np.ones(len(keys), bool)
+            is_last[:-1] = (keys[1:] ^ keys[:-1]) >> protein_shift != 0
+            keys = keys.compress(is_last)
+            terms = np.arange(self.layer_bounds[layer], self.layer_bounds[layer + 1] + 1)
+            bounds = keys.searchsorted(terms.astype(dtype) << term_shift)
+            start[terms[:-1]], length[terms[:-1]] = filled + bounds[:-1], np.diff(bounds)
+            if filled + len(keys) > len(found):
+                found = np.append(found[:filled], np.empty(filled + len(keys), dtype))
+            found[filled : filled + len(keys)] = keys
+            filled += len(keys)
+        found = found[:filled]
+        return Annotations(
+            ((found & inherited_bits) >> protein_shift).astype(np.int32) + first,
+            (found >> term_shift).astype(np.int32),
+            (found & ((1 << level_bits) - 1)).astype(np.int32),
+        )
+
+    def pair_keys(self, annotations: Annotations) -> Array:
+        """The propagated pairs as sorted integers, protein * terms + term."""
+
+        def keys_of(block: Annotations) -> Array:
+            full = self.propagate(block)
+            return np.sort(full.protein.astype(np.int64) * self.terms + full.term)
+
+        return np.concatenate(list(run_tasks(keys_of, annotations.blocks())))
+
+
+def peel_layers(terms: int, child: Array, parent: Array) -> list[Array]:
+    """Terms in layers, leaves first, from edges sorted by child. Cycles and all above stay out."""
+    waiting = np.bincount(parent, minlength=terms)
+    edge_start = child.searchsorted(np.arange(terms + 1))
+    layers, layer = [], np.flatnonzero(waiting == 0)
+    while len(layer):
+        layers.append(layer)
+        above = np.sort(
+            parent[spread(edge_start[layer], edge_start[layer + 1] - edge_start[layer])]
+        )
+        starts = run_starts(above)
+        layer = above[starts]
+        waiting[layer] -= run_lengths(starts, len(above))
+        layer = layer[waiting[layer] == 0]
+    return layers
+
+
+def term_on_cycle(is_left: Array, child: Array, parent: Array) -> int:
+    """Each term that peeling left has such a child, so going down must come round."""
+    below = dict(zip(parent[is_left[child]].tolist(), child[is_left[child]].tolist(), strict=True))
+    term, seen = int(is_left.argmax()), set()
+    while term not in seen:
+        seen.add(term)
+        term = below[term]
+    return term

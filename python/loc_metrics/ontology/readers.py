@@ -1,0 +1,72 @@
+"""Public readers of the field's files, plain or gzipped."""
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from loc_metrics.ontology.inputs import (
+    Submission,
+    load_annotations,
+    load_information,
+    load_obo,
+    over_submissions,
+)
+from loc_metrics.ontology.vocabulary import build_vocabulary
+from loc_metrics.sources import StorageOptions, files
+from loc_metrics.sources.locations import Path
+
+
+def read_obo(
+    path: Path, *, encoding: str | None = None, storage_options: StorageOptions | None = None
+) -> pl.DataFrame:
+    """An OBO file as `term, parent, namespace, live_term`, with a row per edge.
+
+    The edges are `is_a` and `part_of` within one namespace. A root has a null parent. So has a
+    retired id, whose `live_term` comes from `alt_id` or `replaced_by`, or is null. A cycle is
+    refused.
+    """
+    ontology = load_obo(files(path, encoding=encoding, storage_options=storage_options))
+    build_vocabulary(ontology)
+    return ontology
+
+
+def read_annotations(
+    path: Path | Sequence[Path],
+    *,
+    evidence: str | Collection[str] | None = None,
+    encoding: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> pl.DataFrame:
+    """Two-column text or GAF as distinct pairs of `protein, term`.
+
+    From GAF, NOT rows are dropped, and only experimental evidence is kept, as CAFA does.
+    `evidence` lists other codes to keep, or is "all".
+    """
+    source = files(path, encoding=encoding, storage_options=storage_options)
+    return load_annotations(source, evidence).unique().sort(pl.all())
+
+
+def read_predictions(
+    path: Path | Sequence[Path],
+    *,
+    encoding: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> pl.DataFrame:
+    """CAFA submissions, with or without their header lines, as `protein, term, score`.
+
+    A folder, a glob or a list gives a `model` column with each file's name.
+    """
+
+    def stack(submissions: list[Submission]) -> pl.DataFrame:
+        columns = ("protein", "term", "score")
+        return pl.concat(own.beside(b.select(columns)) for own in submissions for b in own.blocks())
+
+    source = files(path, encoding=encoding, storage_options=storage_options)
+    return over_submissions(source, (), stack, lambda groups: groups).lazy().collect()
+
+
+def read_information(
+    path: Path, *, encoding: str | None = None, storage_options: StorageOptions | None = None
+) -> pl.DataFrame:
+    """Two-column text as `term, information`."""
+    return load_information(files(path, encoding=encoding, storage_options=storage_options))

@@ -1,0 +1,46 @@
+"""Laying out the results of the ontology functions."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from loc_metrics.groups import Columns, require_free_names, to_series
+from loc_metrics.ontology.inputs import load_annotations
+from loc_metrics.sources import Data
+
+COUNT_COLUMNS = (
+    "n",
+    "unknown_terms",
+    "tp",
+    "fp",
+    "fn",
+    "known",
+    "added",
+    "added_predicted",
+    "removed",
+)
+
+
+def table_of(names: Sequence[str], columns: Columns) -> pl.DataFrame:
+    return pl.DataFrame([to_series(name, columns[name]) for name in names])
+
+
+def outline_of(
+    names: Sequence[str], **ids_from: Data | None
+) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """The result without rows, after the group columns. Ids are text unless they came as integers."""
+
+    def outline(groups: pl.DataFrame) -> pl.DataFrame:
+        require_free_names(groups.columns, names)
+        types: dict[str, pl.DataType] = dict.fromkeys(("namespace", "term", "protein"), pl.String())
+        types |= dict.fromkeys(COUNT_COLUMNS, pl.Int64())
+        for name, data in ids_from.items():
+            if data is not None:
+                frame = data if isinstance(data, pl.LazyFrame) else load_annotations(data)
+                if (dtype := frame.collect_schema().get(name, pl.String())).is_integer():
+                    types[name] = dtype
+        return pl.DataFrame(
+            schema=groups.schema | {name: types.get(name, pl.Float64) for name in names}
+        )
+
+    return outline

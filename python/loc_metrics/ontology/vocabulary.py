@@ -1,0 +1,129 @@
+"""From the names of terms and proteins to the numbers that the graph works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.cells import count_cells
+from loc_metrics.counting.ordering import spread
+from loc_metrics.errors import InputError, listed
+from loc_metrics.ontology.graph import MOST_TERMS, Annotations, Graph, peel_layers, term_on_cycle
+
+ONTOLOGY_COLUMNS = ("term", "parent", "namespace", "live_term")
+
+
+@dataclass(frozen=True)
+class Index:
+    """Distinct ids in sorted order. Ids match by their spelling, whatever their type."""
+
+    ids: pl.Series
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.ids.cast(pl.String))
+
+    def find(self, ids: pl.Series) -> Array:
+        """The position of each id, or -1."""
+        codes = ids.cast(pl.String).cast(self._enum, strict=False).to_physical()
+        return codes.cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def index_of(*columns: pl.Series) -> Index:
+    if len({column.dtype for column in columns}) > 1 or not columns[0].dtype.is_integer():
+        columns = tuple(column.cast(pl.String) for column in columns)
+    return Index(pl.concat([column.unique().alias("") for column in columns]).unique().sort())
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Id i stands for the terms live[live_start[i] : live_start[i + 1]], of which there may be none."""
+
+    graph: Graph
+    ids: Index
+    live_start: Array
+    live: Array
+    id_of_term: Array
+    namespaces: pl.Series
+
+    def names(self, term: Array) -> pl.Series:
+        return self.ids.ids.gather(self.id_of_term[term])
+
+    def resolve(self, terms: pl.Series) -> tuple[Array, Array, set[str]]:
+        """Pairs of a row and its live term, and the ids that have none."""
+        position = self.ids.find(terms)
+        lengths = np.append(np.diff(self.live_start), 0)[position]
+        if (lengths == 1).all():
+            return np.arange(len(terms)), self.live[self.live_start[position]], set()
+        unknown = set(terms.filter(lengths == 0).unique().cast(pl.String))
+        rows = np.repeat(np.arange(len(terms)), lengths)
+        return rows, self.live[spread(self.live_start[position], lengths)], unknown
+
+    def annotations(self, table: pl.DataFrame, proteins: Index) -> tuple[Annotations, set[str]]:
+        """The annotations of these proteins, and the ids that the ontology lacks."""
+        rows, term, unknown = self.resolve(table["term"])
+        protein = proteins.find(table["protein"])[rows]
+        return Annotations(protein, term, np.zeros(len(term), np.int32)).take(protein >= 0), unknown
+
+    def require_match(self, terms: pl.Series, what: str) -> None:
+        if len(self.resolve(terms.unique())[0]) == 0:
+            raise InputError(
+                f"No term of the {what} is in the ontology. The {what} has "
+                f"{listed(terms.unique().sort(), 3)}, and the ontology {listed(self.ids.ids, 3)}."
+            )
+
+
+def flat_vocabulary(*terms: pl.Series) -> Vocabulary:
+    ids = index_of(*terms)
+    size, none = _checked_size(ids), np.empty(0, np.intp)
+    graph = Graph(
+        np.zeros(size, np.int32), 1, np.zeros(size, bool), np.array([0, size]), none, none
+    )
+    each = np.arange(size + 1, dtype=np.int32)
+    return Vocabulary(graph, ids, each, each[:-1], each[:-1], pl.Series([None], dtype=pl.String))
+
+
+def build_vocabulary(ontology: pl.DataFrame) -> Vocabulary:
+    ontology = ontology.select(pl.col(ONTOLOGY_COLUMNS).cast(pl.String)).drop_nulls("term")
+    ids = index_of(ontology["term"])
+    size = _checked_size(ids)
+    term, parent, live = (ids.find(ontology[name]) for name in ("term", "parent", "live_term"))
+    # A term that takes part in an edge is live, even if the table does not say so.
+    is_linked = np.zeros(size + 1, bool)
+    is_linked[parent] = is_linked[term[parent >= 0]] = True
+    live = np.where(ontology["live_term"].is_null().to_numpy() & is_linked[term], term, live)
+    is_live = np.zeros(size + 1, bool)
+    is_live[term[live == term]] = True
+    spaces = ontology["namespace"].unique().sort(nulls_last=True)
+    namespace = np.zeros(size + 1, np.int32)
+    namespace[term] = Index(spaces.drop_nulls()).find(ontology["namespace"]) % max(len(spaces), 1)
+    is_edge = is_live[term] & is_live[parent] & (namespace[term] == namespace[parent])
+    (child, above), _ = count_cells([term[is_edge], parent[is_edge]], [size, size])
+
+    layers = peel_layers(size, child, above)
+    if sum(map(len, layers)) < size:
+        is_left = np.ones(size, bool)
+        for layer in layers:
+            is_left[layer] = False
+        culprit = ids.ids[term_on_cycle(is_left, child, above)]
+        raise InputError(f"The ontology has a cycle through {culprit!r}. Remove one of its edges.")
+    layers = [layer[is_live[layer]] for layer in layers]
+    id_of_term = np.concatenate([np.empty(0, np.intp), *layers])
+    number = np.zeros(size, np.int32)
+    number[id_of_term] = np.arange(len(id_of_term))
+    (graph_parent, graph_child), _ = count_cells([number[above], number[child]], [size, size])
+    is_root = np.bincount(graph_child, minlength=len(id_of_term)) == 0
+    bounds = np.cumsum([0, *map(len, layers)])
+    graph = Graph(namespace[id_of_term], len(spaces), is_root, bounds, graph_child, graph_parent)
+    leads = is_live[live]
+    (alias, target), _ = count_cells([term[leads], number[live[leads]]], [size, size])
+    live_start = alias.searchsorted(np.arange(size + 1))
+    return Vocabulary(graph, ids, live_start, target, id_of_term, spaces)
+
+
+def _checked_size(ids: Index) -> int:
+    if len(ids.ids) >= MOST_TERMS:
+        raise InputError(f"There are {len(ids.ids):,} terms; the limit is {MOST_TERMS - 1:,}.")
+    return len(ids.ids)

@@ -1,0 +1,68 @@
+"""Running tasks on this machine's cores, or on an executor that the user supplies."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import polars as pl
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class DaskClient(Protocol):
+    def get_executor(self, **kwargs: Any) -> Executor: ...
+
+
+Cluster: TypeAlias = Executor | DaskClient
+
+REMOTE_TASKS_IN_FLIGHT = 256
+
+
+def thread_count() -> int:
+    return pl.thread_pool_size()
+
+
+def run_tasks(
+    work: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    executor: Cluster | None = None,
+    in_flight: int = REMOTE_TASKS_IN_FLIGHT,
+) -> Iterator[Result]:
+    """Each task's result, once and in order, so that sums do not depend on timing."""
+    tasks = iter(tasks)
+    if executor is not None:
+        if not isinstance(executor, Executor):
+            # Dask would otherwise reuse the result of an equal task, though the file has changed.
+            executor = executor.get_executor(pure=False)
+        yield from _submit(work, tasks, executor, in_flight)
+        return
+    first = list(islice(tasks, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    with ThreadPoolExecutor(thread_count()) as pool:
+        yield from _submit(work, chain(first, tasks), pool, 2 * thread_count())
+
+
+def _submit(
+    work: Callable[[Task], Result], tasks: Iterator[Task], executor: Executor, in_flight: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            pending.append(executor.submit(work, task))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def slices(length: int, step: int) -> list[slice]:
+    """Consecutive ranges that cover `length` items; one empty range if there are none."""
+    return [slice(start, start + step) for start in range(0, max(length, 1), step)]

@@ -1,0 +1,1 @@
+"""Curves and areas from confidence scores."""

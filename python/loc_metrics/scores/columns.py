@@ -1,0 +1,231 @@
+"""One score column per class: binding the columns to labels, and each class's steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from loc_metrics import formulas
+from loc_metrics.class_counts import or_zero, ratio
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.cells import sum_by
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import Job
+from loc_metrics.counting.ordering import run_lengths, run_sums
+from loc_metrics.errors import InputError, listed
+from loc_metrics.groups import Groups, every_pair, number_groups
+from loc_metrics.label_sets import holds_sets, read_sets
+from loc_metrics.labels import Classes, Label, Spelled, number_labels, refuse_near_misses
+from loc_metrics.scores.ranking import Ranking, Totals, accumulate, changes_of, rank_outcomes
+from loc_metrics.scores.rows import Rows, rows_of
+
+Scores: TypeAlias = str | Sequence[str] | Mapping[Any, str]
+
+MAP_HINT = "Name each score column after its label, or map labels to columns in scores=."
+
+
+def columns_by_label(scores: Scores) -> dict[Any, str]:
+    if isinstance(scores, Mapping):
+        bound = dict(scores)
+    else:
+        bound = {Spelled(name): name for name in ([scores] if isinstance(scores, str) else scores)}
+    if not bound:
+        raise InputError("scores= needs at least one column.")
+    return bound
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One class's true and false positives at each distinct score of each group."""
+
+    ranking: Ranking
+    hits: Array
+    misses: Array
+    groups: int
+
+    @cached_property
+    def tp(self) -> Array:
+        return self.ranking.so_far(self.hits)
+
+    @cached_property
+    def fp(self) -> Array:
+        return self.ranking.so_far(self.misses)
+
+    @cached_property
+    def positives(self) -> Array:
+        return self._final(self.tp)
+
+    @cached_property
+    def negatives(self) -> Array:
+        return self._final(self.fp)
+
+    def _final(self, so_far: Array) -> Array:
+        firsts = self.ranking.firsts
+        final = np.zeros(self.groups, so_far.dtype)
+        final[self.ranking.segment[firsts]] = so_far[firsts + run_lengths(firsts, len(so_far)) - 1]
+        return final
+
+    def totals(self) -> Totals:
+        return Totals(self.ranking.segment, self.ranking.score, {"tp": self.tp, "fp": self.fp})
+
+    def outcomes(self, group: Array, tp: Array, fp: Array) -> dict[str, Array]:
+        return {
+            "tp": tp,
+            "fp": fp,
+            "fn": self.positives[group] - tp,
+            "tn": self.negatives[group] - fp,
+        }
+
+    def areas(self) -> dict[str, Array]:
+        """Both areas are sums over the steps that gain a true positive."""
+        gaining = np.flatnonzero(self.hits)
+        hits, misses, tp, fp = (v.take(gaining) for v in (self.hits, self.misses, self.tp, self.fp))
+        starts = np.searchsorted(gaining, self.ranking.firsts)
+        has_hits = run_lengths(starts, len(gaining)) > 0
+        starts, group = starts[has_hits], self.ranking.segment[self.ranking.firsts[has_hits]]
+
+        def mean_over_positives(values: Array) -> Array:
+            sums = np.zeros(self.groups)
+            sums[group] = run_sums(values * hits, starts)
+            return ratio(sums, self.positives)
+
+        # A tied negative is half above the positive.
+        negatives_above = mean_over_positives(fp - misses / 2)
+        return {
+            "roc_auc": (1 - ratio(negatives_above, self.negatives)).clip(0, 1),
+            "average_precision": mean_over_positives(formulas.precision(tp, fp)).clip(0, 1),
+        }
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """The annotated rows of each class's score column.
+
+    A cell has each label that `member_label` lists beside it in `member_cell`. With one label per
+    row, `truth` is that label.
+    """
+
+    classes: Classes
+    groups: int
+    group: Array
+    member_cell: Array
+    member_label: Array
+    truth: Array | None
+    rows: list[Rows]
+
+    def is_positive(self, label: int) -> Array:
+        """Which cells have the label."""
+        has_label = np.zeros(len(self.group), bool)
+        has_label[self.member_cell[self.member_label == label]] = True
+        return has_label
+
+    def steps(self, label: int) -> Steps:
+        ranking, is_hit, weights = self._rank(label, self.is_positive(label))
+        return Steps(ranking, *ranking.gains(is_hit, weights), self.groups)
+
+    def plain_and_balanced_steps(self, label: int, support: Array) -> tuple[Steps, Steps]:
+        """The steps, and the same with each class that has a score column weighing 1 in all."""
+        assert self.truth is not None
+        scored = support.shape[1]
+        ranking, truth, weights = self._rank(label, self.truth.clip(0, scored).astype(np.uint32))
+        share = np.nan_to_num(ratio(np.ones(1), np.pad(support, ((0, 0), (0, 1)))))
+        balanced = share[ranking.row_segment, truth] if self.groups > 1 else share.ravel()[truth]
+        if weights is not None:
+            balanced *= weights
+        is_hit = truth == label
+        return (
+            Steps(ranking, *ranking.gains(is_hit, weights), self.groups),
+            Steps(ranking, *ranking.gains(is_hit, balanced), self.groups),
+        )
+
+    def support(self, n: Array) -> Array:
+        """Groups by scored classes, from the weight of each cell."""
+        scored = len(self.rows)
+        kept = self.member_label < scored
+        cell = self.member_cell[kept]
+        slot = self.group[cell] * scored + self.member_label[kept]
+        return sum_by(slot, n[cell], self.groups * scored).reshape(self.groups, scored)
+
+    def _rank(self, label: int, outcome: Array) -> tuple[Ranking, Array, Array | None]:
+        rows = self.rows[label]
+        group = self.group.astype(np.int32).take(rows.cell) if self.groups > 1 else None
+        return rank_outcomes(group, rows.score, outcome.take(rows.cell), rows.weights)
+
+
+def macro_roc(
+    steps: Sequence[Steps], thresholds: Array | None, zero_division: int | None, rising: bool
+) -> tuple[Array, dict[str, Array]]:
+    """The group of each point of the classes' mean ROC curve, and the points."""
+    groups = steps[0].groups
+    changes: dict[str, list[Array]] = {"macro_recall": [], "macro_fpr": []}
+    for own in steps:
+        counts, firsts = own.outcomes(own.ranking.segment, own.tp, own.fp), own.ranking.firsts
+        changes["macro_recall"].append(changes_of(formulas.recall(own.tp, counts["fn"]), firsts))
+        changes["macro_fpr"].append(changes_of(formulas.fpr(own.fp, counts["tn"]), firsts))
+    totals = accumulate(
+        np.concatenate([own.ranking.segment for own in steps]) if groups > 1 else None,
+        np.concatenate([own.ranking.score for own in steps]),
+        {name: np.concatenate(parts) for name, parts in changes.items()},
+    )
+    if rising:
+        totals = totals.rising(thresholds, groups)
+    counted = {
+        "macro_recall": np.sum([own.positives > 0 for own in steps], axis=0),
+        "macro_fpr": np.sum([own.negatives > 0 for own in steps], axis=0),
+    }
+    columns = {"threshold": totals.threshold}
+    for name, classes in counted.items():
+        count = classes[totals.segment] if zero_division is None else len(steps)
+        columns[name] = or_zero(ratio(totals.sums[name], count).clip(0, 1), zero_division)
+    return totals.segment, columns
+
+
+def read_class_scores(
+    counts: Counts, job: Job, scores: Scores, labels: Sequence[Label] | None, separators: str | None
+) -> tuple[Groups, ClassScores]:
+    groups = number_groups(job.groups, counts.keys)
+    (name,), truth = job.labels, counts.keys[len(job.groups)]
+    sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
+    column = [(name, truth if sets is None else sets.labels)]
+    bound = columns_by_label(scores)
+    try:
+        named, (index,) = number_labels(column, list(bound))
+    except InputError as error:
+        if isinstance(scores, Mapping) or "cannot be a label" not in str(error):
+            raise
+        raise InputError(f"{error} {MAP_HINT}") from None
+    if not isinstance(scores, Mapping):
+        _refuse_strange_names(named, index, name, is_fixed=labels is not None)
+    position = {label: place for place, label in enumerate(named.labels[: len(bound)])}
+    classes, (index,) = number_labels(column, sorted(position) if labels is None else labels)
+    scored = classes.labels[: classes.requested]
+    if unscored := [label for label in scored if label not in position]:
+        raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")
+    every_pair(groups.count, len(scored))
+    is_labelled = index >= 0 if sets is None else ~sets.is_null
+    columns = rows_of(counts, job)
+    rows = [columns[position[c]].needed(is_labelled, job.scores[position[c]]) for c in scored]
+    cell = np.arange(len(index)) if sets is None else sets.row
+    return groups, ClassScores(
+        classes,
+        groups.count,
+        groups.index,
+        cell[index >= 0],
+        index[index >= 0],
+        index if sets is None else None,
+        rows,
+    )
+
+
+def _refuse_strange_names(named: Classes, truth: Array, column: str, is_fixed: bool) -> None:
+    assert named.requested is not None
+    names, others = named.labels[: named.requested], named.labels[named.requested :]
+    if others and not ((truth >= 0) & (truth < len(names))).any():
+        raise InputError(
+            f"None of the score columns {listed(names)} names a label of column {column!r}, "
+            f"which holds {listed(others)}. {MAP_HINT}"
+        )
+    if not is_fixed:
+        refuse_near_misses(replace(named, requested=None), truth, np.arange(len(names)), None)

@@ -1,0 +1,200 @@
+"""Precision against coverage, for a predictor that withholds its least confident calls."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from loc_metrics.arithmetic import ROUNDING
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.cells import sum_by
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import group_columns
+from loc_metrics.counting.ordering import previous, run_starts
+from loc_metrics.errors import InputError
+from loc_metrics.groups import Groups, every_pair, to_series
+from loc_metrics.labels import Label
+from loc_metrics.scores.calls import Calls, read_calls
+from loc_metrics.scores.ranking import closed_area
+from loc_metrics.scores.rows import read_numbers_argument, read_thresholds, score_job
+from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+
+
+@table_function
+def coverage_curve(
+    data: Data,
+    truth: str = "truth",
+    prediction: str = "prediction",
+    score: str = "score",
+    *,
+    thresholds: Iterable[float] | None = None,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    zero_division: int | None = None,
+    executor: Cluster | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """Coverage and precision at each distinct score, or at each of the thresholds.
+
+    A row is covered when it has a prediction and its score is at least the threshold; the others
+    count as abstentions. Coverage is covered over labelled rows. Precision is null where nothing
+    is covered. With `thresholds`, memory does not grow with the rows.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
+    >>> coverage_curve(frame).select("threshold", "coverage", "micro_precision").rows()
+    [(0.6, 1.0, 0.5), (0.9, 0.5, 1.0)]
+    """
+    grid = read_thresholds(thresholds)
+    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight, grid)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, calls = read_calls(counts, job, labels)
+        totals = calls.trace().rising(grid, groups.count)
+        return groups.table(totals.segment, calls.measures(totals, zero_division))
+
+    return open_source(data, executor, storage_options).derive(job, derive)
+
+
+@table_function
+def precision_at_coverage(
+    data: Data,
+    truth: str = "truth",
+    prediction: str = "prediction",
+    score: str = "score",
+    *,
+    coverage: float | Iterable[float] = (0.5, 0.7, 0.95, 1.0),
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    zero_division: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """The coverage curve's row at the highest threshold that reaches each target coverage.
+
+    Tied scores move together, so the coverage achieved may be above the target. The row is null
+    if abstentions keep the target out of reach.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
+    >>> precision_at_coverage(frame, coverage=[0.5, 1])["micro_precision"].to_list()
+    [1.0, 0.5]
+    """
+    targets = read_targets("coverage", coverage)
+    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, calls = read_calls(counts, job, labels)
+        return _target_table(groups, targets, *at_coverage(calls, targets, zero_division))
+
+    return open_source(data, None, storage_options).derive(job, derive)
+
+
+@table_function
+def coverage_at_precision(
+    data: Data,
+    truth: str = "truth",
+    prediction: str = "prediction",
+    score: str = "score",
+    *,
+    precision: float | Iterable[float] = (0.95, 0.99),
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    zero_division: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """The coverage curve's row of largest coverage whose micro precision reaches each target.
+
+    The row is null if no threshold does.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
+    >>> coverage_at_precision(frame, precision=0.95).select("threshold", "coverage").row(0)
+    (0.9, 0.5)
+    """
+    targets = read_targets("precision", precision)
+    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, calls = read_calls(counts, job, labels)
+        totals = calls.trace()
+        curve = calls.measures(totals, zero_division)
+        rows = _reaching(totals.segment, groups.count, curve["micro_precision"], targets, last=True)
+        return _target_table(groups, targets, curve, rows)
+
+    return open_source(data, None, storage_options).derive(job, derive)
+
+
+@table_function
+def coverage_summary(
+    data: Data,
+    truth: str = "truth",
+    prediction: str = "prediction",
+    score: str = "score",
+    *,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    zero_division: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """Two areas of the coverage curve. Both are null for a group without predictions.
+
+    `confidence_auc` lies under macro recall over macro FPR, closed at (0, 0) and (1, 1). `aurc` is
+    the sum of each point's gain in coverage times its error rate, so lower is better.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
+    >>> coverage_summary(frame)["aurc"].item()
+    0.25
+    """
+    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, calls = read_calls(counts, job, labels)
+        totals = calls.trace()
+        group, curve = totals.segment, calls.measures(totals, zero_division)
+        gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
+        risk = gain * (1 - curve["micro_precision"])
+        is_defined = ~np.isnan(risk)
+        aurc = sum_by(group[is_defined], risk[is_defined], groups.count)
+        aurc[np.bincount(group[is_defined], minlength=groups.count) == 0] = np.nan
+        area = closed_area(group, curve["macro_fpr"], curve["macro_recall"], groups.count)
+        return groups.table(None, {"confidence_auc": area, "aurc": aurc})
+
+    return open_source(data, None, storage_options).derive(job, derive)
+
+
+def read_targets(name: str, values: float | Iterable[float]) -> Array:
+    targets = read_numbers_argument(name, values)
+    if bad := [float(target) for target in targets if not 0 < target <= 1]:
+        raise InputError(f"{name}= takes shares above 0 and up to 1, such as 0.95, not {bad[0]}.")
+    return targets
+
+
+def at_coverage(
+    calls: Calls, targets: Array, zero_division: int | None
+) -> tuple[dict[str, Array], Array]:
+    """Points of the curve, and which of them serves each group and target (-1 if none)."""
+    totals = calls.narrowed(targets).trace()
+    curve = calls.measures(totals, zero_division)
+    groups = calls.confusion.groups
+    return curve, _reaching(totals.segment, groups, curve["coverage"], targets, last=False)
+
+
+def _reaching(group: Array, groups: int, values: Array, targets: Array, last: bool) -> Array:
+    """For each group and target, the first or last step whose value reaches it, or -1."""
+    every_pair(groups, len(targets))
+    level = np.searchsorted(targets, np.nan_to_num(values) + ROUNDING, "right")
+    choose, nothing = (np.maximum, -1) if last else (np.minimum, len(values))
+    step = np.full((groups, len(targets) + 1), nothing)
+    choose.at(step.ravel(), group.astype(np.intp) * step.shape[1] + level, np.arange(len(values)))
+    chosen = choose.accumulate(step[:, :0:-1], axis=1)[:, ::-1].ravel()
+    return np.where(chosen == nothing, -1, chosen)
+
+
+def _target_table(
+    groups: Groups, targets: Array, curve: dict[str, Array], rows: Array
+) -> pl.DataFrame:
+    group, target = every_pair(groups.count, len(targets))
+    chosen = pl.Series(rows).replace(-1, None)
+    columns = {name: to_series(name, values).gather(chosen) for name, values in curve.items()}
+    return groups.table(group, {"target": targets[target], **columns})

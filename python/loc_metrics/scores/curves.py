@@ -1,0 +1,252 @@
+"""ROC and precision-recall curves, and their areas, from one score column per class."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from loc_metrics import formulas
+from loc_metrics.arithmetic import apply
+from loc_metrics.class_counts import mean_by, or_zero
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import Job, group_columns
+from loc_metrics.errors import InputError, listed
+from loc_metrics.groups import every_pair, to_series
+from loc_metrics.labels import Label
+from loc_metrics.parallel import Result, run_tasks
+from loc_metrics.scores.columns import (
+    ClassScores,
+    Scores,
+    Steps,
+    columns_by_label,
+    macro_roc,
+    read_class_scores,
+)
+from loc_metrics.scores.ranking import closed_area
+from loc_metrics.scores.rows import read_thresholds, score_job
+from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+
+CURVE_METRICS = (formulas.recall, formulas.precision, formulas.fpr)
+
+
+@table_function
+def threshold_curve(
+    data: Data,
+    truth: str,
+    scores: Scores,
+    *,
+    thresholds: Iterable[float] | None = None,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    separators: str | None = None,
+    zero_division: int | None = None,
+    executor: Cluster | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """Each class's ROC and precision-recall curve, at its distinct scores or the thresholds.
+
+    `scores` lists columns that are named after their labels, or maps labels to columns. The truth
+    may hold lists. With `thresholds`, memory does not grow with the rows, and the counts of shards
+    add up.
+
+    >>> frame = pl.DataFrame({"truth": [1, 0], "p": [0.8, 0.3]})
+    >>> threshold_curve(frame, "truth", {1: "p"}).select("threshold", "recall", "fpr").rows()
+    [(0.3, 1.0, 1.0), (0.8, 1.0, 0.0)]
+    """
+    grid = read_thresholds(thresholds)
+    job = class_score_job(truth, scores, group_by, weight, grid)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+
+        def curve(label: int) -> pl.DataFrame:
+            steps = scored.steps(label)
+            totals = steps.totals().rising(grid, groups.count)
+            outcomes = steps.outcomes(totals.segment, **totals.sums)
+            columns = {
+                "group": totals.segment.astype(np.uint32),
+                "label": np.full(len(totals.segment), label, np.uint32),
+                "threshold": totals.threshold,
+                **outcomes,
+                **{m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS},
+            }
+            return pl.DataFrame([to_series(*column) for column in columns.items()])
+
+        stacked = pl.concat(_each_class(curve, scored))
+        if groups.count > 1:
+            stacked = stacked.sort("group", maintain_order=True)
+        columns = stacked.to_dict()
+        group = columns.pop("group").to_numpy()
+        return groups.table(
+            group, columns | {"label": scored.classes.series(columns["label"].to_numpy())}
+        )
+
+    return open_source(data, executor, storage_options).derive(job, derive)
+
+
+@table_function
+def macro_roc_curve(
+    data: Data,
+    truth: str,
+    scores: Scores,
+    *,
+    thresholds: Iterable[float] | None = None,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    separators: str | None = None,
+    zero_division: int | None = None,
+    executor: Cluster | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """The classes' recall and FPR averaged at each threshold, skipping those that are undefined.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "a": [0.8, 0.4], "b": [0.2, 0.6]})
+    >>> macro_roc_curve(frame, "truth", ["a", "b"], thresholds=[0.3, 0.7]).rows()
+    [(0.3, 1.0, 0.5), (0.7, 0.5, 0.0)]
+    """
+    grid = read_thresholds(thresholds)
+    job = class_score_job(truth, scores, group_by, weight, grid)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+        steps = _each_class(scored.steps, scored)
+        return groups.table(*macro_roc(steps, grid, zero_division, rising=True))
+
+    return open_source(data, executor, storage_options).derive(job, derive)
+
+
+@table_function
+def auc(
+    data: Data,
+    truth: str,
+    scores: Scores,
+    *,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    separators: str | None = None,
+    zero_division: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """Each class's area under the ROC curve, and its average precision.
+
+    `roc_auc` is the chance that a row of the class outscores one of the rest, a tie counting half.
+    It is null if either kind is missing. `average_precision` is step-wise, and null without the
+    class.
+
+    >>> frame = pl.DataFrame({"truth": [1, 1, 0, 0], "p": [0.8, 0.3, 0.8, 0.1]})
+    >>> auc(frame, "truth", {1: "p"})["roc_auc"].item()
+    0.625
+    """
+    job = class_score_job(truth, scores, group_by, weight)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+        group, label = every_pair(groups.count, len(scored.rows))
+        areas = class_areas(scored, zero_division)
+        return groups.table(group, {"label": scored.classes.series(label), **areas})
+
+    return open_source(data, None, storage_options).derive(job, derive)
+
+
+@table_function
+def auc_summary(
+    data: Data,
+    truth: str,
+    scores: Scores,
+    *,
+    group_by: str | Sequence[str] = (),
+    labels: Sequence[Label] | None = None,
+    weight: str | None = None,
+    separators: str | None = None,
+    zero_division: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """The averages that go by the name of "macro AUC", each under a name of its own.
+
+    `macro_auc` and `weighted_auc` average the classes' own AUCs, alike or by support.
+    `hand_till_auc` averages over pairs of classes, and is null for a multi-label truth.
+    `macro_curve_auc` is the area under `macro_roc_curve`. Undefined values are skipped.
+
+    >>> frame = pl.DataFrame({"truth": ["a", "b"], "a": [0.8, 0.7], "b": [0.2, 0.3]})
+    >>> auc_summary(frame, "truth", ["a", "b"]).select("macro_auc", "macro_curve_auc").row(0)
+    (1.0, 0.75)
+    """
+    job = class_score_job(truth, scores, group_by, weight)
+
+    def derive(counts: Counts) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+        unscored = scored.classes.labels[len(scored.rows) :]
+        if unscored and labels is None and scored.truth is not None:
+            raise InputError(
+                f"Column {truth!r} holds {listed(unscored)}, for which there is no score column. "
+                "Add one, name the classes to average in labels=, or use auc."
+            )
+        support = scored.support(counts.n)
+
+        def measure(label: int) -> tuple[Steps, dict[str, Array]]:
+            if scored.truth is None:
+                steps, pairwise = scored.steps(label), np.full(groups.count, np.nan)
+            else:
+                steps, balanced = scored.plain_and_balanced_steps(label, support)
+                pairwise = balanced.areas()["roc_auc"]
+            return steps, {"support": steps.positives, **steps.areas(), "pairwise": pairwise}
+
+        steps, measured = zip(*_each_class(measure, scored), strict=True)
+        areas, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
+
+        def mean(name: str, weights: Array | None = None) -> Array:
+            return mean_by(group, or_zero(areas[name], zero_division), groups.count, weights)
+
+        point_group, curve = macro_roc(steps, None, zero_division, rising=False)
+        area = closed_area(point_group, curve["macro_fpr"], curve["macro_recall"], groups.count)
+        pairwise = mean_by(group, areas["pairwise"], groups.count)
+        return groups.table(
+            None,
+            {
+                "macro_auc": mean("roc_auc"),
+                "weighted_auc": or_zero(mean("roc_auc", areas["support"]), zero_division),
+                "hand_till_auc": pairwise
+                if scored.truth is None
+                else or_zero(pairwise, zero_division),
+                "macro_curve_auc": or_zero(area, zero_division),
+                "macro_average_precision": mean("average_precision"),
+            },
+        )
+
+    return open_source(data, None, storage_options).derive(job, derive)
+
+
+def class_score_job(
+    truth: str,
+    scores: Scores,
+    group_by: str | Sequence[str],
+    weight: str | None,
+    thresholds: Array | None = None,
+) -> Job:
+    columns = tuple(columns_by_label(scores).values())
+    return score_job(group_columns(group_by), (truth,), columns, weight, thresholds)
+
+
+def class_areas(scored: ClassScores, zero_division: int | None) -> dict[str, Array]:
+    """Support and areas, with a row for each group and class."""
+
+    def measure(label: int) -> dict[str, Array]:
+        steps = scored.steps(label)
+        areas = {name: or_zero(area, zero_division) for name, area in steps.areas().items()}
+        return {"support": steps.positives, **areas}
+
+    return _by_group(_each_class(measure, scored))
+
+
+def _each_class(work: Callable[[int], Result], scored: ClassScores) -> list[Result]:
+    labels = range(len(scored.rows))
+    is_small = len(scored.rows[0].cell) < 20_000
+    return list(map(work, labels) if is_small else run_tasks(work, labels))
+
+
+def _by_group(classes: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.stack([own[name] for own in classes], axis=1).ravel() for name in classes[0]}

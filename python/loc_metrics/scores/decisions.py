@@ -1,0 +1,75 @@
+"""Expressions that turn score columns into predictions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from loc_metrics.errors import InputError, listed
+from loc_metrics.scores.columns import Scores, columns_by_label
+from loc_metrics.sources.frames import column
+
+
+def top_label(scores: Scores) -> pl.Expr:
+    """The label with the highest score in each row; a tie goes to the label that sorts first.
+
+    A row with no score at all is an abstention. A NaN, or a null beside other scores, is refused.
+
+    >>> pl.DataFrame({"a": [0.2, 0.5], "b": [0.8, 0.5]}).select(top_label(["b", "a"])).rows()
+    [('b',), ('a',)]
+    """
+    return _decide(scores, _top, is_list=False)
+
+
+def labels_above(scores: Scores, thresholds: float | Mapping[Any, float] = 0.5) -> pl.Expr:
+    """The sorted list of labels whose score is at least the threshold, or each label's own.
+
+    A row with no score at all is null. A NaN, or a null beside other scores, is refused.
+
+    >>> pl.DataFrame({"a": [0.6], "b": [0.7]}).select(labels_above(["a", "b"], 0.7)).rows()
+    [(['b'],)]
+    """
+    labels = sorted(columns_by_label(scores))
+    each = thresholds if isinstance(thresholds, Mapping) else dict.fromkeys(labels, thresholds)
+    if missing := [
+        label for label in labels if each.get(label) is None or each[label] != each[label]
+    ]:
+        raise InputError(f"thresholds= has no number for {listed(missing)}.")
+    return _decide(scores, partial(_above, [each[label] for label in labels]), is_list=True)
+
+
+def _top(scores: list[pl.Expr], labels: list[pl.Expr]) -> pl.Expr:
+    best = pl.max_horizontal(scores)
+    return pl.coalesce(
+        pl.when(s == best).then(label) for s, label in zip(scores, labels, strict=True)
+    )
+
+
+def _above(thresholds: list[float], scores: list[pl.Expr], labels: list[pl.Expr]) -> pl.Expr:
+    passing = (
+        pl.when(score >= float(threshold)).then(label)
+        for score, threshold, label in zip(scores, thresholds, labels, strict=True)
+    )
+    return pl.when(scores[0].is_not_null()).then(pl.concat_list(passing).list.drop_nulls())
+
+
+def _decide(scores: Scores, rule: Any, is_list: bool) -> pl.Expr:
+    bound = dict(sorted(columns_by_label(scores).items()))
+    labels = pl.Series([str(label) if isinstance(label, str) else label for label in bound])
+    literals = [pl.lit(label, labels.dtype) for label in labels]
+
+    def decide(columns: list[pl.Series]) -> pl.Series:
+        frame = pl.DataFrame({str(position): series for position, series in enumerate(columns)})
+        has_none = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        for name, series in zip(bound.values(), frame, strict=True):
+            if not series.dtype.is_numeric():
+                raise InputError(f"Column {name!r} must hold numbers, but holds {series.dtype}.")
+            if series.null_count() > has_none.sum() or series.cast(float).is_nan().any():
+                raise InputError(f"Score column {name!r} holds a null or NaN. Fill in those rows.")
+        return frame.select(rule([pl.col(name) for name in frame.columns], literals)).to_series()
+
+    dtype = pl.List(labels.dtype) if is_list else labels.dtype
+    inputs = [column(name) for name in bound.values()]
+    decided = pl.map_batches(inputs, lambda batch: decide(list(batch)), dtype, is_elementwise=True)
+    return decided.alias("prediction")

@@ -1,0 +1,119 @@
+"""Scored rows: all of them for an exact curve, or their counts between given thresholds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.buffers import to_numpy
+from loc_metrics.counting.coded import numbered
+from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows
+from loc_metrics.counting.job import Job
+from loc_metrics.counting.ordering import count_at_most
+from loc_metrics.errors import InputError
+from loc_metrics.parallel import run_tasks
+
+MOST_THRESHOLDS = 1_000_000
+MOST_EXACT_SCORES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each row's cell in the counts, its score, and its weight unless all are 1."""
+
+    cell: Array
+    score: Array
+    weights: Array | None
+
+    def take(self, rows: Array | slice) -> "Rows":
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.cell[rows], self.score[rows], weights)
+
+    def needed(self, is_needed: Array, column: str) -> "Rows":
+        """The rows of the cells that need a score. Each must have one."""
+        rows = self if is_needed.all() else self.take(np.flatnonzero(is_needed[self.cell]))
+        if rows.score.dtype.kind == "f" and np.isnan(rows.score.max(initial=0)):
+            raise InputError(
+                f"Score column {column!r} holds a null or NaN where a score is needed. "
+                "Fill in or drop those rows."
+            )
+        return rows
+
+
+def read_numbers_argument(name: str, values: float | Iterable[float]) -> Array:
+    """One or more numbers, sorted and without repeats."""
+    try:
+        numbers = np.unique(
+            np.array(list(values) if isinstance(values, Iterable) else values, float)
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"{name}= takes numbers, not {values!r}.") from None
+    if not 0 < len(numbers) <= MOST_THRESHOLDS or np.isnan(numbers).any():
+        raise InputError(f"{name}= takes 1 to {MOST_THRESHOLDS:,} numbers, none of them NaN.")
+    return numbers
+
+
+def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
+    return None if thresholds is None else read_numbers_argument("thresholds", thresholds)
+
+
+def levels(scores: Array, thresholds: Array) -> Array:
+    """How many of the sorted thresholds each score passes, in the score's own float type."""
+    if scores.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            thresholds = thresholds.astype(scores.dtype)
+    passed = np.empty(len(scores), np.int32)
+    # Pieces that fit in the processor's cache.
+    for start in range(0, len(scores), 1 << 15):
+        piece = slice(start, start + (1 << 15))
+        passed[piece] = count_at_most(thresholds, scores[piece], 0, len(thresholds))
+    return passed
+
+
+def score_job(
+    groups: tuple[str, ...],
+    labels: tuple[str, ...],
+    scores: tuple[str, ...],
+    weight: str | None,
+    thresholds: Array | None = None,
+) -> Job:
+    if thresholds is None:
+        return Job(groups, labels, weight, scores, tally_keeping_rows, keeps_rows=True)
+    return Job(groups, labels, weight, scores, partial(_tally_levels, thresholds))
+
+
+def rows_of(counts: Counts, job: Job) -> list[Rows]:
+    """The rows of each score column. With thresholds, a row is a cell and its score a level."""
+    if not job.keeps_rows:
+        column, level = (to_numpy(key.decode()) for key in counts.keys[-2:])
+        score = level - 1 if level.all() else np.where(level > 0, level - 1, np.nan)
+        cells = [np.flatnonzero(column == position) for position in range(len(job.scores))]
+        return [Rows(cell, score[cell], counts.n[cell]) for cell in cells]
+    parts = counts.rows
+    if sum(len(part.codes) for part in parts) * len(job.scores) > MOST_EXACT_SCORES:
+        raise InputError(
+            f"An exact curve takes at most {MOST_EXACT_SCORES:,} scores. Pass thresholds=."
+        )
+    dtype = np.min_scalar_type(len(counts.n))
+    pieces = [
+        list(run_tasks(lambda part: part.cell_of.astype(dtype).take(part.codes), parts)),
+        *([part.scores[position] for part in parts] for position in range(len(job.scores))),
+    ]
+    cell, *scores = run_tasks(np.concatenate, pieces)
+    weighed = [part.weights for part in parts if part.weights is not None]
+    weights = np.concatenate(weighed) if weighed else None
+    return [Rows(cell, score, weights) for score in scores]
+
+
+def _tally_levels(thresholds: Array, batch: Batch) -> Counts:
+    """Adds two keys: the score column, and 1 + the level, or 0 for a missing score."""
+    parts = []
+    for position, score in enumerate(batch.scores):
+        level = levels(score, thresholds)
+        level += score == score
+        column = numbered(np.full(len(score), position, np.int32), len(batch.scores))
+        keys = [*batch.keys, column, numbered(level, len(thresholds) + 2)]
+        parts.append(tally(Batch(keys, batch.weights)))
+    return merge(parts)

@@ -1,0 +1,53 @@
+"""What every kind of input can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import polars as pl
+
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import Job
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Derive: TypeAlias = Callable[[Counts], pl.DataFrame]
+Compute: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
+
+BATCH_ROWS = 1 << 18
+
+
+class Source(ABC):
+    """A table that can be counted batch by batch, or read into memory."""
+
+    @abstractmethod
+    def count(self, job: Job) -> Counts:
+        """Read the job's columns once, now."""
+
+    @abstractmethod
+    def read(
+        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
+    ) -> pl.DataFrame:
+        """Load these columns, or with `others` the whole table, which must have them."""
+
+    @abstractmethod
+    def names(self, expected: Sequence[str]) -> list[str]:
+        """The columns. Those that are expected help to find the header of a text file."""
+
+    def derive(self, job: Job, derive: Derive) -> Frame:
+        """Count, and make a table from the counts."""
+        return derive(self.count(job))
+
+    def compute(
+        self,
+        compute: Compute,
+        keys: Sequence[str],
+        numbers: Sequence[str] = (),
+        *,
+        others: bool = False,
+        outline: Compute | None = None,
+    ) -> Frame:
+        """Read, and make a table from the rows.
+
+        A lazy source finds the result's schema by giving no rows to `outline`, or to `compute`.
+        """
+        return compute(self.read(keys, numbers, others=others))

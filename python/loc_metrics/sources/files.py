@@ -1,0 +1,212 @@
+"""Files on disk or in an object store, counted shard by shard."""
+
+import csv
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from loc_metrics.counting.buffers import to_arrow
+from loc_metrics.counting.coded import Coded
+from loc_metrics.counting.counts import Counts, merge
+from loc_metrics.counting.job import Job
+from loc_metrics.errors import InputError
+from loc_metrics.parallel import Cluster, run_tasks, thread_count
+from loc_metrics.sources import spelling, text
+from loc_metrics.sources.base import Source
+from loc_metrics.sources.locations import DataFile
+from loc_metrics.sources.parquet import Shard, parquet_names, read_parquet, split_parquet
+
+TASKS_PER_THREAD = 4
+REMOTE_TASKS = 64
+MOST_TASK_BYTES = 64 << 20
+
+
+@contextmanager
+def blaming(file: DataFile) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into one message that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
+    except UnicodeError:
+        raise InputError(
+            f"{file.name}: the text is not in the expected encoding (UTF-8 by default). "
+            "Name the right one, such as cp1252 or utf-16, with encoding=."
+        ) from None
+    except (OSError, pa.ArrowException, csv.Error) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{file.name}: the file is damaged or cannot be read: {reason}") from None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a shard becomes batches of columns. It is sent to the workers."""
+
+    form: text.TextFormat = field(default_factory=text.TextFormat)
+    nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def batches(
+        self, shard: Shard, keys: Sequence[str], numbers: Sequence[str], coded: bool = True
+    ) -> Iterator[dict[str, pa.Array]]:
+        file = shard.file
+        columns = list(dict.fromkeys([*keys, *numbers]))
+        if file.format == "parquet":
+            batches = read_parquet(shard, columns, list(dict.fromkeys(keys)) if coded else ())
+        elif file.format == "json":
+            batches = text.read_json(file, self.form, columns)
+        else:
+            batches = self._delimited(file, columns, numbers)
+        for batch in batches:
+            for name in columns:
+                if name not in batch:
+                    constant = _constant(file.partitions[name], len(next(iter(batch.values()))))
+                    is_number = name in numbers
+                    batch[name] = (
+                        spelling.parse_numbers(constant, name, False) if is_number else constant
+                    )
+                if self.nulls.get(name) and name not in numbers:
+                    batch[name] = spelling.blank_out(batch[name], self.nulls[name])
+            yield batch
+
+    def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
+        return merge(self._parts(job, shards))
+
+    def _parts(self, job: Job, shards: Sequence[Shard]) -> Iterator[Counts]:
+        for shard in shards:
+            with blaming(shard.file):
+                for batch in self.batches(shard, job.keys, job.numbers):
+                    counts = job.run(batch)
+                    yield Counts(counts.keys, counts.n, counts.rows, shard.file.name)
+
+    def _delimited(
+        self, file: DataFile, columns: list[str], numbers: Sequence[str]
+    ) -> Iterator[dict[str, pa.Array]]:
+        header = text.find_header(file, self.form, columns)
+        is_guarded = spelling.is_saved_result(header.names)
+        for batch in text.read_delimited(file, self.form, header, columns):
+            for name, cells in batch.items():
+                if name not in numbers:
+                    batch[name] = spelling.clean_text(cells, is_guarded)
+                    continue
+                if self.nulls.get(name):
+                    cells = spelling.blank_out(spelling.clean_text(cells, False), self.nulls[name])
+                batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
+            yield batch
+
+
+@dataclass(frozen=True)
+class FileSource(Source):
+    files: list[DataFile]
+    reader: Reader = field(default_factory=Reader)
+    executor: Cluster | None = None
+    progress: Callable[[float], None] = lambda share: None
+
+    def names(self, expected: Sequence[str]) -> list[str]:
+        file = self.files[0]
+        return list(dict.fromkeys([*self._stored_names(file, expected), *file.partitions]))
+
+    def count(self, job: Job) -> Counts:
+        tasks = self._tasks()
+        parts = run_tasks(partial(self.reader.count, job), tasks, self.executor)
+        counts = merge(self._reporting(parts, len(tasks)))
+        keys = list(counts.keys)
+        spelt = self._spelt_columns(job.keys)
+        for position, name in enumerate(job.groups):
+            if name in spelt:
+                key = keys[position].compact()
+                keys[position] = Coded(key.codes, spelling.infer_key(key.values))
+        if spelt.intersection(job.labels) and not job.reads_labels:
+            positions = slice(len(job.groups), len(job.keys))
+            labels = [key.compact() for key in keys[positions]]
+            typed = spelling.infer_labels([label.values for label in labels])
+            keys[positions] = map(Coded, (label.codes for label in labels), typed)
+        return replace(counts, keys=keys)
+
+    def read(
+        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
+    ) -> pl.DataFrame:
+        frame = self.read_as_typed(keys, numbers, others=others)
+        spelt = self._spelt_columns(frame.columns).difference(numbers)
+        return frame.with_columns(
+            pl.Series(name, spelling.infer_key(frame[name].to_arrow())) for name in spelt
+        )
+
+    def read_as_typed(
+        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
+    ) -> pl.DataFrame:
+        """As `read`, but the keys of a text file stay text."""
+        wanted = [*keys, *numbers]
+        order = list(dict.fromkeys([*self.names(wanted), *wanted] if others else wanted))
+
+        def load(shards: Sequence[Shard]) -> list[pl.DataFrame]:
+            frames = []
+            for shard in shards:
+                with blaming(shard.file):
+                    for batch in self.reader.batches(shard, order, numbers, coded=False):
+                        frames.append(pl.DataFrame([_decoded(n, batch[n]) for n in order]))
+            return frames
+
+        frames = [frame for loaded in run_tasks(load, self._tasks()) for frame in loaded]
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def _stored_names(self, file: DataFile, expected: Sequence[str]) -> list[str]:
+        with blaming(file):
+            if file.format == "parquet":
+                return parquet_names(file)
+            if file.format == "json":
+                return text.json_names(file, self.reader.form)
+            return [n for n in text.find_header(file, self.reader.form, expected).names if n]
+
+    def _spelt_columns(self, names: Sequence[str]) -> set[str]:
+        """The columns that come as bare text, whose type only their values can tell."""
+        if any(file.format == "delimited" for file in self.files):
+            return set(names)
+        first = self.files[0]
+        partitions = set(names).intersection(first.partitions)
+        return partitions and partitions.difference(self._stored_names(first, names))
+
+    def _tasks(self) -> list[list[Shard]]:
+        """Runs of shards of about equal size: large files are split and small ones bundled."""
+        wanted = REMOTE_TASKS if self.executor else TASKS_PER_THREAD * thread_count()
+        share = min(max(1, sum(file.size for file in self.files)) / wanted, MOST_TASK_BYTES)
+        tasks: list[list[Shard]] = []
+        filled = math.inf
+        for file in self.files:
+            shards = [Shard(file, file.size)]
+            if file.size > share and file.format == "parquet":
+                with blaming(file):
+                    shards = split_parquet(file, math.ceil(file.size / share))
+            for shard in shards:
+                if filled + shard.size / 2 > share:
+                    tasks.append([])
+                    filled = 0
+                tasks[-1].append(shard)
+                filled += shard.size
+        return tasks
+
+    def _reporting(self, parts: Iterator[Counts], total: int) -> Iterator[Counts]:
+        for done, part in enumerate(parts, 1):
+            self.progress(done / total)
+            yield part
+
+
+def _constant(value: str | None, length: int) -> pa.Array:
+    codes = to_arrow(np.zeros(length, np.int8))
+    if value is None:
+        return pa.DictionaryArray.from_arrays(codes, pa.nulls(1, pa.string()), safe=False)
+    data = value.encode()
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    values = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+
+
+def _decoded(name: str, array: pa.Array) -> pl.Series:
+    """Plain values: Polars would add a dictionary's to the user's global categories."""
+    is_coded = isinstance(array, pa.DictionaryArray)
+    return pl.Series(name, array.dictionary_decode() if is_coded else array)

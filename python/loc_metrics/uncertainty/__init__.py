@@ -1,0 +1,1 @@
+"""Intervals, paired comparisons, and rankings under incomplete truth."""

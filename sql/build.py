@@ -1,0 +1,137 @@
+"""Render src/*.sql, with the formulas of loc_metrics.formulas, into loc_metrics.sql.
+
+Run `python sql/build.py` after changing either.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from loc_metrics import arithmetic, catalog, formulas
+
+HERE = Path(__file__).parent
+BUILT = HERE / "loc_metrics.sql"
+TOPICS = (
+    "values",
+    "formulas",
+    "classification",
+    "multilabel",
+    "coverage",
+    "curves",
+    "ontology",
+    "cafa",
+    "incompleteness",
+)
+HEADER = """-- loc-metrics: classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
+-- Built by sql/build.py from sql/src and loc_metrics/formulas.py: edit those, not this file.
+-- Names that begin with loc__ are internal.
+"""
+CONDITION, COMPARISON, SUM, PRODUCT, ATOM = range(5)
+
+
+def _operator(symbol: str, level: int, reflected: bool = False) -> Callable[["Sql", Any], "Sql"]:
+    def render(self: "Sql", other: Any) -> "Sql":
+        left, right = (Sql.of(other), self) if reflected else (self, Sql.of(other))
+        if symbol == "/":
+            right = Sql(f"nullif({right.at(SUM)}, 0)")
+        right_level = level if level == CONDITION else level + 1
+        return Sql(f"{left.at(level)} {symbol} {right.at(right_level)}", level)
+
+    return render
+
+
+@dataclass(frozen=True, eq=False)
+class Sql:
+    """SQL text that grows under Python's operators. Dividing by 0 gives null."""
+
+    text: str
+    level: int = ATOM
+
+    @staticmethod
+    def of(value: Any) -> "Sql":
+        if isinstance(value, Sql):
+            return value
+        if isinstance(value, str):
+            is_name = re.fullmatch(r"[\w.]+(\([\w.]*\))?", value)
+            return Sql(f"{value}::DOUBLE" if is_name else f"({value})::DOUBLE")
+        return Sql("'inf'::DOUBLE" if value == math.inf else repr(value))
+
+    def at(self, level: int) -> str:
+        """The text as an operand that must bind at least this tightly."""
+        if self.level <= COMPARISON < level:
+            return f"({self.text})::INTEGER"
+        return self.text if self.level >= level else f"({self.text})"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __pow__(self, exponent: float) -> "Sql":
+        return Sql(f"sqrt({self})" if exponent == 0.5 else f"pow({self}, {exponent})")
+
+    def __abs__(self) -> "Sql":
+        return Sql(f"abs({self})")
+
+    __add__, __radd__ = _operator("+", SUM), _operator("+", SUM, reflected=True)
+    __sub__, __rsub__ = _operator("-", SUM), _operator("-", SUM, reflected=True)
+    __mul__, __rmul__ = _operator("*", PRODUCT), _operator("*", PRODUCT, reflected=True)
+    __truediv__, __rtruediv__ = _operator("/", PRODUCT), _operator("/", PRODUCT, reflected=True)
+    __lt__, __le__ = _operator("<", COMPARISON), _operator("<=", COMPARISON)
+    __gt__, __ge__ = _operator(">", COMPARISON), _operator(">=", COMPARISON)
+    __eq__ = _operator("=", COMPARISON)  # type: ignore[assignment]
+    __and__ = _operator("AND", CONDITION)
+
+
+def render_formula(name: str, **operands: Any) -> str:
+    """A formula over SQL expressions. An operand that is not given is the column of its name."""
+    function = getattr(formulas, name)
+    arguments = {
+        parameter: (lambda term: Sql(f"sum({term})"))
+        if parameter == "total"
+        else Sql.of(operands.get(parameter, parameter))
+        for parameter in inspect.signature(function).parameters
+    }
+    return f"({function(**arguments)})"
+
+
+def parameters_of(function: Callable[..., Any]) -> list[str]:
+    return [
+        p.name if p.default is p.empty else f"{p.name} := {p.default}"
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def headline(function: Callable[..., Any]) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0].replace("`", "")
+
+
+def render() -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(HERE / "src"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["text"] = lambda text: "'" + text.replace("'", "''") + "'"
+    environment.globals.update(
+        formula=render_formula,
+        formulas=formulas,
+        public_formulas=arithmetic.FORMULAS,
+        ROUNDING=arithmetic.ROUNDING,
+        allowed=lambda name, value=None: arithmetic.allowed(name, Sql.of(value or name)),
+        requirement=arithmetic.requirement,
+        parameters_of=parameters_of,
+        headline=headline,
+        function=catalog.load,
+    )
+    topics = [environment.get_template(f"{topic}.sql").render().strip() for topic in TOPICS]
+    return re.sub(r"\n{3,}", "\n\n", "\n\n".join([HEADER, *topics])) + "\n"
+
+
+if __name__ == "__main__":
+    BUILT.write_text(render(), encoding="utf-8", newline="\n")

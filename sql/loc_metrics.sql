@@ -1,0 +1,3299 @@
+-- loc-metrics: classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
+-- Built by sql/build.py from sql/src and loc_metrics/formulas.py: edit those, not this file.
+-- Names that begin with loc__ are internal.
+
+-- How arguments, labels, weights and scores are read.
+
+CREATE OR REPLACE MACRO loc__names(x) AS coalesce(x::VARCHAR[], []), (x VARCHAR) AS list_filter([x], lambda name: name IS NOT NULL);
+COMMENT ON MACRO loc__names IS 'Internal: one column name or several, as a list.';
+
+CREATE OR REPLACE MACRO loc__keys(x) AS CASE WHEN len(loc__names(x)) = 0 THEN ['loc__one'] ELSE loc__names(x) END;
+COMMENT ON MACRO loc__keys IS 'Internal: the group columns, or a constant, since COLUMNS needs one.';
+
+CREATE OR REPLACE MACRO loc__numbers(x DOUBLE[]) AS list_sort(list_distinct(x), 'ASC'),
+    (x DOUBLE) AS CASE WHEN x IS NOT NULL THEN [x] END,
+    (x VARCHAR) AS NULL::DOUBLE[];
+COMMENT ON MACRO loc__numbers IS 'Internal: one number or several, as a sorted list; null for text.';
+
+CREATE OR REPLACE MACRO loc__table_name(x, otherwise) AS CASE WHEN typeof(x) = 'VARCHAR' THEN coalesce(x::VARCHAR, otherwise) ELSE otherwise END;
+COMMENT ON MACRO loc__table_name IS 'Internal: the argument if it names a table, else the default.';
+
+CREATE OR REPLACE MACRO loc__label(x VARCHAR, name) AS x,
+    (x BOOLEAN, name) AS x,
+    (x BIGINT, name) AS x,
+    (x HUGEINT, name) AS x,
+    (x UBIGINT, name) AS x,
+    -- Parquet statistics can hide a NaN from isnan() and from comparisons, but not from its text.
+    (x DOUBLE, name) AS CASE
+        WHEN x IS NULL OR x = try_cast(x AS BIGINT) THEN try_cast(x AS BIGINT)
+        WHEN x::VARCHAR NOT LIKE '%nan' THEN error('Column ''' || name || ''' holds ' || x
+            || ', which is not a label. Labels are text, whole numbers or booleans: apply a'
+            || ' threshold to scores first, or pass them to loc_auc.')
+    END,
+    (x, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || CASE
+        WHEN typeof(x) LIKE '%]' THEN 'lists. For several labels per row, use'
+            || ' loc_multilabel_per_class or loc_multilabel_summary.'
+        ELSE typeof(x) || '. Labels are text, whole numbers or booleans: cast it first.'
+    END) END::VARCHAR;
+COMMENT ON MACRO loc__label IS 'Internal: a label as text, an integer or a Boolean.';
+
+CREATE OR REPLACE MACRO loc__kind(x) AS CASE typeof(x) WHEN 'VARCHAR' THEN 'text' WHEN 'BOOLEAN' THEN 'booleans' ELSE 'numbers' END;
+COMMENT ON MACRO loc__kind IS 'Internal: the kind of a label, in words.';
+
+CREATE OR REPLACE MACRO loc__alike(x, sample, name, sample_name) AS CASE
+    WHEN x IS NULL OR loc__kind(x) = loc__kind(sample) THEN cast_to_type(x, sample)
+    ELSE error('Column ''' || sample_name || ''' holds ' || loc__kind(sample) || ' but ''' || name
+        || ''' holds ' || loc__kind(x) || ', so no label could match. Cast one to the other''s type.')
+END;
+COMMENT ON MACRO loc__alike IS 'Internal: a label in the type of the truth, if it is of that kind.';
+
+CREATE OR REPLACE MACRO loc__folded(x) AS coalesce(
+    try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
+        AS DECIMAL(38, 14))::VARCHAR,
+    lower(regexp_replace(x, '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+);
+COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case, outer spaces or a number''s spelling.';
+
+CREATE OR REPLACE MACRO loc__set(x VARCHAR, separators, name) AS CASE
+        WHEN separators IS NOT NULL THEN list_filter(
+            list_transform(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'), lambda item: trim(item)),
+            lambda item: item <> '')
+        WHEN x IS NOT NULL THEN [x]
+    END,
+    (x VARCHAR[], separators, name) AS x,
+    (x BOOLEAN[], separators, name) AS x,
+    (x BIGINT[], separators, name) AS x,
+    (x DOUBLE[], separators, name) AS list_transform(x, lambda item: loc__label(item, name)),
+    (x BOOLEAN, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
+    (x BIGINT, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
+    (x DOUBLE, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
+    (x, separators, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || typeof(x)
+        || '. Labels are text, whole numbers or booleans: cast it first.') END::VARCHAR[];
+COMMENT ON MACRO loc__set IS 'Internal: a list, joined text or a single label, as a list of labels.';
+
+CREATE OR REPLACE MACRO loc__number(x FLOAT, name) AS x,
+    (x DOUBLE, name) AS x,
+    (x BIGINT, name) AS x,
+    (x HUGEINT, name) AS x::BIGINT,
+    (x BOOLEAN, name) AS x::BIGINT,
+    (x, name) AS CASE WHEN x IS NOT NULL THEN error(
+        'Column ''' || name || ''' must hold numbers, but holds ' || typeof(x) || '. Cast it first.'
+    ) END::DOUBLE;
+COMMENT ON MACRO loc__number IS 'Internal: a number in one of three types, or an error.';
+
+CREATE OR REPLACE MACRO loc__bad_weight(x, name) AS error('Weight column ''' || name || ''' holds ' || coalesce(x::VARCHAR, 'a null')
+    || '. Weights must be finite and not negative: mend or drop those rows.');
+COMMENT ON MACRO loc__bad_weight IS 'Internal: the error for a weight out of range.';
+
+CREATE OR REPLACE MACRO loc__count(x) AS replace_type(x, NULL::HUGEINT, NULL::BIGINT);
+COMMENT ON MACRO loc__count IS 'Internal: a sum as BIGINT, or as DOUBLE under float weights.';
+
+CREATE OR REPLACE MACRO loc__weight(x BIGINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
+(x HUGEINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
+(x BOOLEAN, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
+(x DOUBLE, name) AS CASE WHEN x::DOUBLE >= 0 THEN x::DOUBLE ELSE loc__bad_weight(x, name) END,
+(x, name) AS CASE WHEN x IS NOT NULL THEN error(
+        'Column ''' || name || ''' must hold numbers, but holds ' || typeof(x) || '. Cast it first.'
+    ) END::DOUBLE;
+COMMENT ON MACRO loc__weight IS 'Internal: a row''s weight.';
+
+CREATE OR REPLACE MACRO loc__total(x, name) AS CASE WHEN isfinite(x::DOUBLE) THEN loc__count(x) ELSE loc__bad_weight(x, name) END;
+COMMENT ON MACRO loc__total IS 'Internal: a sum of weights, which shows a NaN that statistics hid.';
+
+CREATE OR REPLACE MACRO loc__remainder(total, part) AS CASE WHEN typeof(total) = 'DOUBLE' AND total - part <= 1e-12 * total THEN 0 ELSE total - part END;
+COMMENT ON MACRO loc__remainder IS 'Internal: total - part, without the speck that float sums leave.';
+
+CREATE OR REPLACE MACRO loc__clipped(x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE;
+COMMENT ON MACRO loc__clipped IS 'Internal: a rate held to 0..1; null stays null.';
+
+CREATE OR REPLACE MACRO loc__rounded(bound, x) AS CASE WHEN typeof(x) = 'FLOAT' THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END;
+COMMENT ON MACRO loc__rounded IS 'Internal: a threshold as the score''s own float type holds it.';
+
+CREATE OR REPLACE MACRO loc__level(x, bounds) AS list_reduce(
+    list_transform(range(floor(log2(greatest(len(bounds), 1)))::BIGINT, -1, -1), lambda power: (1 << power)::BIGINT),
+    lambda passed, stride: passed + CASE
+        WHEN list_transform(bounds, lambda bound: loc__rounded(bound, cast_to_type(NULL, x)))[passed + stride] <= x::DOUBLE
+        THEN stride ELSE 0 END,
+    0::BIGINT
+)::INTEGER;
+COMMENT ON MACRO loc__level IS 'Internal: how many of the sorted bounds a score passes, by binary search.';
+
+CREATE OR REPLACE MACRO loc__score_columns(x VARCHAR) AS MAP([x], [x]), (x VARCHAR[]) AS MAP(list_distinct(x), list_distinct(x)), (x) AS x;
+COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from label to column.';
+
+-- Every public formula of loc_metrics.formulas.
+
+CREATE OR REPLACE MACRO loc_recall(tp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_recall IS 'Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
+
+CREATE OR REPLACE MACRO loc_precision(tp, fp) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_precision IS 'Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
+
+CREATE OR REPLACE MACRO loc_specificity(tn, fp) AS CASE
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_specificity IS 'Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
+
+CREATE OR REPLACE MACRO loc_fpr(fp, tn) AS CASE
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE (fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_fpr IS 'False positive rate: fp/(tn+fp). Null if no other class occurs.';
+
+CREATE OR REPLACE MACRO loc_fnr(fn, tp) AS CASE
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    ELSE (fn::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_fnr IS 'False negative rate: fn/(tp+fn). Null if the class never occurs.';
+
+CREATE OR REPLACE MACRO loc_npv(tn, fn) AS CASE
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_npv IS 'Negative predictive value: tn/(tn+fn). Null if the class is always predicted.';
+
+CREATE OR REPLACE MACRO loc_jaccard(tp, fp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_jaccard IS 'Intersection over union: tp/(tp+fp+fn). Null if the class is on neither side.';
+
+CREATE OR REPLACE MACRO loc_f1(tp, fp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_f1 IS 'Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
+
+CREATE OR REPLACE MACRO loc_f_beta(tp, fp, fn, beta := 1) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (beta::DOUBLE >= 0 AND beta::DOUBLE < 'inf'::DOUBLE) THEN error('beta must be finite and not negative, not ' || beta || '.')
+    ELSE ((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE / nullif((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE + beta::DOUBLE * beta::DOUBLE * fn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_f_beta IS 'F-measure in which recall counts beta times as much as precision. Null at 0/0.';
+
+CREATE OR REPLACE MACRO loc_mcc(tp, fp, fn, tn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE ((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0))
+END;
+COMMENT ON MACRO loc_mcc IS 'Matthews correlation of one class with the rest. Null if either side is constant.';
+
+CREATE OR REPLACE MACRO loc_harmonic_mean(precision, recall) AS CASE
+    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
+    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_harmonic_mean IS 'F1 from precision and recall, and 0 if both are 0.';
+
+CREATE OR REPLACE MACRO loc_s2(ru, mi) AS CASE
+    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
+    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
+    ELSE (sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE))
+END;
+COMMENT ON MACRO loc_s2 IS 'Semantic distance: the Euclidean norm of remaining uncertainty and misinformation.';
+
+CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
+    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
+    ELSE ((2 * predicted::DOUBLE - 2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0) * new::DOUBLE) / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + new::DOUBLE, 0) * (predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive, predicted of which had been predicted.';
+
+CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1) AS CASE
+    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
+    WHEN NOT (rho::DOUBLE >= 0 AND rho::DOUBLE < 'inf'::DOUBLE) THEN error('rho must be finite and not negative, not ' || rho || '.')
+    WHEN NOT (recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('recall_ratio must be finite and not negative, not ' || recall_ratio || '.')
+    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE = 0)::INTEGER, 0) * (precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations grow by the share rho. Null where that is infeasible.';
+
+CREATE OR REPLACE MACRO loc_delta_s2(ru, mi, new, predicted) AS CASE
+    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
+    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
+    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
+    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
+    ELSE ((sqrt(abs(ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) * abs(ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) + abs(mi::DOUBLE - predicted::DOUBLE) * abs(mi::DOUBLE - predicted::DOUBLE)) - sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE)) * (predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_s2 IS 'Change in S2 when new information arrives, predicted of which had been predicted.';
+
+CREATE OR REPLACE MACRO loc_wilson(successes, n, z := 1.959964) AS CASE
+    WHEN NOT (successes >= 0 AND successes <= n AND z > 0 AND isfinite(n::DOUBLE + z))
+        THEN error('loc_wilson needs 0 <= successes <= n and z > 0, not ' || concat_ws(', ', successes, n, z) || '.')
+    WHEN n > 0 AND successes + z IS NOT NULL THEN {
+        'lower': loc__clipped(((successes::DOUBLE + (-z)::DOUBLE * (-z)::DOUBLE / nullif(2, 0) + (-z)::DOUBLE * sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0))) / nullif(n::DOUBLE + (-z)::DOUBLE * (-z)::DOUBLE, 0))),
+        'upper': loc__clipped(((successes::DOUBLE + z::DOUBLE * z::DOUBLE / nullif(2, 0) + z::DOUBLE * sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0))) / nullif(n::DOUBLE + z::DOUBLE * z::DOUBLE, 0)))
+    }
+END;
+COMMENT ON MACRO loc_wilson IS 'Wilson''s score interval for a proportion, as a struct of lower and upper. Null if n is 0.';
+
+-- One true and one predicted label per row.
+
+CREATE OR REPLACE MACRO loc_confusion_matrix(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['truth', 'prediction', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT p FROM loc__cells WHERE t <> p) EXCEPT (SELECT DISTINCT t FROM loc__cells)) others(other)
+            JOIN (SELECT DISTINCT t FROM loc__cells) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        t AS "truth",
+        p AS "prediction",
+        w AS "n"
+    FROM (SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
+        FROM (
+            FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
+            -- Null and NaN are one cell.
+            UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
+        )
+        LEFT JOIN loc__wanted a ON a.label = t
+        LEFT JOIN loc__wanted b ON b.label = p) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, true_place NULLS LAST, t NULLS LAST, predicted_place NULLS LAST, p NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
+
+CREATE OR REPLACE MACRO loc_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        label AS "label",
+        tp + fn AS "support",
+        tp AS "tp",
+        fp AS "fp",
+        fn AS "fn",
+        tn AS "tn",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "specificity",
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
+    FROM (FROM loc__classes WHERE reported) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
+
+CREATE OR REPLACE MACRO loc_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_specificity,
+        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__agreement AS (
+    SELECT k, n, unlabelled, called,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
+    FROM loc__groups LEFT JOIN loc__classes USING (k)
+    GROUP BY k, n, unlabelled, called, abstained
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
+             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
+             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
+             'macro_fpr', 'n_never_predicted'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        n AS "n",
+        unlabelled AS "unlabelled",
+        coalesce(called / nullif(n, 0), zero_division::DOUBLE) AS "coverage",
+        coalesce(n_labels, 0) AS "n_labels",
+        coalesce(accuracy, zero_division::DOUBLE) AS "accuracy",
+        coalesce(mcc, zero_division::DOUBLE) AS "mcc",
+        coalesce(kappa, zero_division::DOUBLE) AS "kappa",
+        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
+        coalesce(micro_recall, zero_division::DOUBLE) AS "micro_recall",
+        coalesce(micro_f1, zero_division::DOUBLE) AS "micro_f1",
+        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
+        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
+        coalesce(macro_f1, zero_division::DOUBLE) AS "macro_f1",
+        coalesce(weighted_precision, zero_division::DOUBLE) AS "weighted_precision",
+        coalesce(weighted_recall, zero_division::DOUBLE) AS "weighted_recall",
+        coalesce(weighted_f1, zero_division::DOUBLE) AS "weighted_f1",
+        coalesce(macro_specificity, zero_division::DOUBLE) AS "macro_specificity",
+        coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr",
+        coalesce(n_never_predicted, 0) AS "n_never_predicted"
+    FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
+
+-- Several labels per row.
+
+CREATE OR REPLACE MACRO loc_multilabel_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__items AS MATERIALIZED (
+    SELECT k, t, w, list_intersect(t, p) AS hits,
+        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
+        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    FROM (
+        SELECT k, w, list_distinct(list_filter(t, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))) AS t, coalesce(list_distinct(list_filter(p, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))), []) AS p
+        FROM (
+            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
+            FROM (
+                SELECT k, w,
+                    CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                        THEN loc__set(t, separators, truth)
+                        ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                            || ' joined text, name the characters between the labels with separators.') END AS t,
+                    CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                        THEN loc__set(p, separators, prediction)
+                        ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                            || ' joined text, name the characters between the labels with separators.') END AS p
+                FROM loc__counted
+            )
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count((SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
+                UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
+                UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        label AS "label",
+        tp + fn AS "support",
+        tp AS "tp",
+        fp AS "fp",
+        fn AS "fn",
+        tn AS "tn",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "specificity",
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
+    FROM (FROM loc__classes WHERE reported) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
+
+CREATE OR REPLACE MACRO loc_multilabel_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__items AS MATERIALIZED (
+    SELECT k, t, w, list_intersect(t, p) AS hits,
+        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
+        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    FROM (
+        SELECT k, w, list_distinct(list_filter(t, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))) AS t, coalesce(list_distinct(list_filter(p, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))), []) AS p
+        FROM (
+            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
+            FROM (
+                SELECT k, w,
+                    CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                        THEN loc__set(t, separators, truth)
+                        ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                            || ' joined text, name the characters between the labels with separators.') END AS t,
+                    CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                        THEN loc__set(p, separators, prediction)
+                        ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                            || ' joined text, name the characters between the labels with separators.') END AS p
+                FROM loc__counted
+            )
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count((SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
+                UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
+                UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__item_means AS (
+    SELECT k,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_f1,
+        sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
+        sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
+        sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
+    FROM (SELECT k, w, len(hits) AS tp, len(extra) AS fp, len(missed) AS fn FROM loc__items WHERE t IS NOT NULL)
+    GROUP BY k
+),
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_f1
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
+             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
+             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
+             'weighted_recall', 'weighted_f1'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        n AS "n",
+        unlabelled AS "unlabelled",
+        coalesce(n_labels, 0) AS "n_labels",
+        coalesce(exact_match, zero_division::DOUBLE) AS "exact_match",
+        coalesce(any_match, zero_division::DOUBLE) AS "any_match",
+        coalesce(mistakes / nullif(n_labels, 0), zero_division::DOUBLE) AS "hamming_loss",
+        coalesce(item_precision, zero_division::DOUBLE) AS "item_precision",
+        coalesce(item_recall, zero_division::DOUBLE) AS "item_recall",
+        coalesce(item_f1, zero_division::DOUBLE) AS "item_f1",
+        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
+        coalesce(micro_recall, zero_division::DOUBLE) AS "micro_recall",
+        coalesce(micro_f1, zero_division::DOUBLE) AS "micro_f1",
+        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
+        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
+        coalesce(macro_f1, zero_division::DOUBLE) AS "macro_f1",
+        coalesce(weighted_precision, zero_division::DOUBLE) AS "weighted_precision",
+        coalesce(weighted_recall, zero_division::DOUBLE) AS "weighted_recall",
+        coalesce(weighted_f1, zero_division::DOUBLE) AS "weighted_f1"
+    FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
+
+-- Precision against coverage.
+
+CREATE OR REPLACE MACRO loc_coverage_curve(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
+    group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    FROM loc__rows WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
+    FROM (SELECT *, loc__level(s, loc__numbers(thresholds)) AS level FROM loc__rows)
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, p, level
+),
+loc__counted AS MATERIALIZED (
+    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
+    FROM loc__scored GROUP BY k, t, p
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__calls AS NOT MATERIALIZED (
+    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
+    WHERE t IS NOT NULL AND p IS NOT NULL
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+            loc__count(sum(w)) AS w
+        FROM loc__calls GROUP BY k, label, s
+    )
+    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+    UNION ALL
+    SELECT k, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__groups, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+),
+loc__class_numbers AS (
+    SELECT k AS numbered, count(*) AS every,
+        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+loc__curve AS (
+    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY k, s
+        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) sums
+    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
+        ON sums.k IS NOT DISTINCT FROM totals.k
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
+             'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+        covered AS "n",
+        coalesce(share, zero_division::DOUBLE) AS "coverage",
+        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
+        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
+        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
+        coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr"
+    FROM (FROM loc__curve WHERE thresholds IS NULL OR s > 0) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, s NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
+
+CREATE OR REPLACE MACRO loc_precision_at_coverage(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
+    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
+    FROM loc__scored GROUP BY k, t, p
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__calls AS NOT MATERIALIZED (
+    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
+    WHERE t IS NOT NULL AND p IS NOT NULL
+),
+
+-- Only the bins in which a target is reached keep their exact scores.
+loc__binned AS NOT MATERIALIZED (
+    SELECT *, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), 256))::INTEGER AS bin
+    FROM loc__calls, (
+        SELECT low, least(256 / greatest(high - low, 1e-300), 1e300) AS scale
+        FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high FROM loc__scored WHERE isfinite(s))
+    )
+),
+loc__bin_cells AS MATERIALIZED (
+    SELECT k, bin, label, is_right, max(s) AS s, loc__count(sum(w)) AS w FROM loc__binned GROUP BY ALL
+),
+loc__bins AS MATERIALIZED (
+    SELECT k, bin, s, len(list_filter(loc__numbers(coverage),
+        lambda target: target BETWEEN (covered - w) / n - 1e-9 AND covered / n + 1e-9)) > 0 AS decides
+    FROM (
+        SELECT *, sum(w) OVER (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
+        FROM (SELECT k, bin, max(s) AS s, sum(w) AS w FROM loc__bin_cells GROUP BY ALL)
+    ) JOIN loc__groups USING (k)
+),
+loc__narrowed AS (
+    SELECT k, label, is_right, b.s, w FROM loc__bin_cells JOIN loc__bins b USING (k, bin) WHERE NOT decides
+    UNION ALL
+    SELECT k, label, is_right, s, w FROM loc__binned SEMI JOIN (FROM loc__bins WHERE decides) USING (bin, k)
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+            loc__count(sum(w)) AS w
+        FROM loc__narrowed GROUP BY k, label, s
+    )
+    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+),
+loc__class_numbers AS (
+    SELECT k AS numbered, count(*) AS every,
+        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+loc__curve AS (
+    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY k, s
+        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) sums
+    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
+        ON sums.k IS NOT DISTINCT FROM totals.k
+),
+
+loc__points AS (
+    SELECT k, target, arg_max(point, point.s) AS point
+    FROM (
+        SELECT k, loc__numbers(coverage)[level] AS reached, arg_max(loc__curve, s) AS point
+        FROM loc__curve, (SELECT loc__level(share + 1e-12, loc__numbers(coverage)) AS level)
+        GROUP BY k, level
+    ) JOIN (SELECT unnest(loc__numbers(coverage)) AS target) ON target <= reached
+    GROUP BY k, target
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
+            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        target AS "target",
+        point.s::DOUBLE AS "threshold",
+        point.covered AS "n",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.share, zero_division::DOUBLE) END AS "coverage",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.micro_precision, zero_division::DOUBLE) END AS "micro_precision",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_precision, zero_division::DOUBLE) END AS "macro_precision",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_recall, zero_division::DOUBLE) END AS "macro_recall",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
+    FROM (FROM (SELECT k, unnest(loc__numbers(coverage)) AS target FROM loc__groups) LEFT JOIN loc__points USING (k, target)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, target NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
+
+CREATE OR REPLACE MACRO loc_coverage_at_precision(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', precision := [0.95,
+    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
+    FROM loc__scored GROUP BY k, t, p
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__calls AS NOT MATERIALIZED (
+    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
+    WHERE t IS NOT NULL AND p IS NOT NULL
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+            loc__count(sum(w)) AS w
+        FROM loc__calls GROUP BY k, label, s
+    )
+    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+),
+loc__class_numbers AS (
+    SELECT k AS numbered, count(*) AS every,
+        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+loc__curve AS (
+    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY k, s
+        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) sums
+    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
+        ON sums.k IS NOT DISTINCT FROM totals.k
+),
+
+loc__points AS (
+    SELECT k, target, arg_min(point, point.s) AS point
+    FROM (
+        SELECT k, loc__numbers(precision)[level] AS reached, arg_min(loc__curve, s) AS point
+        FROM loc__curve, (SELECT loc__level(micro_precision + 1e-12, loc__numbers(precision)) AS level)
+        GROUP BY k, level
+    ) JOIN (SELECT unnest(loc__numbers(precision)) AS target) ON target <= reached
+    GROUP BY k, target
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(precision)) > 0 AND list_max(loc__numbers(precision)) <= 1, false)
+            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        target AS "target",
+        point.s::DOUBLE AS "threshold",
+        point.covered AS "n",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.share, zero_division::DOUBLE) END AS "coverage",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.micro_precision, zero_division::DOUBLE) END AS "micro_precision",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_precision, zero_division::DOUBLE) END AS "macro_precision",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_recall, zero_division::DOUBLE) END AS "macro_recall",
+        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
+    FROM (FROM (SELECT k, unnest(loc__numbers(precision)) AS target FROM loc__groups) LEFT JOIN loc__points USING (k, target)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, target NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
+
+CREATE OR REPLACE MACRO loc_coverage_summary(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
+    := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
+    FROM loc__scored GROUP BY k, t, p
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+                FROM loc__cells WHERE t IS NOT NULL
+                UNION ALL
+                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+
+loc__calls AS NOT MATERIALIZED (
+    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
+    WHERE t IS NOT NULL AND p IS NOT NULL
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+            loc__count(sum(w)) AS w
+        FROM loc__calls GROUP BY k, label, s
+    )
+    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+),
+loc__class_numbers AS (
+    SELECT k AS numbered, count(*) AS every,
+        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+loc__curve AS (
+    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY k, s
+        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) sums
+    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
+        ON sums.k IS NOT DISTINCT FROM totals.k
+),
+
+loc__areas AS (
+    SELECT k, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS confidence_auc, sum(gain * risk) AS aurc
+    FROM (
+        SELECT k, coalesce(macro_fpr, zero_division::DOUBLE) AS x, coalesce(macro_recall, zero_division::DOUBLE) AS y,
+            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
+            share - lag(share, 1, 0) OVER down AS gain, 1 - coalesce(micro_precision, zero_division::DOUBLE) AS risk
+        FROM loc__curve
+        WINDOW down AS (PARTITION BY k ORDER BY s DESC)
+    )
+    GROUP BY k
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['confidence_auc', 'aurc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
+            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        confidence_auc AS "confidence_auc",
+        aurc AS "aurc"
+    FROM (FROM loc__groups LEFT JOIN loc__areas USING (k)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
+
+-- ROC and precision-recall curves from one score column per class.
+
+CREATE OR REPLACE MACRO loc_threshold_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    )
+    WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, name, s, w FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, name, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
+    FROM (
+        SELECT *, CASE WHEN is_float THEN loc__level(s::FLOAT, loc__numbers(thresholds))
+            ELSE loc__level(s::DOUBLE, loc__numbers(thresholds)) END AS level
+        FROM loc__rows
+    )
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, name, level
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
+        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored GROUP BY k, loc__scored.t, name
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__classes AS MATERIALIZED (
+    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
+        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
+        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
+    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
+    GROUP BY g.k, label, place, name
+),
+loc__outcomes AS (
+    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
+    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+),
+
+loc__gains AS (
+    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
+    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+    GROUP BY slot, s
+),
+
+loc__curve AS (
+    SELECT slot, s, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
+    FROM (
+        FROM loc__gains WHERE thresholds IS NULL
+        UNION ALL
+        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
+        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
+        WHERE thresholds IS NOT NULL
+    )
+    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
+            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        label AS "label",
+        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+        tp AS "tp",
+        fp AS "fp",
+        fn AS "fn",
+        tn AS "tn",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr"
+    FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+        FROM (SELECT slot, s, loc__count(tp) AS tp, loc__count(fp) AS fp FROM loc__curve) JOIN loc__slots USING (slot)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, place NULLS LAST, s NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
+
+CREATE OR REPLACE MACRO loc_macro_roc_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    )
+    WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, name, s, w FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, name, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
+    FROM (
+        SELECT *, CASE WHEN is_float THEN loc__level(s::FLOAT, loc__numbers(thresholds))
+            ELSE loc__level(s::DOUBLE, loc__numbers(thresholds)) END AS level
+        FROM loc__rows
+    )
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, name, level
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
+        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored GROUP BY k, loc__scored.t, name
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__classes AS MATERIALIZED (
+    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
+        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
+        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
+    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
+    GROUP BY g.k, label, place, name
+),
+loc__outcomes AS (
+    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
+    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+),
+
+loc__gains AS (
+    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
+    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+    GROUP BY slot, s
+),
+
+loc__shares AS MATERIALIZED (
+    SELECT slot, k, positives, negatives, dense_rank() OVER (ORDER BY k)::INTEGER AS number,
+        count(*) FILTER (positives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_fpr
+    FROM loc__slots
+),
+loc__macro AS (
+    SELECT k, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
+        loc__clipped((fprs - fpr_gain) / nullif(with_fpr, 0)) AS x0, loc__clipped((recalls - recall_gain) / nullif(with_recall, 0)) AS y0
+    FROM (
+        SELECT number, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
+        FROM (
+            SELECT number, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__shares USING (slot)
+            UNION ALL
+            SELECT number, s, 0, 0 FROM (SELECT DISTINCT number FROM loc__shares), (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+        )
+        GROUP BY number, s
+        WINDOW down AS (PARTITION BY number ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (SELECT DISTINCT number, k, with_recall, with_fpr FROM loc__shares) USING (number)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
+            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+        y AS "macro_recall",
+        x AS "macro_fpr"
+    FROM (FROM loc__macro WHERE thresholds IS NULL OR s > 0) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, s NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
+
+CREATE OR REPLACE MACRO loc_auc(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    )
+    WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, name, s, w FROM loc__rows
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
+        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored GROUP BY k, loc__scored.t, name
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__classes AS MATERIALIZED (
+    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
+        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
+        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
+    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
+    GROUP BY g.k, label, place, name
+),
+loc__outcomes AS (
+    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
+    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+),
+
+loc__gains AS (
+    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
+    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT k, label, place, positives,
+        loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(precisions / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses / 2)) AS outranked,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'roc_auc', 'average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
+            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        label AS "label",
+        positives AS "support",
+        coalesce(roc_auc, zero_division::DOUBLE) AS "roc_auc",
+        coalesce(average_precision, zero_division::DOUBLE) AS "average_precision"
+    FROM (FROM loc__areas) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, place NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
+
+CREATE OR REPLACE MACRO loc_auc_summary(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    )
+    WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, name, s, w FROM loc__rows
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
+        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored GROUP BY k, loc__scored.t, name
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__classes AS MATERIALIZED (
+    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
+        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
+        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
+    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
+    GROUP BY g.k, label, place, name
+),
+loc__outcomes AS (
+    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
+    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+),
+
+-- Hand and Till's measure is the mean AUC when every class weighs the same.
+loc__balanced AS (
+    SELECT o.*, coalesce(1 / nullif(positives, 0), 0) AS balance
+    FROM loc__outcomes o LEFT JOIN loc__slots own ON own.k = o.k AND own.label = first_label
+),
+loc__gains AS (
+    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
+        , sum(w * balance * (NOT is_hit)::INTEGER) AS balanced
+    FROM loc__scored r JOIN loc__balanced o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT k, label, place, positives,
+        loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(1 - balanced_outranked / nullif(positives * balanced, 0)) AS pairwise_auc,
+        loc__clipped(precisions / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses / 2)) AS outranked,
+            sum(hits * (balanced_fp - balanced / 2)) AS balanced_outranked, sum(balanced) AS balanced,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+                , sum(balanced) OVER down AS balanced_fp
+            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__shares AS MATERIALIZED (
+    SELECT slot, k, positives, negatives, dense_rank() OVER (ORDER BY k)::INTEGER AS number,
+        count(*) FILTER (positives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_fpr
+    FROM loc__slots
+),
+loc__macro AS (
+    SELECT k, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
+        loc__clipped((fprs - fpr_gain) / nullif(with_fpr, 0)) AS x0, loc__clipped((recalls - recall_gain) / nullif(with_recall, 0)) AS y0
+    FROM (
+        SELECT number, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
+        FROM (
+            SELECT number, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__shares USING (slot)
+        )
+        GROUP BY number, s
+        WINDOW down AS (PARTITION BY number ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (SELECT DISTINCT number, k, with_recall, with_fpr FROM loc__shares) USING (number)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
+             'macro_average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
+            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR'),
+        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
+                || ' classes to average in labels, or use loc_auc.')
+            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        macro_auc AS "macro_auc",
+        coalesce(weighted_auc, zero_division::DOUBLE) AS "weighted_auc",
+        CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, zero_division::DOUBLE) END AS "hand_till_auc",
+        coalesce(area, zero_division::DOUBLE) AS "macro_curve_auc",
+        macro_average_precision AS "macro_average_precision"
+    FROM (FROM (
+            SELECT k, avg(coalesce(roc_auc, zero_division::DOUBLE)) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
+                sum(coalesce(roc_auc, zero_division::DOUBLE) * positives) / nullif(sum(positives) FILTER (coalesce(roc_auc, zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_auc,
+                avg(coalesce(average_precision, zero_division::DOUBLE)) AS macro_average_precision
+            FROM loc__areas GROUP BY k
+        ) LEFT JOIN (SELECT k, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS area FROM loc__macro GROUP BY k) USING (k)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
+
+-- Ancestors and information.
+
+CREATE OR REPLACE MACRO loc_propagate(
+    annotations, ontology, group_by := [], propagation := 'max'
+) AS TABLE WITH RECURSIVE
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1), 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(annotations)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__given)
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE NULL IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+-- A struct that has the field `score` only if the input has that column.
+loc__shape AS (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__none'))) AS shape
+    FROM (SELECT *, 1 AS loc__none FROM query_table(annotations) LIMIT 0)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
+            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')) FROM (
+    SELECT unnest(k), protein, term,
+        unnest(cast_to_type({'score': s, 'loc__none': 1}, replace_type((FROM loc__shape), NULL::FLOAT, NULL::DOUBLE)))
+    FROM loc__propagated JOIN loc__groups USING (gid) JOIN loc__proteins USING (pid) JOIN loc__terms USING (tid)
+    WHERE (FROM loc__checked)
+    ORDER BY k, pid, tid
+);
+COMMENT ON MACRO TABLE loc_propagate IS 'Give each annotation its ancestors, roots included.';
+
+CREATE OR REPLACE MACRO loc_information_accretion(
+    annotations, ontology, base := 2
+) AS TABLE WITH RECURSIVE
+loc__given AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(annotations) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__given)
+),
+
+loc__pairs AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__given a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__having AS MATERIALIZED (SELECT tid, count(*) AS n FROM loc__pairs GROUP BY tid),
+-- Only the proteins that have a term's rarest parent can have them all.
+loc__rarest AS MATERIALIZED (
+    SELECT child, count(*) AS parents, arg_min(parent, coalesce(n, 0)) AS parent, min(coalesce(n, 0)) AS n
+    FROM loc__edges LEFT JOIN loc__having ON tid = parent GROUP BY child
+),
+loc__eligible AS (
+    SELECT child AS tid, n FROM loc__rarest WHERE parents = 1
+    UNION ALL
+    SELECT child, count(*) FROM (
+        SELECT r.child FROM loc__rarest r
+        JOIN loc__pairs first ON first.tid = r.parent
+        JOIN loc__edges e ON e.child = r.child AND e.parent <> r.parent
+        JOIN loc__pairs other ON other.tid = e.parent AND other.pid = first.pid
+        WHERE parents > 1
+        GROUP BY r.child, parents, first.pid HAVING count(*) = parents - 1
+    ) GROUP BY child
+    UNION ALL
+    SELECT tid, n FROM loc__terms
+    JOIN (SELECT space, count(DISTINCT pid) AS n FROM loc__pairs JOIN loc__terms USING (tid) GROUP BY space) USING (space)
+    WHERE tid NOT IN (SELECT child FROM loc__edges)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
+            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        term AS "term",
+        log2((eligible + 1) / (annotated + 1)) / log2(base::DOUBLE) AS "information"
+    FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
+        FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY tid NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
+
+-- The CAFA measures.
+
+CREATE OR REPLACE MACRO loc_cafa_curve(
+    predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, known
+    := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false,
+    normalization := 'cafa'
+) AS TABLE WITH RECURSIVE
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__truth AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(truth) a
+),
+
+loc__known AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(coalesce(known, 'loc__nothing_known')) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__truth)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__units AS MATERIALIZED (
+    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS (
+    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+
+loc__levels AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE loc__level(s, coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) END AS level
+    FROM (SELECT DISTINCT s FROM loc__own)
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+        coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+    FROM (
+        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
+            sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+    )
+    WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered, covered * true_ia AS covered_ia,
+        (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+        ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+        ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+            - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+    FROM loc__steps JOIN loc__units USING (pid, space)
+    UNION ALL BY NAME
+    SELECT gid, space, unnest(range(1, len(coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+),
+loc__sizes AS MATERIALIZED (
+    SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
+),
+loc__sums AS MATERIALIZED (
+    SELECT gid, space, s,
+        sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+        sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+        sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+        sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+        sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+        sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+        sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+        sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls
+    FROM loc__changes GROUP BY gid, space, s
+    WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__curve AS (
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))[s::BIGINT] END AS cut,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
+        CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
+        covered / n AS coverage,
+        loc__clipped(precisions / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+        loc__clipped(recalls / nullif(proteins, 0)) AS recall,
+        (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+        (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+        loc__clipped(ia_precisions / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+        loc__clipped(ia_recalls / nullif(weighed, 0)) AS information_recall,
+        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia) / nullif(weighed, 0) AS remaining_uncertainty,
+        miss_ia / nullif(weighed, 0) AS misinformation
+    FROM loc__sums JOIN loc__sizes USING (space)
+    WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+),
+loc__measures AS (
+    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+        (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+        (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+    FROM loc__curve c
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'threshold', 'n', 'coverage', 'precision', 'recall', 'f1',
+             'micro_precision', 'micro_recall', 'micro_f1', 'information_precision',
+             'information_recall', 'information_f1', 'remaining_uncertainty', 'misinformation', 's2'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
+        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
+            FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        namespace AS "namespace",
+        cut AS "threshold",
+        n AS "n",
+        loc__row.coverage AS "coverage",
+        loc__row.precision AS "precision",
+        loc__row.recall AS "recall",
+        loc__row.f1 AS "f1",
+        loc__row.micro_precision AS "micro_precision",
+        loc__row.micro_recall AS "micro_recall",
+        loc__row.micro_f1 AS "micro_f1",
+        loc__row.information_precision AS "information_precision",
+        loc__row.information_recall AS "information_recall",
+        loc__row.information_f1 AS "information_f1",
+        loc__row.remaining_uncertainty AS "remaining_uncertainty",
+        loc__row.misinformation AS "misinformation",
+        loc__row.s2 AS "s2"
+    FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, space NULLS LAST, cut NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_cafa_curve IS 'The CAFA measures at each threshold, per model and namespace.';
+
+CREATE OR REPLACE MACRO loc_cafa_summary(
+    predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, known
+    := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false,
+    normalization := 'cafa'
+) AS TABLE WITH RECURSIVE
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__truth AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(truth) a
+),
+
+loc__known AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(coalesce(known, 'loc__nothing_known')) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__truth)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__units AS MATERIALIZED (
+    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS (
+    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+
+loc__levels AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE loc__level(s, coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) END AS level
+    FROM (SELECT DISTINCT s FROM loc__own)
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+        coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+    FROM (
+        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
+            sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+    )
+    WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered, covered * true_ia AS covered_ia,
+        (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+        ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+        ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+            - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+    FROM loc__steps JOIN loc__units USING (pid, space)
+    UNION ALL BY NAME
+    SELECT gid, space, unnest(range(1, len(coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+),
+loc__sizes AS MATERIALIZED (
+    SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
+),
+loc__sums AS MATERIALIZED (
+    SELECT gid, space, s,
+        sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+        sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+        sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+        sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+        sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+        sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+        sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+        sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls
+    FROM loc__changes GROUP BY gid, space, s
+    WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__curve AS (
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))[s::BIGINT] END AS cut,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
+        CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
+        covered / n AS coverage,
+        loc__clipped(precisions / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+        loc__clipped(recalls / nullif(proteins, 0)) AS recall,
+        (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+        (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+        loc__clipped(ia_precisions / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+        loc__clipped(ia_recalls / nullif(weighed, 0)) AS information_recall,
+        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia) / nullif(weighed, 0) AS remaining_uncertainty,
+        miss_ia / nullif(weighed, 0) AS misinformation
+    FROM loc__sums JOIN loc__sizes USING (space)
+    WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+),
+loc__measures AS (
+    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+        (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+        (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+    FROM loc__curve c
+),
+
+loc__optima AS (
+    SELECT gid, space, fmax, information_fmax, smin,
+        min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
+        min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
+        min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold
+    FROM (
+        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin
+        FROM loc__measures WINDOW own AS (PARTITION BY gid, space)
+    )
+    GROUP BY ALL
+),
+loc__unknown AS (
+    SELECT k, count(*) AS unknown_terms FROM (
+        SELECT k, term FROM loc__given ANTI JOIN loc__live USING (term)
+        UNION
+        SELECT k, term FROM loc__groups, (SELECT DISTINCT term FROM loc__truth ANTI JOIN loc__live USING (term))
+    ) GROUP BY k
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'n', 'fmax', 'fmax_threshold', 'coverage', 'information_fmax',
+             'information_fmax_threshold', 'smin', 'smin_threshold', 'unknown_terms'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
+        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
+            FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        namespace AS "namespace",
+        n AS "n",
+        fmax AS "fmax",
+        fmax_threshold AS "fmax_threshold",
+        coalesce(covered, 0) / n AS "coverage",
+        information_fmax AS "information_fmax",
+        information_fmax_threshold AS "information_fmax_threshold",
+        smin AS "smin",
+        smin_threshold AS "smin_threshold",
+        coalesce(unknown_terms, 0) AS "unknown_terms"
+    FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
+        LEFT JOIN loc__optima USING (gid, space)
+        LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
+        LEFT JOIN loc__unknown USING (k)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, space NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax, weighted Fmax and Smin per model and namespace.';
+
+CREATE OR REPLACE MACRO loc_cafa_per_protein(
+    predictions, truth, ontology, threshold, information := NULL, group_by := [], known := NULL,
+    terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false
+) AS TABLE WITH RECURSIVE
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__truth AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(truth) a
+),
+
+loc__known AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(coalesce(known, 'loc__nothing_known')) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__truth)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__units AS MATERIALIZED (
+    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS (
+    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+
+loc__fixed AS (
+    SELECT * EXCLUDE (loc__one)
+    FROM (SELECT unnest(k), namespace, loc__numbers(threshold)[1] AS fmax_threshold FROM loc__groups, loc__spaces)
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, space, count(summary.k) AS found,
+        coalesce(loc__rounded(min(cut), (SELECT s FROM loc__given LIMIT 1)), 'inf'::DOUBLE) AS cut
+    FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
+    LEFT JOIN (
+        SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
+            t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
+        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(threshold, 'loc__fixed'))) t
+    ) summary ON summary.k = g.k AND summary.namespace IS NOT DISTINCT FROM spaces.namespace
+    GROUP BY gid, space
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'protein', 'tp', 'fp', 'fn', 'known_information', 'remaining_uncertainty',
+             'misinformation'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
+            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        namespace AS "namespace",
+        protein AS "protein",
+        coalesce(hits, 0) AS "tp",
+        coalesce(misses, 0) AS "fp",
+        n_true - coalesce(hits, 0) AS "fn",
+        true_ia AS "known_information",
+        loc__remainder(true_ia, coalesce(hit_ia, 0)) AS "remaining_uncertainty",
+        coalesce(miss_ia, 0 * true_ia) AS "misinformation"
+    FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+        LEFT JOIN (
+            SELECT gid, pid, space, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
+                sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+            FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
+        ) USING (gid, pid, space)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, space NULLS LAST, pid NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts at one threshold.';
+
+-- Incomplete annotations.
+
+CREATE OR REPLACE MACRO loc_expected_change(
+    data, rho, recall_ratio := 1
+) AS TABLE WITH RECURSIVE
+loc__table AS MATERIALIZED (SELECT *, row_number() OVER () AS loc__row FROM query_table(data)),
+loc__changes AS (
+    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change
+    FROM (
+        SELECT *, unnest(loc__numbers(rho)) AS loc__rho,
+            CASE WHEN t.precision::VARCHAR NOT LIKE '%nan' THEN t.precision END AS loc__precision,
+            CASE WHEN t.recall::VARCHAR NOT LIKE '%nan' THEN t.recall END AS loc__recall
+        FROM loc__table t
+    )
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        (SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
+            FROM (DESCRIBE FROM loc__table) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+        CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: share::DOUBLE >= 0 AND share::DOUBLE < 'inf'::DOUBLE)), false)
+            THEN 'rho must be finite and not negative.'
+            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.' END,
+        (SELECT min('precision must be between 0 and 1, not ' || t.precision || '.') FROM loc__table t
+            WHERE NOT (t.precision::DOUBLE >= 0 AND t.precision::DOUBLE <= 1) AND NOT isnan(t.precision::DOUBLE)),
+        (SELECT min('recall must be between 0 and 1, not ' || t.recall || '.') FROM loc__table t
+            WHERE NOT (t.recall::DOUBLE >= 0 AND t.recall::DOUBLE <= 1) AND NOT isnan(t.recall::DOUBLE))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
+    loc__change / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
+    CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
+FROM loc__changes
+WHERE (FROM loc__checked)
+ORDER BY loc__row, loc__rho;
+COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when the annotations grow by the share rho.';
+
+CREATE OR REPLACE MACRO loc_annotation_growth(
+    old, new, ontology, information := NULL, include_roots := false, include_new_proteins :=
+    false
+) AS TABLE WITH RECURSIVE
+loc__truth AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(old) a
+),
+
+loc__later AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(new) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE include_new_proteins)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+),
+
+loc__both AS MATERIALIZED (
+    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
+    JOIN loc__scored USING (tid)
+),
+loc__true AS (FROM loc__both WHERE was),
+loc__units AS MATERIALIZED (
+    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
+            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
+            THEN 'The two releases share no annotated protein. Check that the ids match.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        namespace AS "namespace",
+        protein AS "protein",
+        n_true AS "known",
+        added AS "added",
+        removed AS "removed",
+        added / nullif(n_true, 0) AS "rho",
+        true_ia AS "known_information",
+        added_ia AS "added_information"
+    FROM (FROM (
+            SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
+                sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
+            FROM loc__both GROUP BY pid, space
+        ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+        WHERE n_true > 0 OR include_new_proteins) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY space NULLS LAST, pid NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_annotation_growth IS 'How many terms each protein had, gained and lost between two releases, ancestors included.';
+
+CREATE OR REPLACE MACRO loc_observed_change(
+    predictions, old, new, ontology, threshold, information := NULL, group_by := [],
+    include_roots := false
+) AS TABLE WITH RECURSIVE
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__truth AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(old) a
+),
+
+loc__later AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(new) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later UNION SELECT DISTINCT term FROM loc__given)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE false)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+),
+
+loc__both AS MATERIALIZED (
+    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
+    JOIN loc__scored USING (tid)
+),
+loc__true AS (FROM loc__both WHERE was),
+loc__units AS MATERIALIZED (
+    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE NULL IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE 'max' = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE 'max' = 'max'
+        UNION ALL
+        FROM loc__filled WHERE 'max' = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__fixed AS (
+    SELECT * EXCLUDE (loc__one)
+    FROM (SELECT unnest(k), namespace, loc__numbers(threshold)[1] AS fmax_threshold FROM loc__groups, loc__spaces)
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, space, count(summary.k) AS found,
+        coalesce(loc__rounded(min(cut), (SELECT s FROM loc__given LIMIT 1)), 'inf'::DOUBLE) AS cut
+    FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
+    LEFT JOIN (
+        SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
+            t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
+        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(threshold, 'loc__fixed'))) t
+    ) summary ON summary.k = g.k AND summary.namespace IS NOT DISTINCT FROM spaces.namespace
+    GROUP BY gid, space
+),
+
+loc__outcomes AS (
+    SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
+    FROM (
+        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted FROM loc__groups, loc__both
+        UNION ALL
+        SELECT gid, pid, space, tid, ia, false, false, true
+        FROM loc__propagated JOIN loc__scored USING (tid) JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut
+    ) SEMI JOIN loc__units USING (pid, space)
+    GROUP BY gid, pid, space, tid
+),
+loc__pooled AS (
+    SELECT gid, space, count(DISTINCT pid) AS n, count(*) FILTER (was) AS n_true,
+        count(*) FILTER (predicted AND was) AS tp_old,
+        count(*) FILTER (predicted AND NOT was) AS fp_old,
+        count(*) FILTER (NOT predicted AND was) AS fn_old,
+        sum(ia * (NOT predicted AND was)::INTEGER) AS ru_old,
+        sum(ia * (predicted AND NOT was)::INTEGER) AS mi_old,
+        count(*) FILTER (predicted AND (was OR stays)) AS tp_grown,
+        count(*) FILTER (predicted AND NOT (was OR stays)) AS fp_grown,
+        count(*) FILTER (NOT predicted AND (was OR stays)) AS fn_grown,
+        sum(ia * (NOT predicted AND (was OR stays))::INTEGER) AS ru_grown,
+        sum(ia * (predicted AND NOT (was OR stays))::INTEGER) AS mi_grown,
+        count(*) FILTER (predicted AND stays) AS tp_new,
+        count(*) FILTER (predicted AND NOT stays) AS fp_new,
+        count(*) FILTER (NOT predicted AND stays) AS fn_new,
+        sum(ia * (NOT predicted AND stays)::INTEGER) AS ru_new,
+        sum(ia * (predicted AND NOT stays)::INTEGER) AS mi_new,
+        count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed
+    FROM loc__outcomes GROUP BY gid, space
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'known', 'added', 'added_predicted', 'removed', 'rho', 'new_recall',
+             'f1_old', 'f1_grown', 'f1_new', 's2_old', 's2_grown', 's2_new', 'expected_delta_f1'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
+            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
+            THEN 'The two releases share no annotated protein. Check that the ids match.' END,
+        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
+            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        unnest(k),
+        namespace AS "namespace",
+        n_true AS "known",
+        added AS "added",
+        tp_grown - tp_old AS "added_predicted",
+        removed AS "removed",
+        added / n_true AS "rho",
+        (tp_grown - tp_old) / nullif(added, 0) AS "new_recall",
+        (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS "f1_old",
+        (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS "f1_grown",
+        (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS "f1_new",
+        (sqrt((ru_old / n)::DOUBLE * (ru_old / n)::DOUBLE + (mi_old / n)::DOUBLE * (mi_old / n)::DOUBLE)) AS "s2_old",
+        (sqrt((ru_grown / n)::DOUBLE * (ru_grown / n)::DOUBLE + (mi_grown / n)::DOUBLE * (mi_grown / n)::DOUBLE)) AS "s2_grown",
+        (sqrt((ru_new / n)::DOUBLE * (ru_new / n)::DOUBLE + (mi_new / n)::DOUBLE * (mi_new / n)::DOUBLE)) AS "s2_new",
+        (2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS "expected_delta_f1"
+    FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
+        FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY k NULLS LAST, space NULLS LAST
+);
+COMMENT ON MACRO TABLE loc_observed_change IS 'How F1 and S2 moved between two releases, beside the change that the closed form expects.';

@@ -1,0 +1,84 @@
+{#- From confusion cells to counts per class, and from those to metrics. -#}
+{% import "shared.sql" as shared %}
+
+{# From loc__counted: loc__cells with checked labels, loc__wanted and loc__groups. #}
+{% macro cells() %}
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+{{ shared.wanted("SELECT t FROM loc__cells") }}
+{{ shared.group_totals("loc__cells", "p IS NOT NULL") }}
+{% endmacro %}
+
+{# From the caller's rows of (k, label, tp, fp, fn): loc__classes, with every wanted label. #}
+{% macro classes(n) %}
+loc__classes AS MATERIALIZED (
+    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
+        loc__remainder(n, tp + fp + fn) AS tn
+    FROM (
+        SELECT *, loc__count({{ n }}) AS n
+        FROM (
+            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+            FROM (
+                {{ caller() | trim | indent(16) }}
+                UNION ALL
+                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+            ) sides(k, label, tp, fp, fn)
+            GROUP BY k, label
+        ) summed
+    ) LEFT JOIN loc__wanted USING (label)
+),
+{% endmacro %}
+
+{% macro single_label_classes() %}
+{{ cells() }}
+{% call classes("sum(tp + fn) OVER (PARTITION BY k)") %}
+SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+FROM loc__cells WHERE t IS NOT NULL
+UNION ALL
+SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+{% endcall %}
+{% endmacro %}
+
+{% set holder = "'Column ''' || prediction || ''' holds'" %}
+{% set problems = [shared.bad_labels, shared.bad_zero_division, shared.near_miss(
+    "SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0",
+    "SELECT DISTINCT label FROM loc__classes WHERE fp > 0", holder)] %}
+
+{% macro class_table(more_problems=[]) %}
+{% set columns = {"label": "label", "support": "tp + fn", "tp": "tp", "fp": "fp", "fn": "fn", "tn": "tn"} %}
+{% for metric in formulas.CLASS_METRICS %}
+{% set _ = columns.update({metric.__name__: shared.or_zero(formula(metric.__name__))}) %}
+{% endfor %}
+{% call shared.result(columns, ["place", "label"], more_problems + problems) %}
+FROM loc__classes WHERE reported
+{% endcall %}
+{% endmacro %}
+
+{# loc__averages, whose columns are added to `columns` too. #}
+{% macro averages(columns, macro_only=()) %}
+{% set found = {} %}
+{% for metric in formulas.AVERAGED_METRICS %}
+{% set _ = found.update({"micro_" ~ metric.__name__:
+    formula(metric.__name__, tp="sum(tp)", fp="sum(fp)", fn="sum(fn)", tn="sum(tn)")}) %}
+{% endfor %}
+{% for metric in formulas.AVERAGED_METRICS %}
+{% set _ = found.update({"macro_" ~ metric.__name__: "avg(" ~ shared.or_zero(formula(metric.__name__)) ~ ")"}) %}
+{% endfor %}
+{% for metric in formulas.AVERAGED_METRICS %}
+{% set _ = found.update({"weighted_" ~ metric.__name__:
+    shared.weighted_mean(shared.or_zero(formula(metric.__name__)), "(tp + fn)")}) %}
+{% endfor %}
+{% for metric in macro_only %}
+{% set _ = found.update({"macro_" ~ metric.__name__: "avg(" ~ shared.or_zero(formula(metric.__name__)) ~ ")"}) %}
+{% endfor %}
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        {% for name, value in found.items() %}
+        {% set _ = columns.update({name: shared.or_zero(name)}) %}
+        {{ value }} AS {{ name }}{{ "," if not loop.last }}
+        {% endfor %}
+    FROM loc__classes WHERE reported GROUP BY k
+),
+{% endmacro %}

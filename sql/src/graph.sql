@@ -1,0 +1,129 @@
+{#- Ontologies as integer ids, and propagation. tid is a term's id, and pid a protein's. -#}
+{% import "shared.sql" as shared %}
+
+{% macro filled(column, name) -%}
+coalesce({{ column }}, error('Column ''{{ name }}'' holds a null or NaN. Drop those rows.'))
+{%- endmacro %}
+
+{% macro annotations(name, table) %}
+{{ name }} AS MATERIALIZED (
+    SELECT {{ filled("a.protein", "protein") }} AS protein, {{ filled("a.term", "term") }}::VARCHAR AS term
+    FROM query_table({{ table }}) a
+),
+{% endmacro %}
+
+{# A model column always sets groups apart. `named` only makes a misspelt group column an error. #}
+{% macro predictions(table, score) %}
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            {{ shared.group_key() }} AS named,
+            {{ filled("a.protein", "protein") }} AS protein, {{ filled("a.term", "term") }}::VARCHAR AS term,
+            loc__number({{ score }}, 'score') AS s
+        FROM {{ shared.source(table) }} a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+{% endmacro %}
+
+{% set bad_scores %}
+(SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+    HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0)
+{% endset %}
+
+{# loc__terms, loc__live, loc__edges and loc__closure. Flat labels are the terms of `tables`. #}
+{% macro graph(tables) %}
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM ({% for table in tables %}{{ " UNION " if not loop.first }}SELECT DISTINCT term FROM {{ table }}{% endfor %})
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+loc__edges AS MATERIALIZED (
+    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+{% endmacro %}
+
+{% set cycle %}
+(SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+    FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child)
+{% endset %}
+
+{% macro no_match(table, what) %}
+CASE WHEN NOT EXISTS (FROM {{ table }} JOIN loc__live USING (term))
+    THEN 'No term of the {{ what }} is in the ontology. Check that the ids are spelt alike.' END
+{% endmacro %}
+
+{% set bad_propagation %}
+CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END
+{% endset %}
+
+{% macro proteins(tables) %}
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM ({% for table in tables %}{{ " UNION " if not loop.first }}SELECT DISTINCT protein FROM {{ table }}{% endfor %})
+),
+{% endmacro %}
+
+{# The annotations of loc__proteins in `table`, with their ancestors. #}
+{% macro pairs(table) -%}
+(SELECT DISTINCT pid, ancestor AS tid FROM {{ table }} a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid))
+{%- endmacro %}
+
+{# loc__propagated(gid, pid, tid, s), from loc__given. #}
+{% macro propagated(max_terms="NULL", propagation="propagation") %}
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE {{ max_terms }} IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE {{ max_terms }} IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= {{ max_terms }}
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE {{ propagation }} = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE {{ propagation }} = 'max'
+        UNION ALL
+        FROM loc__filled WHERE {{ propagation }} = 'fill'
+    )
+    GROUP BY ALL
+),
+{% endmacro %}

@@ -1,0 +1,116 @@
+{% import "shared.sql" as shared %}
+{% import "graph.sql" as graph %}
+{% import "benchmark.sql" as benchmark %}
+-- Incomplete annotations.
+
+{% set expected_problems %}
+(SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
+    FROM (DESCRIBE FROM loc__table) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: {{ allowed("rho", "share") }})), false)
+    THEN '{{ requirement("rho") }}.'
+    WHEN NOT coalesce({{ allowed("recall_ratio") }}, false) THEN '{{ requirement("recall_ratio") }}.' END,
+{% for name in ["precision", "recall"] %}
+(SELECT min('{{ requirement(name) }}, not ' || t.{{ name }} || '.') FROM loc__table t
+    WHERE NOT ({{ allowed(name, "t." ~ name) }}) AND NOT isnan(t.{{ name }}::DOUBLE)){{ "," if not loop.last }}
+{% endfor %}
+{% endset %}
+
+{% call shared.table("expected_change", "data, rho, recall_ratio := 1") %}
+loc__table AS MATERIALIZED (SELECT *, row_number() OVER () AS loc__row FROM query_table(data)),
+loc__changes AS (
+    SELECT *, {{ formula("delta_f1", precision="loc__precision", recall="loc__recall", rho="loc__rho") }} AS loc__change
+    FROM (
+        SELECT *, unnest(loc__numbers(rho)) AS loc__rho,
+            {% for name in ["precision", "recall"] %}
+            CASE WHEN t.{{ name }}::VARCHAR NOT LIKE '%nan' THEN t.{{ name }} END AS loc__{{ name }}{{ "," if not loop.last }}
+            {% endfor %}
+        FROM loc__table t
+    )
+),
+{{ shared.refusal([expected_problems]) }}
+SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
+    loc__change / nullif({{ formula("harmonic_mean", precision="loc__precision", recall="loc__recall") }}, 0) AS relative_delta_f1,
+    CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
+FROM loc__changes
+WHERE (FROM loc__checked)
+ORDER BY loc__row, loc__rho
+{% endcall %}
+
+{# loc__both: every pair that either release has, with ancestors. #}
+{% macro releases(others, new_proteins="false") %}
+{{ graph.annotations("loc__truth", "old") }}
+{{ graph.annotations("loc__later", "new") }}
+{{ graph.graph(["loc__truth", "loc__later"] + others) }}
+{{ graph.proteins(["loc__truth", "loc__later WHERE " ~ new_proteins]) }}
+{{ benchmark.scored_terms() }}
+loc__both AS MATERIALIZED (
+    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
+    FROM {{ graph.pairs("loc__truth") | indent(4) }} a
+    FULL JOIN {{ graph.pairs("loc__later") | indent(4) }} b USING (pid, tid)
+    JOIN loc__scored USING (tid)
+),
+loc__true AS (FROM loc__both WHERE was),
+{{ benchmark.units() }}
+{% endmacro %}
+
+{% set problems = benchmark.problems + [graph.no_match("loc__later", "new release"),
+    "CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
+    THEN 'The two releases share no annotated protein. Check that the ids match.' END"] %}
+
+{% call shared.table("annotation_growth", "old, new, ontology, information := NULL, include_roots := false, include_new_proteins := false") %}
+{{ releases([], "include_new_proteins") }}
+{% call shared.result({"namespace": "namespace", "protein": "protein", "known": "n_true", "added": "added", "removed": "removed",
+    "rho": "added / nullif(n_true, 0)", "known_information": "true_ia", "added_information": "added_ia"},
+    ["space", "pid"], problems, grouped=false) %}
+FROM (
+    SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
+        sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
+    FROM loc__both GROUP BY pid, space
+) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+WHERE n_true > 0 OR include_new_proteins
+{% endcall %}
+{% endcall %}
+
+{% set stages = {"old": "was", "grown": "(was OR stays)", "new": "stays"} %}
+{% call shared.table("observed_change", "predictions, old, new, ontology, threshold, information := NULL, group_by := [], include_roots := false") %}
+{% set columns = {"namespace": "namespace", "known": "n_true", "added": "added", "added_predicted": "tp_grown - tp_old",
+    "removed": "removed", "rho": "added / n_true", "new_recall": "(tp_grown - tp_old) / nullif(added, 0)"} %}
+{% for stage in stages %}
+{% set _ = columns.update({"f1_" ~ stage: formula("f1", tp="tp_" ~ stage, fp="fp_" ~ stage, fn="fn_" ~ stage)}) %}
+{% endfor %}
+{% for stage in stages %}
+{% set _ = columns.update({"s2_" ~ stage: formula("s2", ru="ru_" ~ stage ~ " / n", mi="mi_" ~ stage ~ " / n")}) %}
+{% endfor %}
+{% set _ = columns.update({"expected_delta_f1": formula("delta_f1", precision="old_precision", recall="old_recall",
+    rho="added / n_true", recall_ratio=1)}) %}
+{{ graph.predictions("predictions", "a.score") }}
+{{ releases(["loc__given"]) }}
+{{ graph.propagated(propagation="'max'") }}
+{{ benchmark.cuts() }}
+loc__outcomes AS (
+    SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
+    FROM (
+        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted FROM loc__groups, loc__both
+        UNION ALL
+        SELECT gid, pid, space, tid, ia, false, false, true
+        FROM loc__propagated JOIN loc__scored USING (tid) JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut
+    ) SEMI JOIN loc__units USING (pid, space)
+    GROUP BY gid, pid, space, tid
+),
+loc__pooled AS (
+    SELECT gid, space, count(DISTINCT pid) AS n, count(*) FILTER (was) AS n_true,
+        {% for stage, is_true in stages.items() %}
+        count(*) FILTER (predicted AND {{ is_true }}) AS tp_{{ stage }},
+        count(*) FILTER (predicted AND NOT {{ is_true }}) AS fp_{{ stage }},
+        count(*) FILTER (NOT predicted AND {{ is_true }}) AS fn_{{ stage }},
+        sum(ia * (NOT predicted AND {{ is_true }})::INTEGER) AS ru_{{ stage }},
+        sum(ia * (predicted AND NOT {{ is_true }})::INTEGER) AS mi_{{ stage }},
+        {% endfor %}
+        count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed
+    FROM loc__outcomes GROUP BY gid, space
+),
+{% call shared.result(columns, ["space"], [graph.bad_scores] + problems + [benchmark.no_predictions, benchmark.bad_cuts]) %}
+SELECT *, {{ formula("precision", tp="tp_old", fp="fp_old") }} AS old_precision, {{ formula("recall", tp="tp_old", fn="fn_old") }} AS old_recall
+FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
+{% endcall %}
+{% endcall %}

@@ -1,0 +1,73 @@
+{% import "shared.sql" as shared %}
+{% import "classes.sql" as classes %}
+-- Several labels per row.
+
+{% set parameters = "data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight := NULL, separators := NULL, zero_division := NULL" %}
+
+{% macro label_set(column, name) %}
+CASE WHEN {{ column }} IS NULL OR typeof({{ column }}) LIKE '%]' OR (separators IS NOT NULL AND typeof({{ column }}) SIMILAR TO 'VARCHAR|ENUM.*')
+    THEN loc__set({{ column }}, separators, {{ name }})
+    ELSE error('Column ''' || {{ name }} || ''' holds ' || typeof({{ column }}) || ', not lists of labels. If it is'
+        || ' joined text, name the characters between the labels with separators.') END
+{%- endmacro %}
+
+{% macro scored(column) %}
+list_distinct(list_filter({{ column }}, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item)))
+{%- endmacro %}
+
+{% macro multilabel_classes() %}
+{{ shared.count_pairs() }}
+loc__items AS MATERIALIZED (
+    SELECT k, t, w, list_intersect(t, p) AS hits,
+        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
+        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    FROM (
+        SELECT k, w, {{ scored("t") }} AS t, coalesce({{ scored("p") }}, []) AS p
+        FROM (
+            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
+            FROM (
+                SELECT k, w,
+                    {{ label_set("t", "truth") | indent(20) }} AS t,
+                    {{ label_set("p", "prediction") | indent(20) }} AS p
+                FROM loc__counted
+            )
+        )
+    )
+),
+{{ shared.wanted("SELECT t[1] FROM loc__items") }}
+{{ shared.group_totals("loc__items", "true") }}
+{% call classes.classes("(SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)") %}
+SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
+UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
+UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+{% endcall %}
+{% endmacro %}
+
+{% call shared.table("multilabel_per_class", parameters) %}
+{{ multilabel_classes() }}
+{{ classes.class_table() }}
+{% endcall %}
+
+{% call shared.table("multilabel_summary", parameters) %}
+{% set columns = {"n": "n", "unlabelled": "unlabelled", "n_labels": "coalesce(n_labels, 0)",
+    "exact_match": shared.or_zero("exact_match"), "any_match": shared.or_zero("any_match"),
+    "hamming_loss": shared.or_zero("mistakes / nullif(n_labels, 0)")} %}
+{{ multilabel_classes() }}
+loc__item_means AS (
+    SELECT k,
+        {% for metric in formulas.AVERAGED_METRICS %}
+        {% set name = "item_" ~ metric.__name__ %}
+        {% set _ = columns.update({name: shared.or_zero(name)}) %}
+        {{ shared.weighted_mean(shared.or_zero(formula(metric.__name__)), "w") }} AS {{ name }},
+        {% endfor %}
+        sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
+        sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
+        sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
+    FROM (SELECT k, w, len(hits) AS tp, len(extra) AS fp, len(missed) AS fn FROM loc__items WHERE t IS NOT NULL)
+    GROUP BY k
+),
+{{ classes.averages(columns) }}
+{% call shared.result(columns, [], classes.problems) %}
+FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged
+{% endcall %}
+{% endcall %}

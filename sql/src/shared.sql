@@ -1,0 +1,139 @@
+{#- Pieces that the topics share.
+
+A macro's parameter silently replaces a column of the same name, and its CTEs hide the user's
+tables. So CTEs begin with loc__, and inner columns have short names that no parameter has:
+k is the group key as a struct, t the truth, p the prediction, s the score, w the weight. -#}
+
+{% macro scalar(name, comment) %}
+CREATE OR REPLACE MACRO {{ name }}{{ caller() | trim }};
+COMMENT ON MACRO {{ name }} IS {{ comment | text }};
+
+{% endmacro %}
+
+{# The body is a list of CTEs that ends with a call of `result`. #}
+{% macro table(name, parameters) %}
+CREATE OR REPLACE MACRO loc_{{ name }}(
+    {{ parameters | wordwrap(92, break_on_hyphens=false) | indent(4) }}
+) AS TABLE WITH RECURSIVE
+{{ caller() | trim }};
+COMMENT ON MACRO TABLE loc_{{ name }} IS {{ headline(function(name)) | text }};
+
+{% endmacro %}
+
+{# Each problem is a message or null. error() is optimised away unless it is materialised. #}
+{% macro refusal(problems) %}
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        {{ problems | map("trim") | join(",\n") | indent(8) }}
+    ) AS problem)
+)
+{% endmacro %}
+
+{# The group columns, then `columns`, from the rows of the caller's FROM clause. #}
+{% macro result(columns, order, problems=[], grouped=true) %}
+{% set clash %}
+'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+    [{{ columns | map("text") | join(", ") | wordwrap(88) | indent(5) }}])[1]
+    || ''' is named like a column of the result. Rename it.'
+{% endset %}
+{{ refusal(([clash] if grouped else []) + problems) }}
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT
+        {% if grouped %}
+        unnest(k),
+        {% endif %}
+        {% for name, value in columns.items() %}
+        {{ value | trim }} AS "{{ name }}"{{ "," if not loop.last }}
+        {% endfor %}
+    FROM ({{ caller() | trim | indent(8) }}) loc__row
+    WHERE (FROM loc__checked)
+    ORDER BY {{ ((["k"] if grouped else []) + order) | join(" NULLS LAST, ") }} NULLS LAST
+)
+{% endmacro %}
+
+{% macro source(name="data") %}(SELECT *, 1 AS loc__one FROM query_table({{ name }})){% endmacro %}
+
+{% macro group_key() %}struct_pack(*COLUMNS(loc__keys(group_by))){% endmacro %}
+
+{% macro row_weight() %}loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight){% endmacro %}
+
+{# The one scan: loc__counted(k, t, p, w), in the columns' own types. #}
+{% macro count_pairs() %}
+loc__counted AS (
+    SELECT {{ group_key() }} AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            sum({{ row_weight() }}) AS loc__w
+        FROM {{ source() }}
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+{% endmacro %}
+
+{# Without group columns there is one group, even if there are no rows. #}
+{% macro group_totals(rows, called) %}
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND {{ called }}), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT ({{ called }})), 0) AS abstained
+    FROM {{ rows }} GROUP BY k
+    UNION ALL
+    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM {{ rows }})
+),
+{% endmacro %}
+
+{# loc__wanted(label, place): `labels`, in the type of the label that the query `sample` gives. #}
+{% macro wanted(sample) %}
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), ({{ sample }} LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+{% endmacro %}
+
+{% set bad_labels %}
+CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+    THEN 'labels needs one or more labels, each once and none null.' END
+{% endset %}
+
+{% set bad_zero_division %}
+CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END
+{% endset %}
+
+{# Both queries give distinct labels. #}
+{% macro near_miss(true_labels, other_labels, holder) %}
+(SELECT min({{ holder }} || ' ''' || other || ''', which is not in the truth, but ''' || twin
+        || ''' is. Spell them alike, or pass labels if they are different classes.')
+    FROM (({{ other_labels }}) EXCEPT ({{ true_labels }})) others(other)
+    JOIN ({{ true_labels }}) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
+    WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+{% endmacro %}
+
+{% macro or_zero(value) %}coalesce({{ value }}, zero_division::DOUBLE){% endmacro %}
+
+{# Sums of many changes can stray from 0..1 in the last digit. #}
+{% macro rate(total, count) %}loc__clipped({{ total }} / nullif({{ count }}, 0)){% endmacro %}
+
+{% macro weighted_mean(value, by) %}
+sum({{ value }} * {{ by }}) / nullif(sum({{ by }}) FILTER ({{ value }} IS NOT NULL), 0)
+{%- endmacro %}
+
+{% set down = "ORDER BY s DESC ROWS UNBOUNDED PRECEDING" %}
+{% set above = "ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING" %}
+
+{# Trapezoids from (0, 0) to (1, 1), over points with their predecessors x0 and y0. #}
+{% macro closed_area() %}
+(sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2
+{%- endmacro %}
+
+{% set bad_thresholds %}
+CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+    THEN 'thresholds takes one or more numbers, none of them NaN.' END
+{% endset %}
+
+{# With thresholds, s is a level: the number of thresholds that the score passes. #}
+{% set threshold = "CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END" %}
+{% set levels = "(SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)" %}

@@ -1,0 +1,139 @@
+{% from "shared.sql" import scalar %}
+-- How arguments, labels, weights and scores are read.
+
+{% call scalar("loc__names", "Internal: one column name or several, as a list.") %}
+(x) AS coalesce(x::VARCHAR[], []), (x VARCHAR) AS list_filter([x], lambda name: name IS NOT NULL)
+{% endcall %}
+
+{% call scalar("loc__keys", "Internal: the group columns, or a constant, since COLUMNS needs one.") %}
+(x) AS CASE WHEN len(loc__names(x)) = 0 THEN ['loc__one'] ELSE loc__names(x) END
+{% endcall %}
+
+{% call scalar("loc__numbers", "Internal: one number or several, as a sorted list; null for text.") %}
+(x DOUBLE[]) AS list_sort(list_distinct(x), 'ASC'),
+    (x DOUBLE) AS CASE WHEN x IS NOT NULL THEN [x] END,
+    (x VARCHAR) AS NULL::DOUBLE[]
+{% endcall %}
+
+{% call scalar("loc__table_name", "Internal: the argument if it names a table, else the default.") %}
+(x, otherwise) AS CASE WHEN typeof(x) = 'VARCHAR' THEN coalesce(x::VARCHAR, otherwise) ELSE otherwise END
+{% endcall %}
+
+{% call scalar("loc__label", "Internal: a label as text, an integer or a Boolean.") %}
+(x VARCHAR, name) AS x,
+    (x BOOLEAN, name) AS x,
+    (x BIGINT, name) AS x,
+    (x HUGEINT, name) AS x,
+    (x UBIGINT, name) AS x,
+    -- Parquet statistics can hide a NaN from isnan() and from comparisons, but not from its text.
+    (x DOUBLE, name) AS CASE
+        WHEN x IS NULL OR x = try_cast(x AS BIGINT) THEN try_cast(x AS BIGINT)
+        WHEN x::VARCHAR NOT LIKE '%nan' THEN error('Column ''' || name || ''' holds ' || x
+            || ', which is not a label. Labels are text, whole numbers or booleans: apply a'
+            || ' threshold to scores first, or pass them to loc_auc.')
+    END,
+    (x, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || CASE
+        WHEN typeof(x) LIKE '%]' THEN 'lists. For several labels per row, use'
+            || ' loc_multilabel_per_class or loc_multilabel_summary.'
+        ELSE typeof(x) || '. Labels are text, whole numbers or booleans: cast it first.'
+    END) END::VARCHAR
+{% endcall %}
+
+{% call scalar("loc__kind", "Internal: the kind of a label, in words.") %}
+(x) AS CASE typeof(x) WHEN 'VARCHAR' THEN 'text' WHEN 'BOOLEAN' THEN 'booleans' ELSE 'numbers' END
+{% endcall %}
+
+{% call scalar("loc__alike", "Internal: a label in the type of the truth, if it is of that kind.") %}
+(x, sample, name, sample_name) AS CASE
+    WHEN x IS NULL OR loc__kind(x) = loc__kind(sample) THEN cast_to_type(x, sample)
+    ELSE error('Column ''' || sample_name || ''' holds ' || loc__kind(sample) || ' but ''' || name
+        || ''' holds ' || loc__kind(x) || ', so no label could match. Cast one to the other''s type.')
+END
+{% endcall %}
+
+{% call scalar("loc__folded", "Internal: a label without letter case, outer spaces or a number's spelling.") %}
+(x) AS coalesce(
+    try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
+        AS DECIMAL(38, 14))::VARCHAR,
+    lower(regexp_replace(x, '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+)
+{% endcall %}
+
+{% call scalar("loc__set", "Internal: a list, joined text or a single label, as a list of labels.") %}
+(x VARCHAR, separators, name) AS CASE
+        WHEN separators IS NOT NULL THEN list_filter(
+            list_transform(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'), lambda item: trim(item)),
+            lambda item: item <> '')
+        WHEN x IS NOT NULL THEN [x]
+    END,
+    (x VARCHAR[], separators, name) AS x,
+    (x BOOLEAN[], separators, name) AS x,
+    (x BIGINT[], separators, name) AS x,
+    (x DOUBLE[], separators, name) AS list_transform(x, lambda item: loc__label(item, name)),
+    {% for type in ["BOOLEAN", "BIGINT", "DOUBLE"] %}
+    (x {{ type }}, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
+    {% endfor %}
+    (x, separators, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || typeof(x)
+        || '. Labels are text, whole numbers or booleans: cast it first.') END::VARCHAR[]
+{% endcall %}
+
+{% set not_a_number -%}
+CASE WHEN x IS NOT NULL THEN error(
+        'Column ''' || name || ''' must hold numbers, but holds ' || typeof(x) || '. Cast it first.'
+    ) END::DOUBLE
+{%- endset %}
+
+{% call scalar("loc__number", "Internal: a number in one of three types, or an error.") %}
+(x FLOAT, name) AS x,
+    (x DOUBLE, name) AS x,
+    (x BIGINT, name) AS x,
+    (x HUGEINT, name) AS x::BIGINT,
+    (x BOOLEAN, name) AS x::BIGINT,
+    (x, name) AS {{ not_a_number }}
+{% endcall %}
+
+{% call scalar("loc__bad_weight", "Internal: the error for a weight out of range.") %}
+(x, name) AS error('Weight column ''' || name || ''' holds ' || coalesce(x::VARCHAR, 'a null')
+    || '. Weights must be finite and not negative: mend or drop those rows.')
+{% endcall %}
+
+{% call scalar("loc__count", "Internal: a sum as BIGINT, or as DOUBLE under float weights.") %}
+(x) AS replace_type(x, NULL::HUGEINT, NULL::BIGINT)
+{% endcall %}
+
+{% call scalar("loc__weight", "Internal: a row's weight.") %}
+{% for type, kept in {"BIGINT": "BIGINT", "HUGEINT": "BIGINT", "BOOLEAN": "BIGINT", "DOUBLE": "DOUBLE"}.items() %}
+(x {{ type }}, name) AS CASE WHEN x::{{ kept }} >= 0 THEN x::{{ kept }} ELSE loc__bad_weight(x, name) END,
+{% endfor %}
+(x, name) AS {{ not_a_number }}
+{% endcall %}
+
+{% call scalar("loc__total", "Internal: a sum of weights, which shows a NaN that statistics hid.") %}
+(x, name) AS CASE WHEN isfinite(x::DOUBLE) THEN loc__count(x) ELSE loc__bad_weight(x, name) END
+{% endcall %}
+
+{% call scalar("loc__remainder", "Internal: total - part, without the speck that float sums leave.") %}
+(total, part) AS CASE WHEN typeof(total) = 'DOUBLE' AND total - part <= {{ ROUNDING }} * total THEN 0 ELSE total - part END
+{% endcall %}
+
+{% call scalar("loc__clipped", "Internal: a rate held to 0..1; null stays null.") %}
+(x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE
+{% endcall %}
+
+{% call scalar("loc__rounded", "Internal: a threshold as the score's own float type holds it.") %}
+(bound, x) AS CASE WHEN typeof(x) = 'FLOAT' THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END
+{% endcall %}
+
+{% call scalar("loc__level", "Internal: how many of the sorted bounds a score passes, by binary search.") %}
+(x, bounds) AS list_reduce(
+    list_transform(range(floor(log2(greatest(len(bounds), 1)))::BIGINT, -1, -1), lambda power: (1 << power)::BIGINT),
+    lambda passed, stride: passed + CASE
+        WHEN list_transform(bounds, lambda bound: loc__rounded(bound, cast_to_type(NULL, x)))[passed + stride] <= x::DOUBLE
+        THEN stride ELSE 0 END,
+    0::BIGINT
+)::INTEGER
+{% endcall %}
+
+{% call scalar("loc__score_columns", "Internal: score columns as a map from label to column.") %}
+(x VARCHAR) AS MAP([x], [x]), (x VARCHAR[]) AS MAP(list_distinct(x), list_distinct(x)), (x) AS x
+{% endcall %}
