@@ -11,34 +11,34 @@ from loc_metrics.errors import InputError
 
 if TYPE_CHECKING:
     from loc_metrics import plot as plot
-    from loc_metrics.classification import confusion_matrix, per_class, summary
-    from loc_metrics.multilabel import multilabel_per_class, multilabel_summary
     from loc_metrics.alignment import align
-    from loc_metrics.scores.coverage import (
-        coverage_curve,
-        precision_at_coverage,
-        coverage_at_precision,
-        coverage_summary,
-    )
-    from loc_metrics.scores.curves import threshold_curve, macro_roc_curve, auc, auc_summary
-    from loc_metrics.scores.decisions import top_label, labels_above
-    from loc_metrics.ontology.readers import (
-        read_obo,
-        read_annotations,
-        read_predictions,
-        read_information,
-    )
-    from loc_metrics.ontology.propagation import propagate, information_accretion
-    from loc_metrics.ontology.cafa import cafa_curve, cafa_summary, cafa_per_protein
+    from loc_metrics.classification import confusion_matrix, per_class, summary
     from loc_metrics.incompleteness.expected import expected_change
-    from loc_metrics.incompleteness.simulation import simulate_f1, simulate_s2
     from loc_metrics.incompleteness.grids import f1_grid, s2_grid
     from loc_metrics.incompleteness.releases import annotation_growth, observed_change
+    from loc_metrics.incompleteness.simulation import simulate_f1, simulate_s2
+    from loc_metrics.macros import install
+    from loc_metrics.multilabel import multilabel_per_class, multilabel_summary
+    from loc_metrics.ontology.cafa import cafa_curve, cafa_per_protein, cafa_summary
+    from loc_metrics.ontology.propagation import information_accretion, propagate
+    from loc_metrics.ontology.readers import (
+        read_annotations,
+        read_information,
+        read_obo,
+        read_predictions,
+    )
+    from loc_metrics.scores.coverage import (
+        coverage_at_precision,
+        coverage_curve,
+        coverage_summary,
+        precision_at_coverage,
+    )
+    from loc_metrics.scores.curves import auc, auc_summary, macro_roc_curve, threshold_curve
+    from loc_metrics.scores.decisions import labels_above, top_label
+    from loc_metrics.sources import files
+    from loc_metrics.synthetic import example
     from loc_metrics.uncertainty.intervals import bootstrap, compare
     from loc_metrics.uncertainty.ranking import simulate_ranking
-    from loc_metrics.sources import files
-    from loc_metrics.macros import install
-    from loc_metrics.synthetic import example
 else:
 
     def __getattr__(name: str) -> object:

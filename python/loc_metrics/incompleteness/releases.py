@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,6 @@ from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.cells import sum_by
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.cafa import protein_counts
-from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.evaluation import (
     Evaluation,
     Settings,
@@ -27,6 +25,7 @@ from loc_metrics.ontology.inputs import (
     over_annotations,
     over_submissions,
 )
+from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import index_of
 from loc_metrics.sources import Data, Frame, table_function
 

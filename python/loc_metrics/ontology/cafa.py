@@ -24,7 +24,6 @@ from loc_metrics.ontology.evaluation import (
 )
 from loc_metrics.ontology.graph import Annotations
 from loc_metrics.ontology.inputs import Submission, over_submissions
-from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.measures import (
     INFORMATION_MEASURES,
     NORMALIZATIONS,
@@ -32,6 +31,7 @@ from loc_metrics.ontology.measures import (
     level_totals,
     optima,
 )
+from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.parallel import Cluster, run_tasks
 from loc_metrics.sources import Data, Frame, table_function
 

@@ -10,7 +10,6 @@ import polars as pl
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.ordering import run_starts, sort_rows
 from loc_metrics.errors import InputError, require_choice
-from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.evaluation import report, score_values
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
@@ -23,6 +22,7 @@ from loc_metrics.ontology.inputs import (
     over_annotations,
     over_submissions,
 )
+from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import Vocabulary, index_of
 from loc_metrics.parallel import run_tasks
 from loc_metrics.sources import Data, Frame, open_source, table_function

@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.buffers import to_numpy
+from loc_metrics.counting.buffers import Array, to_numpy
 from loc_metrics.counting.coded import numbered
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -116,7 +117,7 @@ class FileSource(Source):
         parts = run_tasks(partial(self.reader.count, job), tasks, self.executor)
         counts = merge(self._reporting(parts, len(tasks)))
         keys = list(counts.keys)
-        spelt = self._spelt_columns(job.keys)
+        spelt = self.spelt_columns(job.keys)
         for position, name in enumerate(job.groups):
             if name in spelt:
                 key = keys[position].compact()
@@ -132,7 +133,7 @@ class FileSource(Source):
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
     ) -> pl.DataFrame:
         frame = self.read_as_typed(keys, numbers, others=others)
-        spelt = self._spelt_columns(frame.columns).difference(numbers)
+        spelt = self.spelt_columns(frame.columns).difference(numbers)
         return frame.with_columns(
             pl.Series(name, spelling.infer_key(frame[name].to_arrow())) for name in spelt
         )
@@ -163,7 +164,7 @@ class FileSource(Source):
                 return text.json_names(file, self.reader.form)
             return [n for n in text.find_header(file, self.reader.form, expected).names if n]
 
-    def _spelt_columns(self, names: Sequence[str]) -> set[str]:
+    def spelt_columns(self, names: Sequence[str]) -> set[str]:
         """The columns that come as bare text, whose type only their values can tell."""
         if any(file.format == "delimited" for file in self.files):
             return set(names)
@@ -178,6 +179,9 @@ class FileSource(Source):
         tasks: list[list[Shard]] = []
         filled = math.inf
         for file in self.files:
+            if self.executor and not file.scheme:
+                # Workers have working folders of their own.
+                file = replace(file, path=os.path.abspath(file.path))
             shards = [Shard(file, file.size)]
             if file.size > share and file.format == "parquet":
                 with blaming(file):

@@ -38,7 +38,8 @@ def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
 def blank_out(column: pa.Array, spellings: Collection[str]) -> pa.Array:
     """Null in place of the values that are spelt so."""
     coded = encode(column)
-    pattern = "^(" + "|".join(map(re.escape, spellings)) + r")$"
+    forms = [re.escape(s) + (r"(\.0+)?" if re.fullmatch(r"-?\d+", s) else "") for s in spellings]
+    pattern = f"^({'|'.join(forms)})$"
     values = _null_where(
         pc.match_substring_regex(coded.values.cast(pa.large_string()), pattern), coded.values
     )
