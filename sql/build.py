@@ -74,9 +74,6 @@ class Sql:
     def __pow__(self, exponent: float) -> "Sql":
         return Sql(f"sqrt({self})" if exponent == 0.5 else f"pow({self}, {exponent})")
 
-    def __abs__(self) -> "Sql":
-        return Sql(f"abs({self})")
-
     __add__, __radd__ = _operator("+", SUM), _operator("+", SUM, reflected=True)
     __sub__, __rsub__ = _operator("-", SUM), _operator("-", SUM, reflected=True)
     __mul__, __rmul__ = _operator("*", PRODUCT), _operator("*", PRODUCT, reflected=True)

@@ -237,7 +237,7 @@ CREATE OR REPLACE MACRO loc_delta_s2(ru, mi, new, predicted) AS CASE
     WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
     WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
     WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
-    ELSE ((sqrt(abs(ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) * abs(ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) + abs(mi::DOUBLE - predicted::DOUBLE) * abs(mi::DOUBLE - predicted::DOUBLE)) - sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE)) * (predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+    ELSE ((sqrt((ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) * (ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) + (mi::DOUBLE - predicted::DOUBLE) * (mi::DOUBLE - predicted::DOUBLE)) - sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE)) * (predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
 END;
 COMMENT ON MACRO loc_delta_s2 IS 'Change in S2 when new information arrives, predicted of which had been predicted.';
 

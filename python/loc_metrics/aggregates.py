@@ -26,8 +26,6 @@ from loc_metrics.sources.frames import column, count_frame
 Column: TypeAlias = str | pl.Expr
 Measure: TypeAlias = Callable[[pl.DataFrame, Mapping[str, str]], tuple[Groups, Mapping[str, Array]]]
 
-OUTCOMES = ("tp", "fp", "fn", "tn")
-
 
 def label_metric(
     name: str,
@@ -61,11 +59,8 @@ def label_metric(
     inputs = {"truth": truth, "prediction": prediction, "weight": weight}
     if name != "counts":
         return _per_group(inputs, measure, pl.Float64(), zero_division).alias(name)
-    count = pl.lit(0, pl.Int64)
-    if weight is not None:
-        count = count * _expression(weight)
-    dtype = pl.dtype_of(pl.struct(**dict.fromkeys(OUTCOMES, count)))
-    return _per_group(inputs, measure, dtype, 0).alias(name)
+    # Polars finds the type of the counts by a trial run.
+    return _per_group(inputs, measure, None, 0).alias(name)
 
 
 def score_metric(
@@ -109,7 +104,7 @@ def _expression(given: Column) -> pl.Expr:
 def _per_group(
     inputs: Mapping[str, Column | None],
     measure: Measure,
-    dtype: pl.DataType | pl.DataTypeExpr,
+    dtype: pl.DataType | None,
     if_empty: int | None,
 ) -> pl.Expr:
     given = {role: _expression(value) for role, value in inputs.items() if value is not None}

@@ -68,15 +68,13 @@ def align(
     shared = [name for name in groups if name in in_truth and name in in_predictions]
     crossed = [name for name in groups if name not in in_truth]
     matched = list(dict.fromkeys([*shared, *ids]))
-    # Ids that are numbers in one table and text in the other are matched by their spelling.
-    as_text = [
-        column(name).cast(pl.String)
+    alike = [
+        column(name).cast(_shared_type(in_truth[name], in_predictions[name]))
         for name in matched
         if in_truth[name] != in_predictions[name]
-        and not (in_truth[name].is_numeric() and in_predictions[name].is_numeric())
     ]
-    left = _checked(known, "truth", ids, matched).with_columns(as_text)
-    right = _checked(predicted, "predictions", ids, crossed + matched).with_columns(as_text)
+    left = _checked(known.with_columns(alike), "truth", ids, matched)
+    right = _checked(predicted.with_columns(alike), "predictions", ids, crossed + matched)
     if crossed:
         left = right.select(map(column, crossed)).unique().join(left, how="cross")
     keys = [column(name) for name in crossed + matched]
@@ -85,6 +83,15 @@ def align(
     order = [*first, *(name for name in joined.collect_schema() if name not in first)]
     result = joined.select(map(column, order)).sort(map(column, first), nulls_last=True)
     return result if is_lazy else result.collect()
+
+
+def _shared_type(first: pl.DataType, second: pl.DataType) -> pl.DataType:
+    """Ids that are numbers in one table and text in the other are matched by their spelling."""
+    if not (first.is_numeric() and second.is_numeric()):
+        return pl.String()
+    return pl.concat(
+        [pl.Series(dtype=t).to_frame() for t in (first, second)], how="vertical_relaxed"
+    ).dtypes[0]
 
 
 def _checked(frame: Frame, side: str, ids: list[str], keys: list[str]) -> pl.LazyFrame:

@@ -6,6 +6,7 @@ range is refused if it is a number, and gives null in an expression.
 """
 
 from collections.abc import Callable
+from inspect import unwrap
 
 from loc_metrics.arithmetic import Value, at_most, formula, only_where, or_one
 
@@ -160,7 +161,7 @@ def delta_f1_from_counts(tp: Value, fp: Value, fn: Value, new: Value, predicted:
     >>> delta_f1_from_counts(1, 1, 1, new=4, predicted=1)
     0.0
     """
-    change = (2 * predicted - f1(tp, fp, fn) * new) / (2 * tp + fp + fn + new)
+    change = (2 * predicted - unwrap(f1)(tp, fp, fn) * new) / (2 * tp + fp + fn + new)
     return only_where(at_most(predicted, fp) & at_most(predicted, new), change)
 
 
@@ -176,7 +177,7 @@ def delta_f1(precision: Value, recall: Value, rho: Value, recall_ratio: Value = 
     >>> delta_f1(0.9, 0.5, rho=1) is None
     True
     """
-    before = harmonic_mean(precision, recall)
+    before = unwrap(harmonic_mean)(precision, recall)
     new_recall = recall_ratio * recall
     change = before * rho * (2 * new_recall - before) / or_one(2 * recall + before * rho)
     feasible = at_most(precision, 1 / (1 + recall_ratio * rho)) & at_most(new_recall, 1)
@@ -192,7 +193,8 @@ def delta_s2(ru: Value, mi: Value, new: Value, predicted: Value) -> Value:
     >>> delta_s2(ru=3, mi=4, new=4, predicted=4)
     -2.0
     """
-    change = s2(abs(ru + (new - predicted)), abs(mi - predicted)) - s2(ru, mi)
+    distance = unwrap(s2)
+    change = distance(ru + (new - predicted), mi - predicted) - distance(ru, mi)
     return only_where(at_most(predicted, mi) & at_most(predicted, new), change)
 
 

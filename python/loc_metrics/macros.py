@@ -25,8 +25,8 @@ def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) 
     >>> import duckdb
     >>> connection = duckdb.connect()
     >>> install(connection)
-    >>> connection.sql("SELECT loc_f1(3, 1, 1)").fetchone()
-    (0.75,)
+    >>> connection.sql("SELECT loc_f1(3, 1, 1)").fetchall()
+    [(0.75,)]
     """
     if temporary is None:
         ((temporary,),) = connection.execute(

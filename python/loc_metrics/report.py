@@ -147,7 +147,7 @@ class Report:
                 .rows()
             )
             cells = [
-                shown(e) + ("" if low is None else f" ({low:.3f} to {high:.3f})")
+                shown(e) if low is None else f"{e:.3f} ({low:.3f}–{high:.3f})"
                 for e, low, high in rows
             ]
             table = table.with_columns(pl.Series(name, cells))

@@ -43,7 +43,7 @@ def split_columns(source: Source, options: dict[str, Any], expected: Sequence[st
         if name not in options:
             continue
         values = options[name]
-        is_plain = not any("," in value or "=" in value for value in values)
+        is_plain = not any(set(value) & set(',="') for value in values)
         present = values if is_plain else source.names([*expected, *values])
         items = [item for v in values for item in ([v] if v in present else split_list(v))]
         options[name] = items

@@ -148,24 +148,13 @@ def over_submissions(
 
     def split(rows: pl.DataFrame) -> pl.DataFrame:
         require_filled(rows.select(*PAIR, *numbers))
+        keys = rows.select(map(column, groups))
         if not groups or rows.is_empty():
-            return compute(
-                [
-                    Submission(
-                        rows.select(map(column, groups)).clear(1) if groups else pl.DataFrame(),
-                        lambda: [rows],
-                    )
-                ]
-            )
-        parts = rows.group_by(map(column, groups))
-        found = [
-            Submission(part.select(map(column, groups)).head(1), partial(list, [part]))
-            for _, part in parts
-        ]
-        order = pl.concat(own.keys for own in found).select(
-            pl.arg_sort_by(pl.all(), nulls_last=True)
-        )
-        return compute([found[position] for position in order.to_series()])
+            return compute([Submission(keys.clear(1) if groups else keys, lambda: [rows])])
+        parts = [part for _, part in rows.group_by(map(column, groups))]
+        keys = pl.concat(part.head(1).select(map(column, groups)) for part in parts)
+        order = keys.select(pl.arg_sort_by(list(keys), nulls_last=True)).to_series()
+        return compute([Submission(keys[i], partial(list, [parts[i]])) for i in order])
 
     return source.compute(
         split,

@@ -118,13 +118,9 @@ def _change_map(
                 pl.Series(axis, edges[place]), pl.Series(f"{axis}2", edges[place + 1])
             )
     drawn = chart_of(table.drop_nulls("change"))
-    marks = (
-        drawn.mark_rect(strokeWidth=0.6).encode(
-            x2="x2:Q", y2="y2:Q", stroke=alt.Stroke("change:Q", scale=scale, legend=None)
-        )
-        if is_grid
-        else drawn.mark_circle(size=90, opacity=1, stroke="gray")
-    )
+    # Cells overlap by a hair, which hides the seams between them.
+    cells = drawn.mark_rect(x2Offset=0.5, y2Offset=-0.5).encode(x2="x2:Q", y2="y2:Q")
+    marks = cells if is_grid else drawn.mark_circle(size=90, opacity=1, stroke="gray")
 
     def span(axis: str) -> alt.Scale:
         if is_grid:

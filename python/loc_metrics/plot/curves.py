@@ -83,13 +83,18 @@ def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
         {"row": "step"}
     )
     note = "Fmax" if kind == "pr" else "Smin"
-    table = table.with_columns(note=pl.format(f"{note} {{}}", pl.col(measure).round(3)))
+    table = table.with_columns(
+        note=pl.format(f"{note} {{}}", pl.col(measure).round(3)),
+        note_y=12 + 13 * pl.col("group").rle_id().over("namespace"),
+    )
     lines = _lines(table, x, y, "group", groups, is_rate=kind == "pr")
     optimum = lines.transform_filter(alt.datum.is_best)
     layers = alt.layer(
         lines,
         optimum.mark_point(size=90, filled=True, opacity=1, stroke="black"),
-        optimum.mark_text(align="left", dx=8, dy=-8).encode(text="note:N"),
+        optimum.mark_text(align="right", fontWeight="bold").encode(
+            text="note:N", x=alt.value(314), y=alt.Y("note_y:Q", scale=None)
+        ),
     )
     chart = panels(layers, table, "namespace")
     is_shared = kind == "pr" or chart is layers

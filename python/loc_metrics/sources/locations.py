@@ -130,15 +130,26 @@ def _expand(filesystem: fs.FileSystem, location: str, scheme: str) -> list[DataF
 
 
 def _below(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
+    if filesystem is LOCAL:
+        # Arrow's own listing leaves out a broken link, which may have been data.
+        walk = os.walk(folder, onerror=_stop, followlinks=True)
+        return list(
+            LOCAL.get_file_info([os.path.join(at, n) for at, _, names in walk for n in names])
+        )
     selector = fs.FileSelector(folder, recursive=True, allow_not_found=True)
     return list(filesystem.get_file_info(selector))
+
+
+def _stop(error: OSError) -> None:
+    raise error
 
 
 def _matching(filesystem: fs.FileSystem, root: str, pattern: str) -> list[fs.FileInfo]:
     """The files that match, and those in the folders that do."""
     if filesystem is LOCAL:
         matches = LOCAL.get_file_info(glob.glob(pattern, recursive=True))
-        inside = [i for m in matches if not m.is_file for i in _below(LOCAL, m.path.rstrip("/"))]
+        folders = [match.path for match in matches if match.type == fs.FileType.Directory]
+        inside = [info for folder in folders for info in _below(LOCAL, folder)]
         return list({info.path: info for info in [*matches, *inside]}.values())
     wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.split(r"(\*\*/|\*\*|\*|\?|\[[^]]+])", pattern)

@@ -31,7 +31,10 @@ def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
     )
     cells = _null_where(pc.invert(pc.binary_length(cells).cast(pa.bool_())), cells)
     if is_guarded:
-        cells = pc.replace_substring_regex(cells, NEEDS_APOSTROPHE.replace("^", "^'", 1), r"\1")
+        has_apostrophe = pc.match_substring_regex(
+            coded.values, NEEDS_APOSTROPHE.replace("^", "^'", 1)
+        )
+        cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(coded.values, 1), cells)
     return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), cells, safe=False)
 
 
@@ -89,13 +92,14 @@ def infer_labels(columns: Sequence[pa.Array]) -> list[pa.Array]:
 
 
 def infer_key(column: pa.Array) -> pa.Array:
-    """A group or id column becomes numbers if that changes no spelling."""
+    """A group or id column becomes numbers or dates if that changes no spelling."""
     (column,) = infer_labels([column])
     if is_text(column.type):
         text = pl.Series(column)
-        numbers = text.cast(pl.Float64, strict=False)
-        if numbers.is_finite().all() and numbers.cast(pl.String).eq_missing(text).all():
-            return numbers.to_arrow()
+        numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
+        for typed in (numbers, text.str.to_date("%Y-%m-%d", strict=False)):
+            if typed.cast(pl.String).eq_missing(text).all():
+                return typed.to_arrow()
     return column
 
 

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -35,6 +35,7 @@ class TextFormat:
 class Header:
     line: int
     separator: str
+    cells: list[str]
     names: list[str]
 
 
@@ -58,7 +59,7 @@ def find_header(file: DataFile, form: TextFormat, expected: Sequence[str]) -> He
         raise UnicodeError
     spelling = {name.lower(): name for name in expected}
     candidates = [
-        Header(number, separator, [cell.strip() for cell in cells])
+        Header(number, separator, cells, [cell.strip() for cell in cells])
         for number, line in enumerate(lines)
         for separator in form.separator or SEPARATORS
         for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
@@ -74,7 +75,7 @@ def find_header(file: DataFile, form: TextFormat, expected: Sequence[str]) -> He
     names = [name if name in expected else respelt.get(name.lower(), name) for name in header.names]
     if repeated := [name for name in expected if names.count(name) > 1]:
         raise InputError(f"The header names {listed(repeated)} more than once. Rename one.")
-    return Header(header.line, header.separator, names)
+    return replace(header, names=names)
 
 
 def read_delimited(
@@ -89,20 +90,24 @@ def read_delimited(
     stored = [name for name in columns if name in header.names] or header.names[:1]
     cells = [f"c{position}" for position in range(len(header.names))]
     chosen = [cells[header.names.index(name)] for name in stored]
+    is_header = " AND ".join(
+        f"{cell} = $header[{i}]" for i, cell in enumerate(cells, 1) if header.cells[i - 1]
+    )
     is_filled = " OR ".join(f"ltrim({cell}) <> ''" for cell in cells)
     with _opened(file, form) as (connection, path):
         reader = connection.sql(
             f"""SELECT {", ".join(chosen)} FROM read_csv($path, auto_detect = false, header = true,
                     skip = $skip, delim = $separator, quote = '"', escape = '"', columns = $columns,
-                    compression = $compression, hive_partitioning = false, store_rejects = true,
+                    compression = 'none', hive_partitioning = false, store_rejects = true,
                     rejects_limit = 100000, buffer_size = 8000000)
-                WHERE {is_filled}""",
+                WHERE CASE WHEN {is_header} THEN error('The header occurs again among the rows. Pass the files apart.')
+                    ELSE {is_filled} END""",
             params={
                 "path": glob.escape(path),
                 "skip": header.line,
                 "separator": header.separator,
                 "columns": dict.fromkeys(cells, "VARCHAR"),
-                "compression": "none",
+                "header": header.cells,
             },
         ).to_arrow_reader(BATCH_ROWS)
         for batch in batches_of(reader):

@@ -1,0 +1,175 @@
+"""The CAFA measures and the readers."""
+
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+import loc_metrics as lm
+import queries
+from generators import Cafa
+from harness import Peer, Workload, command, run_program, through
+from label_workloads import INTERFACES, plain_peer
+
+LARGE, SMALL = Cafa(5000), Cafa(50, 500, 20)
+SCORED = {
+    "data": "predictions",
+    "truth": "truth",
+    "ontology": "ontology",
+    "information": "information",
+}
+INPUTS = {
+    "propagate": {"data": "predictions", "ontology": "ontology"},
+    "information_accretion": {"data": "truth", "ontology": "ontology"},
+    "cafa_curve": SCORED,
+    "cafa_summary": SCORED,
+    "cafa_per_protein": SCORED,
+    "annotation_growth": {
+        "data": "truth",
+        "new": "later",
+        "ontology": "ontology",
+        "information": "information",
+    },
+    "observed_change": {
+        "data": "predictions",
+        "old": "truth",
+        "new": "later",
+        "ontology": "ontology",
+    },
+}
+
+
+def ours_on(interface, name, cafa):
+    options = {role: cafa.table(table) for role, table in INPUTS[name].items()}
+    options |= {"threshold": 0.3} if name in ("cafa_per_protein", "observed_change") else {}
+    return through(interface, name, options.pop("data"), **options)
+
+
+def cafa_command(cafa):
+    folder = cafa.folder
+    return command(
+        "cafa",
+        folder / "go.obo",
+        folder / "submissions",
+        folder / "truth.tsv",
+        "--information",
+        folder / "ia.tsv",
+    )
+
+
+def protea(cafa):
+    """cafaeval-protea imports as cafaeval, so it lives in an environment of its own."""
+    program, folder = os.environ.get("LOC_METRICS_PROTEA"), cafa.folder
+    if program is None:
+        raise LookupError(
+            "LOC_METRICS_PROTEA does not name the cafaeval program of cafaeval-protea"
+        )
+
+    def run():
+        with tempfile.TemporaryDirectory() as output:
+            run_program(
+                program,
+                folder / "go.obo",
+                folder / "submissions",
+                folder / "truth.tsv",
+                "-ia",
+                folder / "ia.tsv",
+                "-no_orphans",
+                "-threads",
+                0,
+                "-out_dir",
+                output,
+            )
+            curve = pl.read_csv(Path(output, "evaluation_all.tsv"), separator="\t")
+        return (
+            curve.group_by(namespace="ns")
+            .agg(fmax=pl.max("f"), information_fmax=pl.max("f_w"), smin=pl.min("s_w"))
+            .sort("namespace")
+        )
+
+    return run
+
+
+def agrees_to_three_decimals(ours, theirs):
+    assert all((ours[name] - theirs[name]).abs().max() < 6e-4 for name in theirs.columns[1:])
+
+
+def agrees_in_kind(ours, theirs):
+    """Two sizes of one generator."""
+    assert (ours["fmax"] - theirs["fmax"]).abs().max() < 0.02
+
+
+def reading(name, file, cafa):
+    path = cafa.folder / file
+    return lambda: getattr(lm, name)(path)
+
+
+def plain_reading(file, cafa, names):
+    path = cafa.folder / file
+    if names is not None:
+        return lambda: pl.read_csv(path, separator="\t", has_header=False, new_columns=names)
+
+    def obo():
+        edges = []
+        for line in path.open():
+            if line.startswith("id: "):
+                term = line[4:].strip()
+            elif line.startswith("is_a: "):
+                edges.append((term, line.split()[1]))
+        return pl.DataFrame(edges, ["term", "parent"], orient="row")
+
+    return obo
+
+
+def same_rows(ours, theirs):
+    assert (
+        ours.select(theirs.columns)
+        .drop_nulls()
+        .unique()
+        .sort(pl.all())
+        .equals(theirs.unique().sort(pl.all()))
+    )
+
+
+def workloads():
+    ours = partial(cafa_command, LARGE)
+    yield Workload(
+        "cafa, 1.5M from text files, command",
+        ours,
+        Peer("cafaeval-protea", None, partial(protea, LARGE)),
+        agrees_to_three_decimals,
+        10,
+        1000,
+    )
+    yield Workload(
+        "cafa, 15M from text files, command",
+        partial(cafa_command, Cafa(50_000)),
+        Peer("ours on 1.5M", None, ours),
+        agrees_in_kind,
+        1 / 11,
+        2000,
+    )
+    for name in INPUTS:
+        for title, cafa in (("1.5M", LARGE), ("1,000", SMALL)):
+            for interface in INTERFACES:
+                peer = plain_peer(interface, name, cafa, queries.for_ontology)
+                yield Workload(
+                    f"{name}, {title}, {interface}", partial(ours_on, interface, name, cafa), peer
+                )
+    readers = {
+        "read_obo": ("go.obo", None),
+        "read_annotations": ("truth.tsv", ["protein", "term"]),
+        "read_predictions": ("submissions/model.tsv", ["protein", "term", "score"]),
+        "read_information": ("ia.tsv", ["term", "information"]),
+    }
+    for name, (file, names) in readers.items():
+        peer = Peer(
+            "Polars read_csv" if names else "Python loop",
+            name,
+            partial(plain_reading, file, LARGE, names),
+        )
+        yield Workload(
+            f"{name}, GO-sized, path", partial(reading, name, file, LARGE), peer, same_rows
+        )

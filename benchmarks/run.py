@@ -1,0 +1,113 @@
+"""Time each workload beside its peer, after checking that the results agree.
+
+    python benchmarks/run.py [PATTERN] [--skip PATTERN] [--save FILE]
+
+Each side runs in a process of its own, so that its peak memory is its own. Linux only.
+"""
+
+import argparse
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+import harness
+import label_workloads
+import ontology_workloads
+import random_workloads
+import score_workloads
+
+TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads)
+WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
+MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 20, 1.0, 4.0
+COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
+
+
+def measure(name, side, output):
+    """The best of several runs, the first of which warms up. A long job runs once."""
+    workload = WORKLOADS[name]
+    run = (workload.ours if side == "ours" else workload.peer.side)()
+    Path("/proc/self/clear_refs").write_text("5")
+    times, peak = [], None
+    while len(times) < MOST_RUNS and (len(times) < 3 or sum(times[1:]) < ENOUGH_SECONDS):
+        result, start = None, time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - start)
+        peak = (
+            peak
+            or int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+        )
+        if min(times) > LONG_SECONDS:
+            break
+    result = pl.read_parquet(result) if isinstance(result, Path) else result
+    Path(output).write_bytes(pickle.dumps((min(times), (harness.PEAKS or [peak])[0], result)))
+
+
+def in_a_process(name, side):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, "--measure", name, side, f"{folder}/result"]
+        finished = subprocess.run(command, capture_output=True, text=True)
+        if finished.returncode:
+            raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
+        return pickle.loads(Path(folder, "result").read_bytes())
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "pattern", nargs="?", default="", help="run the workloads whose names match"
+    )
+    parser.add_argument("--skip", default="^$", help="but not those that match this")
+    parser.add_argument("--save", type=Path, help="write the rows, worst ratio first, as Markdown")
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.measure:
+        return measure(*arguments.measure)
+    heading = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"
+    print(heading)
+    rows, peers, failures = [], {}, 0
+    for name, workload in WORKLOADS.items():
+        if not re.search(arguments.pattern, name) or re.search(arguments.skip, name):
+            continue
+        key = (workload.peer.name, workload.peer.key)
+        try:
+            if key not in peers:
+                peers = dict(list(peers.items())[-7:]) | {key: in_a_process(name, "peer")}
+            (seconds, peak, ours), (peer_seconds, _, theirs) = (
+                in_a_process(name, "ours"),
+                peers[key],
+            )
+            workload.check(ours, theirs)
+        except (RuntimeError, AssertionError) as error:
+            failures += 1
+            print(f"{name}: FAILED: {error!r}", file=sys.stderr, flush=True)
+            continue
+        ratio = peer_seconds / seconds
+        is_met = ratio >= workload.floor and peak <= (workload.megabytes or peak)
+        limit = f" of {workload.megabytes}" if workload.megabytes else ""
+        cells = (
+            name,
+            f"{seconds:.3g}",
+            workload.peer.name,
+            f"{peer_seconds:.3g}",
+            f"{ratio:.2f}",
+            f"{workload.floor:.2g}",
+            f"{peak:.0f}{limit}",
+            "yes" if is_met else "**no**",
+        )
+        rows.append((ratio, f"| {' | '.join(cells)} |"))
+        print(rows[-1][1], flush=True)
+    if arguments.save:
+        arguments.save.write_text("\n".join([heading, *(row for _, row in sorted(rows))]) + "\n")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,185 @@
+import gzip
+
+import pytest
+
+import loc_metrics as lm
+from engines import assert_same, cli, cli_table
+from tables import annotations
+
+OBO = """format-version: 1.4
+default-namespace: main
+! a comment
+
+[Term] ! the root
+id: X:1
+name: root ! of all
+def: "It has a ! and a {brace}, and goes \\
+on" []
+is_obsolete: false
+
+[Term]
+id: X:2 ! two
+alt_id: X:20
+is_a: X:1 {source="a ! b"} ! root
+relationship: regulates X:3
+intersection_of: X:3
+
+[Typedef]
+id: part_of
+is_a: X:1
+
+[Term]
+id: X:3
+relationship: part_of X:20{cardinality="1"}
+is_a: Y:1
+is_a: missing:1
+
+[Term]
+id: Y:1
+namespace: other
+
+[Term]
+id: X:4
+is_obsolete: true
+replaced_by: X:5
+
+[Term]
+id: X:5
+is_obsolete: true
+replaced_by: X:3
+
+[Term]
+id: X:6
+is_a: X:1
+is_obsolete: true
+consider: X:1
+"""
+SAVINGS = {
+    "plain": ("", str.encode),
+    "crlf with a BOM": ("", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+    "gzip": (".gz", lambda text: gzip.compress(text.encode())),
+    "no final newline": ("", lambda text: text.rstrip("\n").encode()),
+}
+
+
+@pytest.fixture(params=list(SAVINGS))
+def save(request, tmp_path):
+    ending, encode = SAVINGS[request.param]
+
+    def write(name, text):
+        path = tmp_path / (name + ending)
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(encode(text))
+        return path
+
+    return write
+
+
+def gaf_line(protein, qualifier, evidence):
+    return (
+        "\t".join(["DB", protein, "name", qualifier, "X:2", "ref", evidence, *["x"] * 8, "", ""])
+        + "\n"
+    )
+
+
+def test_obo(save):
+    assert lm.read_obo(save("go.obo", OBO)).rows() == [
+        ("X:1", None, "main", "X:1"),
+        ("X:2", "X:1", "main", "X:2"),
+        ("X:20", None, "main", "X:2"),
+        ("X:3", "X:2", "main", "X:3"),
+        ("X:4", None, "main", "X:3"),
+        ("X:5", None, "main", "X:3"),
+        ("X:6", None, None, None),
+        ("Y:1", None, "other", "Y:1"),
+    ]
+
+
+def test_gaf(save):
+    rows = [
+        ("A", "enables", "IDA"),
+        ("B", "NOT|enables", "IDA"),
+        ("C", "", "IEA"),
+        ("D", "NOT", "EXP"),
+        ("E", "", "HTP"),
+    ]
+    path = save("a.gaf", "!gaf-version: 2.2\n" + "".join(gaf_line(*row) for row in rows))
+    for evidence, proteins in ((None, "AE"), (["IEA"], "C"), ("all", "ACE")):
+        assert lm.read_annotations(path, evidence=evidence)["protein"].to_list() == list(proteins)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "P\tA\t0.5\nQ\tB\t1\n",
+        "AUTHOR Team 1\nMODEL 1\nKEYWORDS sequence, alignment.\nACCURACY 1 PR=0.5; RC=0.5\nP A  0.50\n\n Q B 1.00\nEND\n",
+        "protein\tterm\tscore\nP \t A\t5e-1\nQ\tB\t1\n",
+        "EntryID\tterm\tconfidence\n# a note\nP\tA\t.5\textra\nQ\tB\t1\n",
+        "P\tA \t 0.5\nQ\tB\t1\t\n",
+    ],
+)
+def test_predictions(save, text):
+    assert_same(lm.read_predictions(save("p.txt", text)), annotations("P:A:0.5 Q:B:1"))
+
+
+def test_two_columns_keep_spaces_and_spelling(save):
+    assert lm.read_annotations(save("t.tsv", "007\tCell membrane\tC\nNA\tA\n")).rows() == [
+        ("007", "Cell membrane"),
+        ("NA", "A"),
+    ]
+
+
+def test_a_folder_gives_a_model_for_each_file(save, tmp_path):
+    for name in ("in/b.tsv", "in/a.v1.txt", "in/c.csv"):
+        save(name, "protein,term,score\nP,A,1\n" if name.endswith("csv") else "P\tA\t1\n")
+    assert lm.read_predictions(tmp_path / "in")["model"].to_list() == ["a.v1", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (lm.read_obo, "[Term]\nid: A\n\nis_a A\n", "bad.txt: line 4"),
+        (lm.read_obo, "[Term]\nid: A\nis_a: ! none\n", "bad.txt: line 3"),
+        (lm.read_obo, "[Term]\nid: A\n[Term]\nname: x\n", "line 3.*one id"),
+        (lm.read_obo, "[Term]\nid: A\nis_a: B\n[Term]\nid: B\nis_a: A\n", "cycle through '[AB]'"),
+        (lm.read_obo, "", r"no \[Term\]"),
+        (lm.read_annotations, "P\tA\nQ\n", "bad.txt: line 2"),
+        (
+            lm.read_annotations,
+            gaf_line("A", "", "IDA") + "DB\tB\tcut short\n",
+            "bad.txt: line 2.*GAF",
+        ),
+        (lm.read_predictions, "P\tA\t1\n\nP\tB\t0,5\n", "bad.txt: line 3"),
+        (lm.read_predictions, "P\tA\tnan\n", "bad.txt: line 1"),
+        (lm.read_predictions, "MODEL 1\nP A 1\nMODEL 2\nP A 1\n", "several MODEL"),
+        (lm.read_information, "A\n", "bad.txt: line 1"),
+    ],
+)
+def test_malformed_files(tmp_path, read, text, message):
+    (tmp_path / "bad.txt").write_text(text)
+    with pytest.raises(lm.InputError, match=message):
+        read(tmp_path / "bad.txt")
+
+
+def test_line_numbers_hold_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("loc_metrics.ontology.lines.BLOCK_CHARACTERS", 20)
+    (tmp_path / "bad.txt").write_text("P\tA\t1\n\n" * 50 + "P\n")
+    with pytest.raises(lm.InputError, match="line 101 "):
+        lm.read_predictions(tmp_path / "bad.txt")
+
+
+def test_the_commands_take_the_fields_files(save, tmp_path):
+    obo, truth = save("go.obo", OBO), save("truth.tsv", "P\tX:3\nQ\tX:2\n")
+    single = save("in/good.tsv", "P\tX:4\t0.9\nQ\tX:20\t0.9\nQ\tX:6\t1\nR\tX:2\t1\n")
+    save("in/half.tsv", "P\tX:3\t0.5\n")
+    information = save("ia.txt", "X:2\t1\nX:3\t2\n")
+    result = cli("cafa", obo, tmp_path / "in", truth, "--information", information)
+    assert "good: left out 1 terms that the ontology lacks: 'X:6'" in result.stderr
+    assert "good: left out 1 proteins outside the benchmark: 'R'" in result.stderr
+    table = cli_table("cafa", obo, tmp_path / "in", truth, "--information", information)
+    assert table.select("model", "fmax", "smin").rows() == [("good", 1, 0), ("half", 2 / 3, 0.5)]
+    assert cli_table("cafa", obo, single, truth, "--terms", save("terms.txt", "X:3\n")).select(
+        "model", "n"
+    ).row(0) == ("good", 1)
+    assert cli_table("propagate", obo, truth).shape == (5, 2)
+    assert cli_table("propagate", obo, single).shape == (7, 3)
