@@ -104,7 +104,7 @@ class Table:
             if self.labels == "sets":
                 more = [self.names.gather(random.integers(0, self.classes, rows)) for _ in range(2)]
                 sets = pl.concat_list(columns[name], *more).list.head(
-                    pl.Series(random.integers(1, 4, rows))
+                    pl.lit(pl.Series(random.integers(1, 4, rows)))
                 )
                 columns[name] = pl.select(sets).to_series()
         if self.is_weighted:

@@ -82,8 +82,9 @@ def for_table(name, table):
         + " ORDER BY ALL",
         "coverage_summary": f"""SELECT {g}{area} AS confidence_auc, sum(gain * (1 - micro_precision)) AS aurc
             FROM (SELECT {lagged}, coverage - lag(coverage, 1, 0) OVER down AS gain FROM ({curve()}) {down}) GROUP BY ALL ORDER BY ALL""",
-        "threshold_curve": f"""WITH {counts} SELECT {g}label, score::DOUBLE AS threshold, tp / sum(pos) OVER ({by_label}) AS recall,
-            tp / (tp + fp) AS precision, fp / sum(neg) OVER ({by_label}) AS fpr FROM counts ORDER BY {g}label, threshold""",
+        "threshold_curve": f"""WITH {counts} SELECT {g}label, score::DOUBLE AS threshold, tp, fp,
+            sum(pos) OVER ({by_label}) - tp AS fn, sum(neg) OVER ({by_label}) - fp AS tn,
+            tp / (tp + fn) AS recall, tp / (tp + fp) AS precision, fp / (fp + tn) AS fpr FROM counts ORDER BY {g}label, threshold""",
         "macro_roc_curve": f"WITH {counts} {macro} ORDER BY {g}threshold",
         "auc": f"WITH {counts} {areas} ORDER BY ALL",
         "auc_summary": f"""WITH {counts}

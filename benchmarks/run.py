@@ -24,7 +24,8 @@ import score_workloads
 
 TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads)
 WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
-MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 20, 1.0, 4.0
+MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 2.0
+MOST_SECONDS = 240
 COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
 
 
@@ -51,7 +52,7 @@ def measure(name, side, output):
 def in_a_process(name, side):
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, __file__, "--measure", name, side, f"{folder}/result"]
-        finished = subprocess.run(command, capture_output=True, text=True)
+        finished = subprocess.run(command, capture_output=True, text=True, timeout=MOST_SECONDS)
         if finished.returncode:
             raise RuntimeError(finished.stderr.strip().rpartition("\n")[2])
         return pickle.loads(Path(folder, "result").read_bytes())
@@ -85,7 +86,7 @@ def main():
                 peers[key],
             )
             workload.check(ours, theirs)
-        except (RuntimeError, AssertionError) as error:
+        except (RuntimeError, AssertionError, subprocess.TimeoutExpired) as error:
             failures += 1
             print(f"{name}: FAILED: {error!r}", file=sys.stderr, flush=True)
             continue

@@ -49,8 +49,13 @@ def sort_and_head(table):
         rows = pl.scan_parquet(table.path).select(
             "g0", "score", hit=pl.col("truth") == pl.col("prediction")
         )
-        half = pl.col("hit").sort_by("score", descending=True).head((pl.len() + 1) // 2)
-        return rows.group_by("g0").agg(micro_precision=half.mean()).sort("g0").collect()
+        halves = {
+            name: part.sort("score", descending=True).head((part.height + 1) // 2)["hit"].mean()
+            for (name,), part in rows.collect()
+            .partition_by("g0", as_dict=True, include_key=False)
+            .items()
+        }
+        return pl.DataFrame(sorted(halves.items()), ["g0", "micro_precision"], orient="row")
 
     return run
 
@@ -82,9 +87,10 @@ def same_decisions(ours, theirs):
 def workloads():
     for dtype, floor in (("float32", 3), ("float64", 1)):
         table = Table(5_000_000, 2, 1, labels="integer", scores=dtype, class_scores=1)
-        ours = lambda t=table: through(
-            "frame", "auc", t.path, truth="truth", scores=t.score_columns
-        )  # noqa: E731
+
+        def ours(t=table):
+            return through("frame", "auc", t.path, truth="truth", scores=t.score_columns)
+
         yield Workload(
             f"auc, 5M {dtype}, one class, frame",
             ours,

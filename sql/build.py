@@ -14,6 +14,8 @@ from typing import Any
 import jinja2
 
 from loc_metrics import arithmetic, catalog, formulas
+from loc_metrics.checks import MOST_THRESHOLDS
+from loc_metrics.ontology.evaluation import DEFAULT_THRESHOLDS
 
 HERE = Path(__file__).parent
 BUILT = HERE / "loc_metrics.sql"
@@ -28,7 +30,7 @@ TOPICS = (
     "cafa",
     "incompleteness",
 )
-HEADER = """-- loc-metrics: classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
+HEADER = """-- Classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
 -- Built by sql/build.py from sql/src and loc_metrics/formulas.py: edit those, not this file.
 -- Names that begin with loc__ are internal.
 """
@@ -119,6 +121,9 @@ def render() -> str:
         formula=render_formula,
         formulas=formulas,
         public_formulas=arithmetic.FORMULAS,
+        MOST_THRESHOLDS=MOST_THRESHOLDS,
+        SEARCH_STEPS=MOST_THRESHOLDS.bit_length(),
+        DEFAULT_THRESHOLDS=DEFAULT_THRESHOLDS.tolist(),
         ROUNDING=arithmetic.ROUNDING,
         allowed=lambda name, value=None: arithmetic.allowed(name, Sql.of(value or name)),
         requirement=arithmetic.requirement,

@@ -1,4 +1,4 @@
--- loc-metrics: classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
+-- Classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
 -- Built by sql/build.py from sql/src and loc_metrics/formulas.py: edit those, not this file.
 -- Names that begin with loc__ are internal.
 
@@ -10,9 +10,10 @@ COMMENT ON MACRO loc__names IS 'Internal: one column name or several, as a list.
 CREATE OR REPLACE MACRO loc__keys(x) AS CASE WHEN len(loc__names(x)) = 0 THEN ['loc__one'] ELSE loc__names(x) END;
 COMMENT ON MACRO loc__keys IS 'Internal: the group columns, or a constant, since COLUMNS needs one.';
 
-CREATE OR REPLACE MACRO loc__numbers(x DOUBLE[]) AS list_sort(list_distinct(x), 'ASC'),
-    (x DOUBLE) AS CASE WHEN x IS NOT NULL THEN [x] END,
-    (x VARCHAR) AS NULL::DOUBLE[];
+CREATE OR REPLACE MACRO loc__numbers(x) AS list_sort(list_distinct(CASE
+    WHEN typeof(x) LIKE '%]' THEN try_cast(x::VARCHAR AS DOUBLE[])
+    WHEN typeof(x) <> 'VARCHAR' AND x IS NOT NULL THEN [try_cast(x::VARCHAR AS DOUBLE)]
+END), 'ASC');
 COMMENT ON MACRO loc__numbers IS 'Internal: one number or several, as a sorted list; null for text.';
 
 CREATE OR REPLACE MACRO loc__table_name(x, otherwise) AS CASE WHEN typeof(x) = 'VARCHAR' THEN coalesce(x::VARCHAR, otherwise) ELSE otherwise END;
@@ -106,17 +107,12 @@ COMMENT ON MACRO loc__remainder IS 'Internal: total - part, without the speck th
 CREATE OR REPLACE MACRO loc__clipped(x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE;
 COMMENT ON MACRO loc__clipped IS 'Internal: a rate held to 0..1; null stays null.';
 
-CREATE OR REPLACE MACRO loc__rounded(bound, x) AS CASE WHEN typeof(x) = 'FLOAT' THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END;
-COMMENT ON MACRO loc__rounded IS 'Internal: a threshold as the score''s own float type holds it.';
+CREATE OR REPLACE MACRO loc__rounded(bound, is_float) AS CASE WHEN is_float THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END;
+COMMENT ON MACRO loc__rounded IS 'Internal: a threshold as a FLOAT score would hold it, if that is the type.';
 
-CREATE OR REPLACE MACRO loc__level(x, bounds) AS list_reduce(
-    list_transform(range(floor(log2(greatest(len(bounds), 1)))::BIGINT, -1, -1), lambda power: (1 << power)::BIGINT),
-    lambda passed, stride: passed + CASE
-        WHEN list_transform(bounds, lambda bound: loc__rounded(bound, cast_to_type(NULL, x)))[passed + stride] <= x::DOUBLE
-        THEN stride ELSE 0 END,
-    0::BIGINT
-)::INTEGER;
-COMMENT ON MACRO loc__level IS 'Internal: how many of the sorted bounds a score passes, by binary search.';
+CREATE OR REPLACE MACRO loc__advanced(passed, stride, x, bounds, is_float) AS CASE WHEN stride > coalesce(len(bounds), 0) THEN passed
+    ELSE passed + stride * coalesce(loc__rounded(bounds[passed + stride], is_float) <= x::DOUBLE, false)::INTEGER END;
+COMMENT ON MACRO loc__advanced IS 'Internal: one step of a binary search among sorted bounds.';
 
 CREATE OR REPLACE MACRO loc__score_columns(x VARCHAR) AS MAP([x], [x]), (x VARCHAR[]) AS MAP(list_distinct(x), list_distinct(x)), (x) AS x;
 COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from label to column.';
@@ -261,7 +257,7 @@ loc__counted AS (
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
         GROUP BY ALL
     )
@@ -298,9 +294,12 @@ loc__checked AS MATERIALIZED (
             THEN 'labels needs one or more labels, each once and none null.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT p FROM loc__cells WHERE t <> p) EXCEPT (SELECT DISTINCT t FROM loc__cells)) others(other)
-            JOIN (SELECT DISTINCT t FROM loc__cells) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -310,16 +309,18 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         t AS "truth",
         p AS "prediction",
         w AS "n"
-    FROM (SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
-        FROM (
-            FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
-            -- Null and NaN are one cell.
-            UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
-        )
-        LEFT JOIN loc__wanted a ON a.label = t
-        LEFT JOIN loc__wanted b ON b.label = p) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, true_place NULLS LAST, t NULLS LAST, predicted_place NULLS LAST, p NULLS LAST
+    FROM (
+        FROM (SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
+            FROM (
+                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
+                -- Null and NaN are one cell.
+                UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
+            )
+            LEFT JOIN loc__wanted a ON a.label = t
+            LEFT JOIN loc__wanted b ON b.label = p)
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, true_place NULLS LAST, t NULLS LAST, predicted_place NULLS LAST, p NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
 
@@ -331,7 +332,7 @@ loc__counted AS (
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
         GROUP BY ALL
     )
@@ -358,24 +359,21 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -390,9 +388,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -411,9 +412,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
         coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
         coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
-    FROM (FROM loc__classes WHERE reported) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
 
@@ -425,7 +428,7 @@ loc__counted AS (
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
         GROUP BY ALL
     )
@@ -452,24 +455,21 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
 loc__averages AS (
@@ -510,9 +510,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -538,9 +541,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce(macro_specificity, zero_division::DOUBLE) AS "macro_specificity",
         coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr",
         coalesce(n_never_predicted, 0) AS "n_never_predicted"
-    FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST
+    FROM (
+        FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
 
@@ -554,7 +559,7 @@ loc__counted AS (
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
         GROUP BY ALL
     )
@@ -600,23 +605,20 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count((SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
-                UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
-                UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
+        UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
+        UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN loc__groups g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -631,9 +633,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -652,9 +657,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
         coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
         coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
-    FROM (FROM loc__classes WHERE reported) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
 
@@ -666,7 +673,7 @@ loc__counted AS (
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
         GROUP BY ALL
     )
@@ -712,23 +719,20 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count((SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
-                UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
-                UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
+        UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
+        UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN loc__groups g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
 loc__item_means AS (
@@ -770,9 +774,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -797,9 +804,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce(weighted_precision, zero_division::DOUBLE) AS "weighted_precision",
         coalesce(weighted_recall, zero_division::DOUBLE) AS "weighted_recall",
         coalesce(weighted_f1, zero_division::DOUBLE) AS "weighted_f1"
-    FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST
+    FROM (
+        FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
 
@@ -816,11 +825,35 @@ loc__rows AS NOT MATERIALIZED (
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
     ) WHERE w <> 0
 ),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM loc__rows
+    )))))))))))))))))))
+),
+
 loc__scored AS MATERIALIZED (
     FROM loc__rows WHERE thresholds IS NULL
     UNION ALL
     SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM (SELECT *, loc__level(s, loc__numbers(thresholds)) AS level FROM loc__rows)
+    FROM loc__leveled
     WHERE thresholds IS NOT NULL
     GROUP BY k, t, p, level
 ),
@@ -848,72 +881,77 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
 loc__calls AS NOT MATERIALIZED (
-    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
-    WHERE t IS NOT NULL AND p IS NOT NULL
+    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
+        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
+        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
+        JOIN loc__slots USING (k, label)
+        WHERE loc__label(t, truth) IS NOT NULL
+    ) USING (k, t, p)
 ),
 
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
             loc__count(sum(w)) AS w
-        FROM loc__calls GROUP BY k, label, s
+        FROM loc__calls GROUP BY slot, s
     )
-    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
         counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
     UNION ALL
-    SELECT k, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__groups, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
 ),
 loc__class_numbers AS (
-    SELECT k AS numbered, count(*) AS every,
-        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__classes WHERE reported GROUP BY k
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
         (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
         loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
         loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
         loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
     FROM (
-        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY k, s
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) sums
-    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
-        ON sums.k IS NOT DISTINCT FROM totals.k
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -923,8 +961,8 @@ loc__checked AS MATERIALIZED (
             ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
              'macro_fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
@@ -932,9 +970,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -948,9 +989,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
         coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
         coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr"
-    FROM (FROM loc__curve WHERE thresholds IS NULL OR s > 0) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, s NULLS LAST
+    FROM (
+        FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid NULLS LAST, s NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
 
@@ -965,6 +1008,7 @@ loc__rows AS NOT MATERIALIZED (
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
     ) WHERE w <> 0
 ),
+
 loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
@@ -992,105 +1036,116 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
 loc__calls AS NOT MATERIALIZED (
-    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
-    WHERE t IS NOT NULL AND p IS NOT NULL
+    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
+        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
+        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
+        JOIN loc__slots USING (k, label)
+        WHERE loc__label(t, truth) IS NOT NULL
+    ) USING (k, t, p)
 ),
 
--- Only the bins in which a target is reached keep their exact scores.
-loc__binned AS NOT MATERIALIZED (
-    SELECT *, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), 256))::INTEGER AS bin
-    FROM loc__calls, (
-        SELECT low, least(256 / greatest(high - low, 1e-300), 1e300) AS scale
-        FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high FROM loc__scored WHERE isfinite(s))
-    )
+-- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
+loc__scale AS MATERIALIZED (
+    SELECT low, bins, least(bins / greatest(high - low, 1e-300), 1e300) AS scale
+    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
+        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
 ),
-loc__bin_cells AS MATERIALIZED (
-    SELECT k, bin, label, is_right, max(s) AS s, loc__count(sum(w)) AS w FROM loc__binned GROUP BY ALL
+loc__binned AS MATERIALIZED (
+    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
 ),
 loc__bins AS MATERIALIZED (
-    SELECT k, bin, s, len(list_filter(loc__numbers(coverage),
+    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
         lambda target: target BETWEEN (covered - w) / n - 1e-9 AND covered / n + 1e-9)) > 0 AS decides
     FROM (
-        SELECT *, sum(w) OVER (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
-        FROM (SELECT k, bin, max(s) AS s, sum(w) AS w FROM loc__bin_cells GROUP BY ALL)
-    ) JOIN loc__groups USING (k)
+        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
+        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
+    ) JOIN loc__numbered USING (gid)
 ),
-loc__narrowed AS (
-    SELECT k, label, is_right, b.s, w FROM loc__bin_cells JOIN loc__bins b USING (k, bin) WHERE NOT decides
-    UNION ALL
-    SELECT k, label, is_right, s, w FROM loc__binned SEMI JOIN (FROM loc__bins WHERE decides) USING (bin, k)
+loc__narrowed AS MATERIALIZED (
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, loc__count(sum(w)) AS w
+    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, max(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
+        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC) / n AS reached
+        FROM loc__narrowed JOIN loc__numbered USING (gid))
+        GROUP BY ALL
+    ), unnest(loc__numbers(coverage)) targets(target)
+    WHERE target <= loc__numbers(coverage)[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    FROM (
+        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+        FROM loc__narrowed c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
+    ) WHERE s IS NOT NULL
 ),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
             loc__count(sum(w)) AS w
-        FROM loc__narrowed GROUP BY k, label, s
+        FROM loc__lowered GROUP BY slot, s
     )
-    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
         counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
 ),
 loc__class_numbers AS (
-    SELECT k AS numbered, count(*) AS every,
-        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__classes WHERE reported GROUP BY k
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
         (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
         loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
         loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
         loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
     FROM (
-        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY k, s
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) sums
-    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
-        ON sums.k IS NOT DISTINCT FROM totals.k
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
 ),
 
-loc__points AS (
-    SELECT k, target, arg_max(point, point.s) AS point
-    FROM (
-        SELECT k, loc__numbers(coverage)[level] AS reached, arg_max(loc__curve, s) AS point
-        FROM loc__curve, (SELECT loc__level(share + 1e-12, loc__numbers(coverage)) AS level)
-        GROUP BY k, level
-    ) JOIN (SELECT unnest(loc__numbers(coverage)) AS target) ON target <= reached
-    GROUP BY k, target
-),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
@@ -1107,9 +1162,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1117,16 +1175,19 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT
         unnest(k),
         target AS "target",
-        point.s::DOUBLE AS "threshold",
-        point.covered AS "n",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.share, zero_division::DOUBLE) END AS "coverage",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.micro_precision, zero_division::DOUBLE) END AS "micro_precision",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_precision, zero_division::DOUBLE) END AS "macro_precision",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_recall, zero_division::DOUBLE) END AS "macro_recall",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
-    FROM (FROM (SELECT k, unnest(loc__numbers(coverage)) AS target FROM loc__groups) LEFT JOIN loc__points USING (k, target)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, target NULLS LAST
+        s::DOUBLE AS "threshold",
+        covered AS "n",
+        CASE WHEN s IS NOT NULL THEN coalesce(share, zero_division::DOUBLE) END AS "coverage",
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, zero_division::DOUBLE) END AS "micro_precision",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, zero_division::DOUBLE) END AS "macro_precision",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, zero_division::DOUBLE) END AS "macro_recall",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid NULLS LAST, target NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
 
@@ -1141,6 +1202,7 @@ loc__rows AS NOT MATERIALIZED (
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
     ) WHERE w <> 0
 ),
+
 loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
@@ -1168,81 +1230,99 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
 loc__calls AS NOT MATERIALIZED (
-    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
-    WHERE t IS NOT NULL AND p IS NOT NULL
+    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
+        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
+        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
+        JOIN loc__slots USING (k, label)
+        WHERE loc__label(t, truth) IS NOT NULL
+    ) USING (k, t, p)
 ),
 
+loc__kept AS MATERIALIZED (FROM loc__calls),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, min(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(precision), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
+        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
+            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
+                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
+            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+        ))
+        GROUP BY ALL
+    ), unnest(loc__numbers(precision)) targets(target)
+    WHERE target <= loc__numbers(precision)[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    FROM (
+        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+        FROM loc__kept c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
+    ) WHERE s IS NOT NULL
+),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
             loc__count(sum(w)) AS w
-        FROM loc__calls GROUP BY k, label, s
+        FROM loc__lowered GROUP BY slot, s
     )
-    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
         counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
 ),
 loc__class_numbers AS (
-    SELECT k AS numbered, count(*) AS every,
-        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__classes WHERE reported GROUP BY k
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
         (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
         loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
         loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
         loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
     FROM (
-        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY k, s
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) sums
-    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
-        ON sums.k IS NOT DISTINCT FROM totals.k
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
 ),
 
-loc__points AS (
-    SELECT k, target, arg_min(point, point.s) AS point
-    FROM (
-        SELECT k, loc__numbers(precision)[level] AS reached, arg_min(loc__curve, s) AS point
-        FROM loc__curve, (SELECT loc__level(micro_precision + 1e-12, loc__numbers(precision)) AS level)
-        GROUP BY k, level
-    ) JOIN (SELECT unnest(loc__numbers(precision)) AS target) ON target <= reached
-    GROUP BY k, target
-),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
@@ -1259,9 +1339,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1269,16 +1352,19 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT
         unnest(k),
         target AS "target",
-        point.s::DOUBLE AS "threshold",
-        point.covered AS "n",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.share, zero_division::DOUBLE) END AS "coverage",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.micro_precision, zero_division::DOUBLE) END AS "micro_precision",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_precision, zero_division::DOUBLE) END AS "macro_precision",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_recall, zero_division::DOUBLE) END AS "macro_recall",
-        CASE WHEN point IS NOT NULL THEN coalesce(point.macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
-    FROM (FROM (SELECT k, unnest(loc__numbers(precision)) AS target FROM loc__groups) LEFT JOIN loc__points USING (k, target)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, target NULLS LAST
+        s::DOUBLE AS "threshold",
+        covered AS "n",
+        CASE WHEN s IS NOT NULL THEN coalesce(share, zero_division::DOUBLE) END AS "coverage",
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, zero_division::DOUBLE) END AS "micro_precision",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, zero_division::DOUBLE) END AS "macro_precision",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, zero_division::DOUBLE) END AS "macro_recall",
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers(precision)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid NULLS LAST, target NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
 
@@ -1293,6 +1379,7 @@ loc__rows AS NOT MATERIALIZED (
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
     ) WHERE w <> 0
 ),
+
 loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
@@ -1320,82 +1407,87 @@ loc__groups AS (
     SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
 ),
 
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count(sum(tp + fn) OVER (PARTITION BY k)) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-                FROM loc__cells WHERE t IS NOT NULL
-                UNION ALL
-                SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
+        FROM loc__cells WHERE t IS NOT NULL
+        UNION ALL
+        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
 loc__calls AS NOT MATERIALIZED (
-    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
-    WHERE t IS NOT NULL AND p IS NOT NULL
+    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
+        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
+        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
+        JOIN loc__slots USING (k, label)
+        WHERE loc__label(t, truth) IS NOT NULL
+    ) USING (k, t, p)
 ),
 
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
             loc__count(sum(w)) AS w
-        FROM loc__calls GROUP BY k, label, s
+        FROM loc__calls GROUP BY slot, s
     )
-    WINDOW above AS (PARTITION BY k, label ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
         counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (tp + fn - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((tn + fp - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
 ),
 loc__class_numbers AS (
-    SELECT k AS numbered, count(*) AS every,
-        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__classes WHERE reported GROUP BY k
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT sums.k, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
         (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
         loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
         loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
         loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
     FROM (
-        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY k, s
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) sums
-    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
-        ON sums.k IS NOT DISTINCT FROM totals.k
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
 ),
 
 loc__areas AS (
-    SELECT k, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS confidence_auc, sum(gain * risk) AS aurc
+    SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS confidence_auc, sum(gain * risk) AS aurc
     FROM (
-        SELECT k, coalesce(macro_fpr, zero_division::DOUBLE) AS x, coalesce(macro_recall, zero_division::DOUBLE) AS y,
+        SELECT gid, coalesce(macro_fpr, zero_division::DOUBLE) AS x, coalesce(macro_recall, zero_division::DOUBLE) AS y,
             lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
             share - lag(share, 1, 0) OVER down AS gain, 1 - coalesce(micro_precision, zero_division::DOUBLE) AS risk
         FROM loc__curve
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC)
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
     )
-    GROUP BY k
+    GROUP BY gid
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
@@ -1410,9 +1502,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT DISTINCT label FROM loc__classes WHERE fp > 0) EXCEPT (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0)) others(other)
-            JOIN (SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1421,9 +1516,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         unnest(k),
         confidence_auc AS "confidence_auc",
         aurc AS "aurc"
-    FROM (FROM loc__groups LEFT JOIN loc__areas USING (k)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST
+    FROM (
+        FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
 
@@ -1433,35 +1530,55 @@ CREATE OR REPLACE MACRO loc_threshold_curve(
     data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
     separators := NULL, zero_division := NULL
 ) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
 loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
-    FROM (
+    SELECT * FROM (
         SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
             list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
             list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    )
-    WHERE w <> 0
+    ) WHERE w <> 0
 ),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
 loc__scored AS MATERIALIZED (
-    SELECT k, t, name, s, w FROM loc__rows
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
     WHERE thresholds IS NULL
     UNION ALL
-    SELECT k, t, name, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM (
-        SELECT *, CASE WHEN is_float THEN loc__level(s::FLOAT, loc__numbers(thresholds))
-            ELSE loc__level(s::DOUBLE, loc__numbers(thresholds)) END AS level
-        FROM loc__rows
-    )
+    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
     WHERE thresholds IS NOT NULL
-    GROUP BY k, t, name, level
+    GROUP BY k, t, col, level
 ),
 loc__cells AS MATERIALIZED (
-    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
-        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
         typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored GROUP BY k, loc__scored.t, name
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
 ),
 loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 loc__wanted AS (
@@ -1488,30 +1605,34 @@ loc__bound AS MATERIALIZED (
     END AS label
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
 ),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
 loc__classes AS MATERIALIZED (
-    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
-        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
-        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
-    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
-    GROUP BY g.k, label, place, name
-),
-loc__outcomes AS (
-    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
-    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
 ),
 
-loc__gains AS (
-    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
-    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
     GROUP BY slot, s
 ),
 
 loc__curve AS (
-    SELECT slot, s, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
+    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
     FROM (
         FROM loc__gains WHERE thresholds IS NULL
         UNION ALL
@@ -1527,13 +1648,13 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
                 || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
             FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
@@ -1541,9 +1662,12 @@ loc__checked AS MATERIALIZED (
             FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
-            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1559,10 +1683,15 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
         coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
         coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr"
-    FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
-        FROM (SELECT slot, s, loc__count(tp) AS tp, loc__count(fp) AS fp FROM loc__curve) JOIN loc__slots USING (slot)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, place NULLS LAST, s NULLS LAST
+    FROM (
+        FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+            FROM (
+                SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+                FROM loc__curve JOIN loc__slots USING (slot)
+            ))
+        WHERE (FROM loc__checked)
+        ORDER BY slot NULLS LAST, s NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
 
@@ -1570,35 +1699,55 @@ CREATE OR REPLACE MACRO loc_macro_roc_curve(
     data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
     separators := NULL, zero_division := NULL
 ) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
 loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
-    FROM (
+    SELECT * FROM (
         SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
             list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
             list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    )
-    WHERE w <> 0
+    ) WHERE w <> 0
 ),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
 loc__scored AS MATERIALIZED (
-    SELECT k, t, name, s, w FROM loc__rows
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
     WHERE thresholds IS NULL
     UNION ALL
-    SELECT k, t, name, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM (
-        SELECT *, CASE WHEN is_float THEN loc__level(s::FLOAT, loc__numbers(thresholds))
-            ELSE loc__level(s::DOUBLE, loc__numbers(thresholds)) END AS level
-        FROM loc__rows
-    )
+    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
     WHERE thresholds IS NOT NULL
-    GROUP BY k, t, name, level
+    GROUP BY k, t, col, level
 ),
 loc__cells AS MATERIALIZED (
-    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
-        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
         typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored GROUP BY k, loc__scored.t, name
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
 ),
 loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 loc__wanted AS (
@@ -1625,50 +1774,53 @@ loc__bound AS MATERIALIZED (
     END AS label
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
 ),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
 loc__classes AS MATERIALIZED (
-    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
-        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
-        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
-    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
-    GROUP BY g.k, label, place, name
-),
-loc__outcomes AS (
-    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
-    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
 ),
 
-loc__gains AS (
-    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
-    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
     GROUP BY slot, s
 ),
 
-loc__shares AS MATERIALIZED (
-    SELECT slot, k, positives, negatives, dense_rank() OVER (ORDER BY k)::INTEGER AS number,
-        count(*) FILTER (positives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_fpr
-    FROM loc__slots
+loc__class_numbers AS (
+    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
 ),
 loc__macro AS (
-    SELECT k, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
-        loc__clipped((fprs - fpr_gain) / nullif(with_fpr, 0)) AS x0, loc__clipped((recalls - recall_gain) / nullif(with_recall, 0)) AS y0
+    SELECT gid, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
+        x - fpr_gain / with_fpr AS x0, y - recall_gain / with_recall AS y0
     FROM (
-        SELECT number, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
             sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
         FROM (
-            SELECT number, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
                 (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__shares USING (slot)
+            FROM loc__gains JOIN loc__slots USING (slot)
             UNION ALL
-            SELECT number, s, 0, 0 FROM (SELECT DISTINCT number FROM loc__shares), (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
         )
-        GROUP BY number, s
-        WINDOW down AS (PARTITION BY number ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (SELECT DISTINCT number, k, with_recall, with_fpr FROM loc__shares) USING (number)
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -1677,13 +1829,13 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['threshold', 'macro_recall', 'macro_fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
                 || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
             FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
@@ -1691,9 +1843,12 @@ loc__checked AS MATERIALIZED (
             FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
-            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1703,9 +1858,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
         y AS "macro_recall",
         x AS "macro_fpr"
-    FROM (FROM loc__macro WHERE thresholds IS NULL OR s > 0) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, s NULLS LAST
+    FROM (
+        FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid NULLS LAST, s NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
 
@@ -1713,25 +1870,25 @@ CREATE OR REPLACE MACRO loc_auc(
     data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
     zero_division := NULL
 ) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
 loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
-    FROM (
+    SELECT * FROM (
         SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
             list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
             list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    )
-    WHERE w <> 0
+    ) WHERE w <> 0
 ),
 loc__scored AS MATERIALIZED (
-    SELECT k, t, name, s, w FROM loc__rows
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
 ),
 loc__cells AS MATERIALIZED (
-    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
-        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
         typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored GROUP BY k, loc__scored.t, name
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
 ),
 loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 loc__wanted AS (
@@ -1758,30 +1915,34 @@ loc__bound AS MATERIALIZED (
     END AS label
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
 ),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
 loc__classes AS MATERIALIZED (
-    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
-        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
-        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
-    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
-    GROUP BY g.k, label, place, name
-),
-loc__outcomes AS (
-    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
-    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
 ),
 
-loc__gains AS (
-    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
-    FROM loc__scored r JOIN loc__outcomes o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
     GROUP BY slot, s
 ),
 
 loc__areas AS (
-    SELECT k, label, place, positives,
+    SELECT slot, gid, k, label, positives,
         loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
         loc__clipped(precisions / nullif(positives, 0)) AS average_precision
     FROM loc__slots LEFT JOIN (
@@ -1806,7 +1967,7 @@ loc__checked AS MATERIALIZED (
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
                 || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
             FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
@@ -1814,9 +1975,12 @@ loc__checked AS MATERIALIZED (
             FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
-            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
     ) AS problem)
 )
 
@@ -1827,9 +1991,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         positives AS "support",
         coalesce(roc_auc, zero_division::DOUBLE) AS "roc_auc",
         coalesce(average_precision, zero_division::DOUBLE) AS "average_precision"
-    FROM (FROM loc__areas) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, place NULLS LAST
+    FROM (
+        FROM (FROM loc__areas)
+        WHERE (FROM loc__checked)
+        ORDER BY slot NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
 
@@ -1837,25 +2003,25 @@ CREATE OR REPLACE MACRO loc_auc_summary(
     data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
     zero_division := NULL
 ) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
 loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
-    FROM (
+    SELECT * FROM (
         SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(lower(alias(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))))))) AS names,
             list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
             list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    )
-    WHERE w <> 0
+    ) WHERE w <> 0
 ),
 loc__scored AS MATERIALIZED (
-    SELECT k, t, name, s, w FROM loc__rows
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
 ),
 loc__cells AS MATERIALIZED (
-    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
-        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
         typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored GROUP BY k, loc__scored.t, name
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
 ),
 loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 loc__wanted AS (
@@ -1882,36 +2048,40 @@ loc__bound AS MATERIALIZED (
     END AS label
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
 ),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
 loc__classes AS MATERIALIZED (
-    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
-        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
-        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
-    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
-    GROUP BY g.k, label, place, name
-),
-loc__outcomes AS (
-    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
-    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
 ),
 
 -- Hand and Till's measure is the mean AUC when every class weighs the same.
 loc__balanced AS (
-    SELECT o.*, coalesce(1 / nullif(positives, 0), 0) AS balance
-    FROM loc__outcomes o LEFT JOIN loc__slots own ON own.k = o.k AND own.label = first_label
+    SELECT c.*, coalesce(1 / nullif(positives, 0), 0) AS balance
+    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
 ),
-loc__gains AS (
-    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
-        , sum(w * balance * (NOT is_hit)::INTEGER) AS balanced
-    FROM loc__scored r JOIN loc__balanced o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+        , sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w * balance END) AS balanced
+    FROM (
+        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
     GROUP BY slot, s
 ),
 
 loc__areas AS (
-    SELECT k, label, place, positives,
+    SELECT slot, gid, k, label, positives,
         loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
         loc__clipped(1 - balanced_outranked / nullif(positives * balanced, 0)) AS pairwise_auc,
         loc__clipped(precisions / nullif(positives, 0)) AS average_precision
@@ -1929,26 +2099,25 @@ loc__areas AS (
     ) USING (slot)
 ),
 
-loc__shares AS MATERIALIZED (
-    SELECT slot, k, positives, negatives, dense_rank() OVER (ORDER BY k)::INTEGER AS number,
-        count(*) FILTER (positives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_fpr
-    FROM loc__slots
+loc__class_numbers AS (
+    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
 ),
 loc__macro AS (
-    SELECT k, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
-        loc__clipped((fprs - fpr_gain) / nullif(with_fpr, 0)) AS x0, loc__clipped((recalls - recall_gain) / nullif(with_recall, 0)) AS y0
+    SELECT gid, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
+        x - fpr_gain / with_fpr AS x0, y - recall_gain / with_recall AS y0
     FROM (
-        SELECT number, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
             sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
         FROM (
-            SELECT number, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
                 (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__shares USING (slot)
+            FROM loc__gains JOIN loc__slots USING (slot)
         )
-        GROUP BY number, s
-        WINDOW down AS (PARTITION BY number ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (SELECT DISTINCT number, k, with_recall, with_fpr FROM loc__shares) USING (number)
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -1962,7 +2131,7 @@ loc__checked AS MATERIALIZED (
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
                 || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
             FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
@@ -1970,9 +2139,12 @@ loc__checked AS MATERIALIZED (
             FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM ((SELECT label FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') EXCEPT (FROM loc__true_labels)) others(other)
-            JOIN (FROM loc__true_labels) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-            WHERE labels IS NULL AND typeof(twin) = 'VARCHAR'),
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            )),
         (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
                 || ' classes to average in labels, or use loc_auc.')
             FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
@@ -1987,14 +2159,16 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, zero_division::DOUBLE) END AS "hand_till_auc",
         coalesce(area, zero_division::DOUBLE) AS "macro_curve_auc",
         macro_average_precision AS "macro_average_precision"
-    FROM (FROM (
-            SELECT k, avg(coalesce(roc_auc, zero_division::DOUBLE)) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
-                sum(coalesce(roc_auc, zero_division::DOUBLE) * positives) / nullif(sum(positives) FILTER (coalesce(roc_auc, zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_auc,
-                avg(coalesce(average_precision, zero_division::DOUBLE)) AS macro_average_precision
-            FROM loc__areas GROUP BY k
-        ) LEFT JOIN (SELECT k, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS area FROM loc__macro GROUP BY k) USING (k)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST
+    FROM (
+        FROM (FROM (
+                SELECT gid, avg(coalesce(roc_auc, zero_division::DOUBLE)) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
+                    sum(coalesce(roc_auc, zero_division::DOUBLE) * positives) / nullif(sum(positives) FILTER (coalesce(roc_auc, zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_auc,
+                    avg(coalesce(average_precision, zero_division::DOUBLE)) AS macro_average_precision
+                FROM loc__areas GROUP BY gid
+            ) JOIN loc__numbered USING (gid) LEFT JOIN (SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS area FROM loc__macro GROUP BY gid) USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
 
@@ -2031,10 +2205,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -2134,10 +2309,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -2198,14 +2374,19 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT
         term AS "term",
         log2((eligible + 1) / (annotated + 1)) / log2(base::DOUBLE) AS "information"
-    FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
-        FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY tid NULLS LAST
+    FROM (
+        FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
+            FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid))
+        WHERE (FROM loc__checked)
+        ORDER BY tid NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
 
 -- The CAFA measures.
+
+CREATE OR REPLACE MACRO loc__cafa_grid(x) AS coalesce(loc__numbers(x), '[0.01,0.02,0.03,0.04,0.05,0.06,0.07,0.08,0.09,0.1,0.11,0.12,0.13,0.14,0.15,0.16,0.17,0.18,0.19,0.2,0.21,0.22,0.23,0.24,0.25,0.26,0.27,0.28,0.29,0.3,0.31,0.32,0.33,0.34,0.35,0.36,0.37,0.38,0.39,0.4,0.41,0.42,0.43,0.44,0.45,0.46,0.47,0.48,0.49,0.5,0.51,0.52,0.53,0.54,0.55,0.56,0.57,0.58,0.59,0.6,0.61,0.62,0.63,0.64,0.65,0.66,0.67,0.68,0.69,0.7,0.71,0.72,0.73,0.74,0.75,0.76,0.77,0.78,0.79,0.8,0.81,0.82,0.83,0.84,0.85,0.86,0.87,0.88,0.89,0.9,0.91,0.92,0.93,0.94,0.95,0.96,0.97,0.98,0.99,1.0]'::DOUBLE[]);
+COMMENT ON MACRO loc__cafa_grid IS 'Internal: the thresholds, or by default the exact hundredths.';
 
 CREATE OR REPLACE MACRO loc_cafa_curve(
     predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, known
@@ -2251,10 +2432,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -2332,10 +2514,31 @@ loc__judged AS (
     FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
 ),
 
-loc__levels AS (
-    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE loc__level(s, coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) END AS level
-    FROM (SELECT DISTINCT s FROM loc__own)
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    )))))))))))))))))))
 ),
+
+loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
@@ -2357,7 +2560,7 @@ loc__changes AS (
         (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
     FROM loc__steps JOIN loc__units USING (pid, space)
     UNION ALL BY NAME
-    SELECT gid, space, unnest(range(1, len(coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
 ),
 loc__sizes AS MATERIALIZED (
     SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
@@ -2379,7 +2582,7 @@ loc__sums AS MATERIALIZED (
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
 loc__curve AS (
-    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))[s::BIGINT] END AS cut,
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
         CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
         CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
         covered / n AS coverage,
@@ -2425,12 +2628,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
-        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
             FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
     ) AS problem)
@@ -2455,9 +2658,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         loc__row.remaining_uncertainty AS "remaining_uncertainty",
         loc__row.misinformation AS "misinformation",
         loc__row.s2 AS "s2"
-    FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, space NULLS LAST, cut NULLS LAST
+    FROM (
+        FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, space NULLS LAST, cut NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_curve IS 'The CAFA measures at each threshold, per model and namespace.';
 
@@ -2505,10 +2710,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -2586,10 +2792,31 @@ loc__judged AS (
     FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
 ),
 
-loc__levels AS (
-    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE loc__level(s, coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) END AS level
-    FROM (SELECT DISTINCT s FROM loc__own)
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    )))))))))))))))))))
 ),
+
+loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
@@ -2611,7 +2838,7 @@ loc__changes AS (
         (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
     FROM loc__steps JOIN loc__units USING (pid, space)
     UNION ALL BY NAME
-    SELECT gid, space, unnest(range(1, len(coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
 ),
 loc__sizes AS MATERIALIZED (
     SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
@@ -2633,7 +2860,7 @@ loc__sums AS MATERIALIZED (
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
 loc__curve AS (
-    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))[s::BIGINT] END AS cut,
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
         CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
         CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
         covered / n AS coverage,
@@ -2696,12 +2923,12 @@ loc__checked AS MATERIALIZED (
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
-        CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes one or more numbers, none of them NaN.' END,
+        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
             FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
     ) AS problem)
@@ -2720,12 +2947,14 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         smin AS "smin",
         smin_threshold AS "smin_threshold",
         coalesce(unknown_terms, 0) AS "unknown_terms"
-    FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
-        LEFT JOIN loc__optima USING (gid, space)
-        LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
-        LEFT JOIN loc__unknown USING (k)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, space NULLS LAST
+    FROM (
+        FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
+            LEFT JOIN loc__optima USING (gid, space)
+            LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
+            LEFT JOIN loc__unknown USING (k))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, space NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax, weighted Fmax and Smin per model and namespace.';
 
@@ -2772,10 +3001,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -2859,7 +3089,7 @@ loc__fixed AS (
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), (SELECT s FROM loc__given LIMIT 1)), 'inf'::DOUBLE) AS cut
+        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
     FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
@@ -2891,7 +3121,7 @@ loc__checked AS MATERIALIZED (
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
             FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
@@ -2909,14 +3139,16 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         true_ia AS "known_information",
         loc__remainder(true_ia, coalesce(hit_ia, 0)) AS "remaining_uncertainty",
         coalesce(miss_ia, 0 * true_ia) AS "misinformation"
-    FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-        LEFT JOIN (
-            SELECT gid, pid, space, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
-                sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
-            FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
-        ) USING (gid, pid, space)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, space NULLS LAST, pid NULLS LAST
+    FROM (
+        FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+            LEFT JOIN (
+                SELECT gid, pid, space, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
+                    sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+                FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
+            ) USING (gid, pid, space))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, space NULLS LAST, pid NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts at one threshold.';
 
@@ -2925,28 +3157,28 @@ COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts
 CREATE OR REPLACE MACRO loc_expected_change(
     data, rho, recall_ratio := 1
 ) AS TABLE WITH RECURSIVE
-loc__table AS MATERIALIZED (SELECT *, row_number() OVER () AS loc__row FROM query_table(data)),
+loc__rates AS (
+    SELECT *,
+        CASE WHEN t.precision::DOUBLE >= 0 AND t.precision::DOUBLE <= 1 THEN t.precision
+            WHEN t.precision::VARCHAR NOT LIKE '%nan' THEN error('precision must be between 0 and 1, not ' || t.precision || '.')
+        END AS loc__precision,
+        CASE WHEN t.recall::DOUBLE >= 0 AND t.recall::DOUBLE <= 1 THEN t.recall
+            WHEN t.recall::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t.recall || '.')
+        END AS loc__recall,
+        unnest(loc__numbers(rho)) AS loc__rho
+    FROM query_table(data) t
+),
 loc__changes AS (
-    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change
-    FROM (
-        SELECT *, unnest(loc__numbers(rho)) AS loc__rho,
-            CASE WHEN t.precision::VARCHAR NOT LIKE '%nan' THEN t.precision END AS loc__precision,
-            CASE WHEN t.recall::VARCHAR NOT LIKE '%nan' THEN t.recall END AS loc__recall
-        FROM loc__table t
-    )
+    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change FROM loc__rates
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         (SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
-            FROM (DESCRIBE FROM loc__table) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+            FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
         CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: share::DOUBLE >= 0 AND share::DOUBLE < 'inf'::DOUBLE)), false)
             THEN 'rho must be finite and not negative.'
-            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.' END,
-        (SELECT min('precision must be between 0 and 1, not ' || t.precision || '.') FROM loc__table t
-            WHERE NOT (t.precision::DOUBLE >= 0 AND t.precision::DOUBLE <= 1) AND NOT isnan(t.precision::DOUBLE)),
-        (SELECT min('recall must be between 0 and 1, not ' || t.recall || '.') FROM loc__table t
-            WHERE NOT (t.recall::DOUBLE >= 0 AND t.recall::DOUBLE <= 1) AND NOT isnan(t.recall::DOUBLE))
+            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.' END
     ) AS problem)
 )
 
@@ -2954,8 +3186,7 @@ SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, lo
     loc__change / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
     CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
 FROM loc__changes
-WHERE (FROM loc__checked)
-ORDER BY loc__row, loc__rho;
+WHERE (FROM loc__checked);
 COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when the annotations grow by the share rho.';
 
 CREATE OR REPLACE MACRO loc_annotation_growth(
@@ -2988,10 +3219,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -3068,14 +3300,16 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         added / nullif(n_true, 0) AS "rho",
         true_ia AS "known_information",
         added_ia AS "added_information"
-    FROM (FROM (
-            SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
-                sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
-            FROM loc__both GROUP BY pid, space
-        ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-        WHERE n_true > 0 OR include_new_proteins) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY space NULLS LAST, pid NULLS LAST
+    FROM (
+        FROM (FROM (
+                SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
+                    sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
+                FROM loc__both GROUP BY pid, space
+            ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+            WHERE n_true > 0 OR include_new_proteins)
+        WHERE (FROM loc__checked)
+        ORDER BY space NULLS LAST, pid NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_annotation_growth IS 'How many terms each protein had, gained and lost between two releases, ancestors included.';
 
@@ -3121,10 +3355,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
@@ -3203,7 +3438,7 @@ loc__fixed AS (
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), (SELECT s FROM loc__given LIMIT 1)), 'inf'::DOUBLE) AS cut
+        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
     FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
@@ -3267,7 +3502,7 @@ loc__checked AS MATERIALIZED (
             THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
         CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
             THEN 'The two releases share no annotated protein. Check that the ids match.' END,
-        CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
             FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
@@ -3291,9 +3526,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         (sqrt((ru_grown / n)::DOUBLE * (ru_grown / n)::DOUBLE + (mi_grown / n)::DOUBLE * (mi_grown / n)::DOUBLE)) AS "s2_grown",
         (sqrt((ru_new / n)::DOUBLE * (ru_new / n)::DOUBLE + (mi_new / n)::DOUBLE * (mi_new / n)::DOUBLE)) AS "s2_new",
         (2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS "expected_delta_f1"
-    FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
-        FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY k NULLS LAST, space NULLS LAST
+    FROM (
+        FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
+            FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+        WHERE (FROM loc__checked)
+        ORDER BY k NULLS LAST, space NULLS LAST
+    ) loc__row
 );
 COMMENT ON MACRO TABLE loc_observed_change IS 'How F1 and S2 moved between two releases, beside the change that the closed form expects.';

@@ -1,5 +1,6 @@
 """The definitions, by brute force on sets and exact fractions. Nothing here uses the package."""
 
+import itertools
 import math
 from collections import defaultdict
 from fractions import Fraction
@@ -91,9 +92,7 @@ def closed_area(points):
     if not points or any(None in point for point in points):
         return None
     line = [(0, 0), *sorted(points), (1, 1)]
-    return sum(
-        Fraction(x - x0) * (y + y0) / 2 for (x0, y0), (x, y) in zip(line, line[1:], strict=False)
-    )
+    return sum(Fraction(x - x0) * (y + y0) / 2 for (x0, y0), (x, y) in itertools.pairwise(line))
 
 
 class Dag:

@@ -218,7 +218,7 @@ def test_refusals(engine, columns, options, message):
 
 def test_a_missing_column_lists_those_that_exist(python_engine):
     with pytest.raises(
-        lm.InputError, match="no column 'obs'. The columns are 'truth', 'prediction'"
+        lm.InputError, match=r"no column 'obs'\. The columns are 'truth', 'prediction'"
     ):
         python_engine("summary", calls("a", "a"), "obs")
 

@@ -26,9 +26,13 @@ class Groups:
 
     def table(self, group: Array | None, columns: Columns) -> pl.DataFrame:
         """The columns after the keys of each row's group; a row per group if `group` is None."""
-        require_free_names([key.name for key in self.keys], columns)
-        keys = self.keys if group is None else [key.gather(group) for key in self.keys]
-        return pl.DataFrame([*keys, *(to_series(*column) for column in columns.items())])
+        return keyed_table(self.keys, group, columns)
+
+
+def keyed_table(keys: Sequence[pl.Series], rows: Array | None, columns: Columns) -> pl.DataFrame:
+    require_free_names([key.name for key in keys], columns)
+    gathered = keys if rows is None else [key.gather(rows) for key in keys]
+    return pl.DataFrame([*gathered, *(to_series(*column) for column in columns.items())])
 
 
 def number_groups(names: Sequence[str], keys: Sequence[Coded]) -> Groups:
@@ -71,3 +75,8 @@ def every_pair(groups: int, members: int) -> tuple[Array, Array]:
             f"{MOST_RESULT_ROWS:,} rows. Ask for fewer groups, labels or thresholds at a time."
         )
     return np.repeat(np.arange(groups), members), np.tile(np.arange(members), groups)
+
+
+def with_columns(table: pl.DataFrame, added: Columns) -> pl.DataFrame:
+    require_free_names(table.columns, added)
+    return table.hstack([to_series(*column) for column in added.items()])

@@ -99,7 +99,7 @@ def _label_values(name: str, values: pa.Array) -> list[Label | None]:
     return labels
 
 
-def _whole(name: str, value: float | Decimal | None) -> int | None:
+def _whole(name: str, value: Any) -> int | None:
     if value is None or value != value:
         return None
     if abs(value) >= (2**63 if isinstance(value, float) else 2**127) or value != int(value):

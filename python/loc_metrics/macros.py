@@ -30,7 +30,8 @@ def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) 
     """
     if temporary is None:
         ((temporary,),) = connection.execute(
-            r"""SELECT readonly OR coalesce(regexp_matches(tags['storage_version'], '^v(0|1\.[0-3])\.'), false)
+            r"""SELECT readonly
+                    OR coalesce(regexp_matches(tags['storage_version'], '^v(0|1\.[0-3])\.'), false)
                 FROM duckdb_databases() WHERE database_name = current_database()"""
         ).fetchall()
     connection.execute(macro_text(bool(temporary)))

@@ -19,6 +19,7 @@ class DaskClient(Protocol):
 Cluster: TypeAlias = Executor | DaskClient
 
 REMOTE_TASKS_IN_FLIGHT = 256
+PIECE_ROWS = 1 << 17
 
 
 def thread_count() -> int:
@@ -61,6 +62,11 @@ def _submit(
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_pieces(work: Callable[[slice], object], length: int) -> None:
+    """Run in-place work on pieces of a long array, each of which stays in the processor's cache."""
+    deque(run_tasks(work, slices(length, PIECE_ROWS)), maxlen=0)
 
 
 def slices(length: int, step: int) -> list[slice]:

@@ -153,7 +153,7 @@ class Report:
             table = table.with_columns(pl.Series(name, cells))
         text = (
             f"In brackets: the {options.get('level', 0.95):.0%} percentile bootstrap interval, "
-            f"resampling {'rows' if unit is None else f'by {unit}'}. A dash marks an undefined value."
+            f"resampling {'rows' if unit is None else f'by {unit}'}. A dash means undefined."
         )
         return Section(
             "Summary", text, [table], [plot.bootstrap(intervals)] if self.group_by else []

@@ -41,7 +41,7 @@ CASE WHEN information IS NOT NULL THEN {{ graph.no_match("loc__information", "in
     "CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END"] %}
 
 {% set no_predictions %}
-CASE WHEN NOT EXISTS (FROM loc__own JOIN loc__terms USING (tid) JOIN loc__units USING (pid, space))
+CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
     THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END
 {% endset %}
 
@@ -53,7 +53,7 @@ loc__fixed AS (
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), (SELECT s FROM loc__given LIMIT 1)), 'inf'::DOUBLE) AS cut
+        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
     FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,

@@ -3,6 +3,10 @@
 {% import "benchmark.sql" as benchmark %}
 -- The CAFA measures.
 
+{% call shared.scalar("loc__cafa_grid", "Internal: the thresholds, or by default the exact hundredths.") %}
+(x) AS coalesce(loc__numbers(x), {{ (DEFAULT_THRESHOLDS | string).replace(" ", "") | text }}::DOUBLE[])
+{% endcall %}
+
 {% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
 {% set parameters = "predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, " ~ options ~ ", normalization := 'cafa'" %}
 
@@ -44,7 +48,7 @@ CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must b
 {% endset %}
 
 {% set is_exact = "coalesce(thresholds::VARCHAR = 'exact', false)" %}
-{% set grid = "coalesce(loc__numbers(thresholds), list_transform(range(1, 101), lambda step: step / 100))" %}
+{% set grid = "loc__cafa_grid(thresholds)" %}
 {% set measures = ["coverage", "precision", "recall", "f1", "micro_precision", "micro_recall", "micro_f1",
     "information_precision", "information_recall", "information_f1", "remaining_uncertainty", "misinformation", "s2"] %}
 {% set sums = ["hits", "misses", "hit_ia", "miss_ia", "covered", "covered_ia", "informative", "precisions", "recalls",
@@ -53,10 +57,8 @@ CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must b
 {# loc__curve. Each protein's share changes only at its own scores; those changes are accumulated. #}
 {% macro curve() %}
 {{ judged() }}
-loc__levels AS (
-    SELECT s, CASE WHEN {{ is_exact }} THEN s ELSE loc__level(s, {{ grid }}) END AS level
-    FROM (SELECT DISTINCT s FROM loc__own)
-),
+{{ shared.leveled("(SELECT DISTINCT s FROM loc__own)", grid) }}
+loc__levels AS (SELECT s, CASE WHEN {{ is_exact }} THEN s ELSE level END AS level FROM loc__leveled),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0

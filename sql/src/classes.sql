@@ -11,29 +11,27 @@ loc__cells AS MATERIALIZED (
 {{ shared.group_totals("loc__cells", "p IS NOT NULL") }}
 {% endmacro %}
 
-{# From the caller's rows of (k, label, tp, fp, fn): loc__classes, with every wanted label. #}
-{% macro classes(n) %}
-loc__classes AS MATERIALIZED (
-    SELECT k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn,
-        loc__remainder(n, tp + fp + fn) AS tn
+{# From the caller's rows of (k, label, tp, fp, fn): loc__classes, with every wanted label.
+   `totals` gives each group's n. #}
+{% macro classes(totals) %}
+loc__summed AS MATERIALIZED (
+    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
     FROM (
-        SELECT *, loc__count({{ n }}) AS n
-        FROM (
-            SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
-            FROM (
-                {{ caller() | trim | indent(16) }}
-                UNION ALL
-                SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-            ) sides(k, label, tp, fp, fn)
-            GROUP BY k, label
-        ) summed
-    ) LEFT JOIN loc__wanted USING (label)
+        {{ caller() | trim | indent(8) }}
+        UNION ALL
+        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+    ) sides(k, label, tp, fp, fn)
+    GROUP BY k, label
+),
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c JOIN {{ totals }} g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
 ),
 {% endmacro %}
 
 {% macro single_label_classes() %}
 {{ cells() }}
-{% call classes("sum(tp + fn) OVER (PARTITION BY k)") %}
+{% call classes("(SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)") %}
 SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
 FROM loc__cells WHERE t IS NOT NULL
 UNION ALL
@@ -42,9 +40,8 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% endmacro %}
 
 {% set holder = "'Column ''' || prediction || ''' holds'" %}
-{% set problems = [shared.bad_labels, shared.bad_zero_division, shared.near_miss(
-    "SELECT DISTINCT label FROM loc__classes WHERE tp + fn > 0",
-    "SELECT DISTINCT label FROM loc__classes WHERE fp > 0", holder)] %}
+{% set problems = [shared.bad_labels, shared.bad_zero_division, 
+    shared.near_miss("SELECT label, tp + fn > 0 FROM loc__summed", holder)] %}
 
 {% macro class_table(more_problems=[]) %}
 {% set columns = {"label": "label", "support": "tp + fn", "tp": "tp", "fp": "fp", "fn": "fn", "tn": "tn"} %}

@@ -8,8 +8,8 @@
 {{ shared.count_pairs() }}
 {{ classes.cells() }}
 {% call shared.result({"truth": "t", "prediction": "p", "n": "w"}, ["true_place", "t", "predicted_place", "p"],
-    [shared.bad_labels, shared.near_miss("SELECT DISTINCT t FROM loc__cells",
-        "SELECT DISTINCT p FROM loc__cells WHERE t <> p", classes.holder)]) %}
+    [shared.bad_labels, shared.near_miss(
+        "SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p", classes.holder)]) %}
 SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
 FROM (
     FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL

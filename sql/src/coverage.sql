@@ -15,12 +15,13 @@ loc__rows AS NOT MATERIALIZED (
         FROM {{ shared.source() }}
     ) WHERE w <> 0
 ),
+{{ shared.leveled("loc__rows", "loc__numbers(thresholds)") if with_thresholds }}
 loc__scored AS MATERIALIZED (
     {% if with_thresholds %}
     FROM loc__rows WHERE thresholds IS NULL
     UNION ALL
     SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM (SELECT *, loc__level(s, loc__numbers(thresholds)) AS level FROM loc__rows)
+    FROM loc__leveled
     WHERE thresholds IS NOT NULL
     GROUP BY k, t, p, level
     {% else %}
@@ -32,10 +33,19 @@ loc__counted AS MATERIALIZED (
     FROM loc__scored GROUP BY k, t, p
 ),
 {{ classes.single_label_classes() }}
+{{ shared.numbered_groups }}
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
 loc__calls AS NOT MATERIALIZED (
-    SELECT k, cast_to_type(p, t) AS label, t = cast_to_type(p, t) AS is_right, s, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS p, s, w FROM loc__scored) labelled
-    WHERE t IS NOT NULL AND p IS NOT NULL
+    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
+        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
+        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
+        JOIN loc__slots USING (k, label)
+        WHERE loc__label(t, truth) IS NOT NULL
+    ) USING (k, t, p)
 ),
 {% endmacro %}
 
@@ -50,72 +60,80 @@ loc__calls AS NOT MATERIALIZED (
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT k, label, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
+        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
             loc__count(sum(w)) AS w
-        FROM {{ calls }} GROUP BY k, label, s
+        FROM {{ calls }} GROUP BY slot, s
     )
-    WINDOW above AS (PARTITION BY k, label {{ shared.above }})
+    WINDOW above AS (PARTITION BY slot {{ shared.above }})
 ),
 loc__changes AS (
-    SELECT k, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
         counts * ({{ formula("precision", tp="tp0 + hits", fp="fp0 + misses") }}
             - coalesce({{ formula("precision", tp="tp0", fp="fp0") }}, 0)) AS precisions,
-        counts * {{ formula("recall", tp="hits", fn="tp + fn - hits") }} AS recalls,
-        counts * {{ formula("fpr", fp="misses", tn="tn + fp - misses") }} AS fprs
-    FROM loc__steps JOIN (SELECT *, reported::INTEGER AS counts FROM loc__classes) USING (k, label)
+        counts * {{ formula("recall", tp="hits", fn="support - hits") }} AS recalls,
+        counts * {{ formula("fpr", fp="misses", tn="others - misses") }} AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
     {% if with_thresholds %}
     UNION ALL
-    SELECT k, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__groups, {{ shared.levels }}
+    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, {{ shared.levels }}
     {% endif %}
 ),
 loc__class_numbers AS (
-    SELECT k AS numbered, count(*) AS every,
-        count(*) FILTER (tp + fn > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (tn + fp > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__classes WHERE reported GROUP BY k
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT sums.k, s, loc__count(covered) AS covered, {{ shared.rate("covered", "n") }} AS share,
+    SELECT gid, s, loc__count(covered) AS covered, {{ shared.rate("covered", "n") }} AS share,
         {{ formula("precision") }} AS micro_precision,
         {{ shared.rate("precisions", "CASE WHEN zero_division = 0 THEN every ELSE firsts END") }} AS macro_precision,
         {{ shared.rate("recalls", "with_recall") }} AS macro_recall,
         {{ shared.rate("fprs", "with_fpr") }} AS macro_fpr
     FROM (
-        SELECT k, s, sum(sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY k, s
-        WINDOW down AS (PARTITION BY k {{ shared.down }})
-    ) sums
-    JOIN (FROM loc__groups LEFT JOIN loc__class_numbers ON k IS NOT DISTINCT FROM numbered) totals
-        ON sums.k IS NOT DISTINCT FROM totals.k
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid {{ shared.down }})
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
 ),
 {% endmacro %}
 
 {% set rates = {"coverage": "share", "micro_precision": "micro_precision", "macro_precision": "macro_precision",
     "macro_recall": "macro_recall", "macro_fpr": "macro_fpr"} %}
 
-{# The curve's row for each target: the one that `pick` takes among those that reach it. #}
-{% macro at_targets(targets, measure, pick) %}
-{% set columns = {"target": "target", "threshold": "point.s::DOUBLE", "n": "point.covered"} %}
+{# The curve's row for each target. The caller's rows (gid, s, reached) give the candidate cuts. #}
+{% macro at_targets(targets, calls, pick) %}
+{% set columns = {"target": "target", "threshold": "s::DOUBLE", "n": "covered"} %}
 {% for name, value in rates.items() %}
-{% set _ = columns.update({name: "CASE WHEN point IS NOT NULL THEN " ~ shared.or_zero("point." ~ value) ~ " END"}) %}
+{% set _ = columns.update({name: "CASE WHEN s IS NOT NULL THEN " ~ shared.or_zero(value) ~ " END"}) %}
 {% endfor %}
 {% set bad_targets %}
 CASE WHEN NOT coalesce(list_min(loc__numbers({{ targets }})) > 0 AND list_max(loc__numbers({{ targets }})) <= 1, false)
     THEN '{{ targets }} takes shares above 0 and up to 1, such as 0.95.' END
 {% endset %}
-loc__points AS (
-    SELECT k, target, {{ pick }}(point, point.s) AS point
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, {{ pick }}(s) AS s
     FROM (
-        SELECT k, loc__numbers({{ targets }})[level] AS reached, {{ pick }}(loc__curve, s) AS point
-        FROM loc__curve, (SELECT loc__level({{ measure }} + {{ ROUNDING }}, loc__numbers({{ targets }})) AS level)
-        GROUP BY k, level
-    ) JOIN (SELECT unnest(loc__numbers({{ targets }})) AS target) ON target <= reached
-    GROUP BY k, target
+        SELECT gid, len(list_filter(loc__numbers({{ targets }}), lambda target: target <= reached + {{ ROUNDING }})) AS level, {{ pick }}(s) AS s
+        FROM ({{ caller() | trim | indent(8) }})
+        GROUP BY ALL
+    ), unnest(loc__numbers({{ targets }})) targets(target)
+    WHERE target <= loc__numbers({{ targets }})[level]
+    GROUP BY ALL
 ),
-{% call shared.result(columns, ["target"], [bad_targets] + problems) %}
-FROM (SELECT k, unnest(loc__numbers({{ targets }})) AS target FROM loc__groups) LEFT JOIN loc__points USING (k, target)
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    FROM (
+        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+        FROM {{ calls }} c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
+    ) WHERE s IS NOT NULL
+),
+{{ curve("loc__lowered") }}
+{% call shared.result(columns, ["target"], [bad_targets] + problems, key="gid") %}
+FROM (SELECT gid, k, unnest(loc__numbers({{ targets }})) AS target FROM loc__numbered)
+LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)
 {% endcall %}
 {% endmacro %}
 
@@ -126,62 +144,67 @@ FROM (SELECT k, unnest(loc__numbers({{ targets }})) AS target FROM loc__groups) 
 {% endfor %}
 {{ scored(with_thresholds=true) }}
 {{ curve("loc__calls", with_thresholds=true) }}
-{% call shared.result(columns, ["s"], [shared.bad_thresholds] + problems) %}
-FROM loc__curve WHERE thresholds IS NULL OR s > 0
+{% call shared.result(columns, ["s"], [shared.bad_thresholds] + problems, key="gid") %}
+FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0
 {% endcall %}
 {% endcall %}
 
 {% call shared.table("precision_at_coverage", parameters("coverage := [0.5, 0.7, 0.95, 1.0], ")) %}
 {{ scored() }}
--- Only the bins in which a target is reached keep their exact scores.
-loc__binned AS NOT MATERIALIZED (
-    SELECT *, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), 256))::INTEGER AS bin
-    FROM loc__calls, (
-        SELECT low, least(256 / greatest(high - low, 1e-300), 1e300) AS scale
-        FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high FROM loc__scored WHERE isfinite(s))
-    )
+-- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
+loc__scale AS MATERIALIZED (
+    SELECT low, bins, least(bins / greatest(high - low, 1e-300), 1e300) AS scale
+    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
+        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
 ),
-loc__bin_cells AS MATERIALIZED (
-    SELECT k, bin, label, is_right, max(s) AS s, loc__count(sum(w)) AS w FROM loc__binned GROUP BY ALL
+loc__binned AS MATERIALIZED (
+    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
 ),
 loc__bins AS MATERIALIZED (
-    SELECT k, bin, s, len(list_filter(loc__numbers(coverage),
+    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
         lambda target: target BETWEEN (covered - w) / n - 1e-9 AND covered / n + 1e-9)) > 0 AS decides
     FROM (
-        SELECT *, sum(w) OVER (PARTITION BY k {{ shared.down }}) AS covered
-        FROM (SELECT k, bin, max(s) AS s, sum(w) AS w FROM loc__bin_cells GROUP BY ALL)
-    ) JOIN loc__groups USING (k)
+        SELECT *, sum(w) OVER (PARTITION BY gid {{ shared.down }}) AS covered
+        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
+    ) JOIN loc__numbered USING (gid)
 ),
-loc__narrowed AS (
-    SELECT k, label, is_right, b.s, w FROM loc__bin_cells JOIN loc__bins b USING (k, bin) WHERE NOT decides
-    UNION ALL
-    SELECT k, label, is_right, s, w FROM loc__binned SEMI JOIN (FROM loc__bins WHERE decides) USING (bin, k)
+loc__narrowed AS MATERIALIZED (
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, loc__count(sum(w)) AS w
+    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
 ),
-{{ curve("loc__narrowed") }}
-{{ at_targets("coverage", "share", "arg_max") }}
+{% call at_targets("coverage", "loc__narrowed", "max") %}
+SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC) / n AS reached
+FROM loc__narrowed JOIN loc__numbered USING (gid)
+{% endcall %}
 {% endcall %}
 
 {% call shared.table("coverage_at_precision", parameters("precision := [0.95, 0.99], ")) %}
 {{ scored() }}
-{{ curve("loc__calls") }}
-{{ at_targets("precision", "micro_precision", "arg_min") }}
+loc__kept AS MATERIALIZED (FROM loc__calls),
+{% call at_targets("precision", "loc__kept", "min") %}
+SELECT gid, s, {{ formula("precision") }} AS reached FROM (
+    SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
+        sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
+    FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+)
+{% endcall %}
 {% endcall %}
 
 {% call shared.table("coverage_summary", parameters()) %}
 {{ scored() }}
 {{ curve("loc__calls") }}
 loc__areas AS (
-    SELECT k, {{ shared.closed_area() }} AS confidence_auc, sum(gain * risk) AS aurc
+    SELECT gid, {{ shared.closed_area() }} AS confidence_auc, sum(gain * risk) AS aurc
     FROM (
-        SELECT k, {{ shared.or_zero("macro_fpr") }} AS x, {{ shared.or_zero("macro_recall") }} AS y,
+        SELECT gid, {{ shared.or_zero("macro_fpr") }} AS x, {{ shared.or_zero("macro_recall") }} AS y,
             lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
             share - lag(share, 1, 0) OVER down AS gain, 1 - {{ shared.or_zero("micro_precision") }} AS risk
         FROM loc__curve
-        WINDOW down AS (PARTITION BY k ORDER BY s DESC)
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
     )
-    GROUP BY k
+    GROUP BY gid
 ),
 {% call shared.result({"confidence_auc": "confidence_auc", "aurc": "aurc"}, [], problems) %}
-FROM loc__groups LEFT JOIN loc__areas USING (k)
+FROM loc__numbered LEFT JOIN loc__areas USING (gid)
 {% endcall %}
 {% endcall %}

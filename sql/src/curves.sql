@@ -8,39 +8,39 @@ data, truth, scores, {{ extra }}group_by := [], labels := NULL, weight := NULL, 
 {% set score_columns = "COLUMNS(list_distinct(map_values(loc__score_columns(scores))))" %}
 {% set is_map = "typeof(scores) LIKE 'MAP%'" %}
 
-{# loc__scored has a row for each row and score column, and loc__slots one for each group and class. #}
+{# A row of loc__scored lists scores beside their columns' numbers. A slot is a class in a group. #}
 {% macro scored(with_thresholds=false) %}
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT {{ score_columns }} FROM query_table(data))
+),
 loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, unnest(names) AS name, unnest(values) AS s, unnest(floats) AS is_float
-    FROM (
+    SELECT * FROM (
         SELECT {{ shared.group_key() }} AS k, COLUMNS([truth]) AS t, {{ shared.row_weight() }} AS w,
-            list_value(UNPACK(lower(alias({{ score_columns }})))) AS names,
             list_value(UNPACK(loc__number({{ score_columns }}, scores::VARCHAR))) AS values,
             list_value(UNPACK(typeof({{ score_columns }}) = 'FLOAT')) AS floats
         FROM {{ shared.source() }}
-    )
-    WHERE w <> 0
+    ) WHERE w <> 0
 ),
+{% if with_thresholds %}
+{{ shared.leveled("(SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)",
+    "loc__numbers(thresholds)", "is_float") }}
+{% endif %}
 loc__scored AS MATERIALIZED (
-    SELECT k, t, name, s, w FROM loc__rows
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
     {% if with_thresholds %}
     WHERE thresholds IS NULL
     UNION ALL
-    SELECT k, t, name, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM (
-        SELECT *, CASE WHEN is_float THEN loc__level(s::FLOAT, loc__numbers(thresholds))
-            ELSE loc__level(s::DOUBLE, loc__numbers(thresholds)) END AS level
-        FROM loc__rows
-    )
+    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
     WHERE thresholds IS NOT NULL
-    GROUP BY k, t, name, level
+    GROUP BY k, t, col, level
     {% endif %}
 ),
 loc__cells AS MATERIALIZED (
-    SELECT k, t AS given, loc__set(t, separators, truth) AS t, name, loc__total(sum(w), weight) AS w,
-        count(*) FILTER (s IS NULL OR isnan(s)) AS unscored,
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
         typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored GROUP BY k, loc__scored.t, name
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
 ),
 loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 {{ shared.wanted("SELECT label FROM loc__true_labels") }}
@@ -53,20 +53,18 @@ loc__bound AS MATERIALIZED (
     END AS label
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
 ),
+{{ shared.numbered_groups }}
 loc__classes AS MATERIALIZED (
-    SELECT name, spelling, label, row_number() OVER (ORDER BY place, label) AS place
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, g.k, label, place, name,
-        loc__count(coalesce(sum(w) FILTER (list_contains(t, label)), 0)) AS positives,
-        loc__count(coalesce(sum(w) FILTER (NOT list_contains(t, label)), 0)) AS negatives
-    FROM loc__groups g CROSS JOIN loc__classes LEFT JOIN loc__cells USING (k, name)
-    GROUP BY g.k, label, place, name
-),
-loc__outcomes AS (
-    SELECT k, given, name, slot, t[1] AS first_label, list_contains(t, label) AS is_hit
-    FROM loc__cells JOIN loc__slots USING (k, name) WHERE t IS NOT NULL
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
 ),
 {% endmacro %}
 
@@ -74,16 +72,21 @@ loc__outcomes AS (
 {% if balanced %}
 -- Hand and Till's measure is the mean AUC when every class weighs the same.
 loc__balanced AS (
-    SELECT o.*, coalesce(1 / nullif(positives, 0), 0) AS balance
-    FROM loc__outcomes o LEFT JOIN loc__slots own ON own.k = o.k AND own.label = first_label
+    SELECT c.*, coalesce(1 / nullif(positives, 0), 0) AS balance
+    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
 ),
 {% endif %}
-loc__gains AS (
-    SELECT slot, s, loc__count(sum(w * is_hit::INTEGER)) AS hits, loc__count(sum(w * (NOT is_hit)::INTEGER)) AS misses
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
         {% if balanced %}
-        , sum(w * balance * (NOT is_hit)::INTEGER) AS balanced
+        , sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w * balance END) AS balanced
         {% endif %}
-    FROM loc__scored r JOIN {{ "loc__balanced" if balanced else "loc__outcomes" }} o ON r.k = o.k AND r.name = o.name AND r.t = o.given
+    FROM (
+        SELECT gid, c.t, r.w, {{ "balance, " if balanced }}unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN {{ "loc__balanced" if balanced else "loc__labelled" }} c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
     GROUP BY slot, s
 ),
 {% endmacro %}
@@ -91,19 +94,19 @@ loc__gains AS (
 {% set problems = [shared.bad_labels, shared.bad_zero_division] %}
 {% set score_problems %}
 (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-    FROM loc__cells JOIN loc__classes USING (name) WHERE unscored > 0 AND t IS NOT NULL),
+    FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
 (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
         || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
     FROM loc__true_labels WHERE NOT {{ is_map }} AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
 (SELECT min('labels names ''' || label || ''', for which there is no score column.')
     FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-{{ shared.near_miss("FROM loc__true_labels", "SELECT label FROM loc__bound WHERE NOT " ~ is_map, "'A score column is named'") }}
+{{ shared.near_miss("SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT " ~ is_map, "'A score column is named'") }}
 {% endset %}
 {% set problems = problems + [score_problems] %}
 
 {% macro class_areas(balanced=false) %}
 loc__areas AS (
-    SELECT k, label, place, positives,
+    SELECT slot, gid, k, label, positives,
         loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
         {% if balanced %}
         loc__clipped(1 - balanced_outranked / nullif(positives * balanced, 0)) AS pairwise_auc,
@@ -130,30 +133,29 @@ loc__areas AS (
 
 {# loc__macro(k, s, x, y), and each point's predecessor. #}
 {% macro macro_curve(with_thresholds=false) %}
-loc__shares AS MATERIALIZED (
-    SELECT slot, k, positives, negatives, dense_rank() OVER (ORDER BY k)::INTEGER AS number,
-        count(*) FILTER (positives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) OVER (PARTITION BY k) AS with_fpr
-    FROM loc__slots
+loc__class_numbers AS (
+    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
 ),
 loc__macro AS (
-    SELECT k, s, {{ shared.rate("fprs", "with_fpr") }} AS x, {{ shared.rate("recalls", "with_recall") }} AS y,
-        {{ shared.rate("(fprs - fpr_gain)", "with_fpr") }} AS x0, {{ shared.rate("(recalls - recall_gain)", "with_recall") }} AS y0
+    SELECT gid, s, {{ shared.rate("fprs", "with_fpr") }} AS x, {{ shared.rate("recalls", "with_recall") }} AS y,
+        x - fpr_gain / with_fpr AS x0, y - recall_gain / with_recall AS y0
     FROM (
-        SELECT number, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
             sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
         FROM (
-            SELECT number, s, {{ formula("recall", tp="hits", fn="positives - hits") }} AS recall_step,
+            SELECT gid, s, {{ formula("recall", tp="hits", fn="positives - hits") }} AS recall_step,
                 {{ formula("fpr", fp="misses", tn="negatives - misses") }} AS fpr_step
-            FROM loc__gains JOIN loc__shares USING (slot)
+            FROM loc__gains JOIN loc__slots USING (slot)
             {% if with_thresholds %}
             UNION ALL
-            SELECT number, s, 0, 0 FROM (SELECT DISTINCT number FROM loc__shares), {{ shared.levels }}
+            SELECT gid, s, 0, 0 FROM loc__numbered, {{ shared.levels }}
             {% endif %}
         )
-        GROUP BY number, s
-        WINDOW down AS (PARTITION BY number {{ shared.down }})
-    ) JOIN (SELECT DISTINCT number, k, with_recall, with_fpr FROM loc__shares) USING (number)
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid {{ shared.down }})
+    ) JOIN loc__class_numbers USING (gid)
 ),
 {% endmacro %}
 
@@ -165,7 +167,7 @@ loc__macro AS (
 {{ scored(with_thresholds=true) }}
 {{ steps() }}
 loc__curve AS (
-    SELECT slot, s, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
+    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
     FROM (
         FROM loc__gains WHERE thresholds IS NULL
         UNION ALL
@@ -175,9 +177,12 @@ loc__curve AS (
     )
     WINDOW down AS (PARTITION BY slot {{ shared.down }})
 ),
-{% call shared.result(columns, ["place", "s"], [shared.bad_thresholds] + problems) %}
+{% call shared.result(columns, ["s"], [shared.bad_thresholds] + problems, key="slot") %}
 SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
-FROM (SELECT slot, s, loc__count(tp) AS tp, loc__count(fp) AS fp FROM loc__curve) JOIN loc__slots USING (slot)
+FROM (
+    SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+    FROM loc__curve JOIN loc__slots USING (slot)
+)
 {% endcall %}
 {% endcall %}
 
@@ -186,8 +191,8 @@ FROM (SELECT slot, s, loc__count(tp) AS tp, loc__count(fp) AS fp FROM loc__curve
 {{ steps() }}
 {{ macro_curve(with_thresholds=true) }}
 {% call shared.result({"threshold": shared.threshold, "macro_recall": "y", "macro_fpr": "x"}, ["s"],
-    [shared.bad_thresholds] + problems) %}
-FROM loc__macro WHERE thresholds IS NULL OR s > 0
+    [shared.bad_thresholds] + problems, key="gid") %}
+FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0
 {% endcall %}
 {% endcall %}
 
@@ -196,7 +201,7 @@ FROM loc__macro WHERE thresholds IS NULL OR s > 0
 {{ steps() }}
 {{ class_areas() }}
 {% call shared.result({"label": "label", "support": "positives", "roc_auc": shared.or_zero("roc_auc"),
-    "average_precision": shared.or_zero("average_precision")}, ["place"], problems) %}
+    "average_precision": shared.or_zero("average_precision")}, [], problems, key="slot") %}
 FROM loc__areas
 {% endcall %}
 {% endcall %}
@@ -219,10 +224,10 @@ FROM loc__areas
     "macro_curve_auc": shared.or_zero("area"), "macro_average_precision": "macro_average_precision"},
     [], problems + [unscored_class]) %}
 FROM (
-    SELECT k, avg({{ shared.or_zero("roc_auc") }}) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
+    SELECT gid, avg({{ shared.or_zero("roc_auc") }}) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
         {{ shared.weighted_mean(shared.or_zero("roc_auc"), "positives") }} AS weighted_auc,
         avg({{ shared.or_zero("average_precision") }}) AS macro_average_precision
-    FROM loc__areas GROUP BY k
-) LEFT JOIN (SELECT k, {{ shared.closed_area() }} AS area FROM loc__macro GROUP BY k) USING (k)
+    FROM loc__areas GROUP BY gid
+) JOIN loc__numbered USING (gid) LEFT JOIN (SELECT gid, {{ shared.closed_area() }} AS area FROM loc__macro GROUP BY gid) USING (gid)
 {% endcall %}
 {% endcall %}

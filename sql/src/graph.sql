@@ -50,10 +50,11 @@ loc__nodes AS MATERIALIZED (
         AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
     GROUP BY term
 ),
+-- As a join condition, the namespace would make the planner pair all its terms first.
 loc__edges AS MATERIALIZED (
-    SELECT DISTINCT c.tid AS child, p.tid AS parent
+    SELECT c.tid AS child, p.tid AS parent
     FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    WHERE c.namespace IS NOT DISTINCT FROM p.namespace
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
 ),
 loc__terms AS MATERIALIZED (
     SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,

@@ -5,27 +5,25 @@
 
 {% set expected_problems %}
 (SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
-    FROM (DESCRIBE FROM loc__table) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+    FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
 CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: {{ allowed("rho", "share") }})), false)
     THEN '{{ requirement("rho") }}.'
-    WHEN NOT coalesce({{ allowed("recall_ratio") }}, false) THEN '{{ requirement("recall_ratio") }}.' END,
-{% for name in ["precision", "recall"] %}
-(SELECT min('{{ requirement(name) }}, not ' || t.{{ name }} || '.') FROM loc__table t
-    WHERE NOT ({{ allowed(name, "t." ~ name) }}) AND NOT isnan(t.{{ name }}::DOUBLE)){{ "," if not loop.last }}
-{% endfor %}
+    WHEN NOT coalesce({{ allowed("recall_ratio") }}, false) THEN '{{ requirement("recall_ratio") }}.' END
 {% endset %}
 
 {% call shared.table("expected_change", "data, rho, recall_ratio := 1") %}
-loc__table AS MATERIALIZED (SELECT *, row_number() OVER () AS loc__row FROM query_table(data)),
+loc__rates AS (
+    SELECT *,
+        {% for name in ["precision", "recall"] %}
+        CASE WHEN {{ allowed(name, "t." ~ name) }} THEN t.{{ name }}
+            WHEN t.{{ name }}::VARCHAR NOT LIKE '%nan' THEN error('{{ requirement(name) }}, not ' || t.{{ name }} || '.')
+        END AS loc__{{ name }},
+        {% endfor %}
+        unnest(loc__numbers(rho)) AS loc__rho
+    FROM query_table(data) t
+),
 loc__changes AS (
-    SELECT *, {{ formula("delta_f1", precision="loc__precision", recall="loc__recall", rho="loc__rho") }} AS loc__change
-    FROM (
-        SELECT *, unnest(loc__numbers(rho)) AS loc__rho,
-            {% for name in ["precision", "recall"] %}
-            CASE WHEN t.{{ name }}::VARCHAR NOT LIKE '%nan' THEN t.{{ name }} END AS loc__{{ name }}{{ "," if not loop.last }}
-            {% endfor %}
-        FROM loc__table t
-    )
+    SELECT *, {{ formula("delta_f1", precision="loc__precision", recall="loc__recall", rho="loc__rho") }} AS loc__change FROM loc__rates
 ),
 {{ shared.refusal([expected_problems]) }}
 SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
@@ -33,7 +31,6 @@ SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, lo
     CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
 FROM loc__changes
 WHERE (FROM loc__checked)
-ORDER BY loc__row, loc__rho
 {% endcall %}
 
 {# loc__both: every pair that either release has, with ancestors. #}

@@ -36,7 +36,7 @@ loc__items AS MATERIALIZED (
 ),
 {{ shared.wanted("SELECT t[1] FROM loc__items") }}
 {{ shared.group_totals("loc__items", "true") }}
-{% call classes.classes("(SELECT g.n FROM loc__groups g WHERE g.k IS NOT DISTINCT FROM summed.k)") %}
+{% call classes.classes("loc__groups") %}
 SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
 UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
 UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items

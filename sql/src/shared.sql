@@ -30,8 +30,8 @@ loc__checked AS MATERIALIZED (
 )
 {% endmacro %}
 
-{# The group columns, then `columns`, from the rows of the caller's FROM clause. #}
-{% macro result(columns, order, problems=[], grouped=true) %}
+{# The group columns, then `columns`, from the caller's rows, sorted by `key` and `order`. #}
+{% macro result(columns, order, problems=[], grouped=true, key="k") %}
 {% set clash %}
 'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
     [{{ columns | map("text") | join(", ") | wordwrap(88) | indent(5) }}])[1]
@@ -46,9 +46,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         {% for name, value in columns.items() %}
         {{ value | trim }} AS "{{ name }}"{{ "," if not loop.last }}
         {% endfor %}
-    FROM ({{ caller() | trim | indent(8) }}) loc__row
-    WHERE (FROM loc__checked)
-    ORDER BY {{ ((["k"] if grouped else []) + order) | join(" NULLS LAST, ") }} NULLS LAST
+    FROM (
+        FROM ({{ caller() | trim | indent(12) }})
+        WHERE (FROM loc__checked)
+        ORDER BY {{ (([key] if grouped else []) + order) | join(" NULLS LAST, ") }} NULLS LAST
+    ) loc__row
 )
 {% endmacro %}
 
@@ -64,7 +66,7 @@ loc__counted AS (
     SELECT {{ group_key() }} AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            sum({{ row_weight() }}) AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum({{ row_weight() }}) END AS loc__w
         FROM {{ source() }}
         GROUP BY ALL
     )
@@ -86,6 +88,10 @@ loc__groups AS (
 ),
 {% endmacro %}
 
+{% set numbered_groups %}
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+{% endset %}
+
 {# loc__wanted(label, place): `labels`, in the type of the label that the query `sample` gives. #}
 {% macro wanted(sample) %}
 loc__wanted AS (
@@ -103,13 +109,16 @@ CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
 CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END
 {% endset %}
 
-{# Both queries give distinct labels. #}
-{% macro near_miss(true_labels, other_labels, holder) %}
+{# The query gives labels, each beside whether it is in the truth there. #}
+{% macro near_miss(seen, holder) %}
 (SELECT min({{ holder }} || ' ''' || other || ''', which is not in the truth, but ''' || twin
         || ''' is. Spell them alike, or pass labels if they are different classes.')
-    FROM (({{ other_labels }}) EXCEPT ({{ true_labels }})) others(other)
-    JOIN ({{ true_labels }}) twins(twin) ON loc__folded(other::VARCHAR) = loc__folded(twin::VARCHAR)
-    WHERE labels IS NULL AND typeof(twin) = 'VARCHAR')
+    FROM (
+        SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+        FROM (SELECT label, bool_or(is_true) AS is_true FROM ({{ seen }}) seen(label, is_true) GROUP BY label)
+        WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+        GROUP BY loc__folded(label::VARCHAR)
+    ))
 {% endmacro %}
 
 {% macro or_zero(value) %}coalesce({{ value }}, zero_division::DOUBLE){% endmacro %}
@@ -130,9 +139,22 @@ sum({{ value }} * {{ by }}) / nullif(sum({{ by }}) FILTER ({{ value }} IS NOT NU
 {%- endmacro %}
 
 {% set bad_thresholds %}
-CASE WHEN len(loc__numbers(thresholds)) = 0 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-    THEN 'thresholds takes one or more numbers, none of them NaN.' END
+CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND {{ MOST_THRESHOLDS }} OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+    THEN 'thresholds takes 1 to {{ MOST_THRESHOLDS }} numbers, none of them NaN.' END
 {% endset %}
+
+{# loc__leveled: the rows with `level`, the number of the sorted bounds that their s passes. The
+   binary search is unrolled, as a lambda over the list is far slower. Needless steps fold away. #}
+{% macro leveled(rows, bounds, is_float="typeof(s) = 'FLOAT'") %}
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    {% for power in range(SEARCH_STEPS) %}
+    SELECT * REPLACE (loc__advanced(level, {{ 2 ** power }}, s, {{ bounds }}, {{ is_float }}) AS level) FROM (
+    {% endfor %}
+    SELECT *, 0 AS level FROM {{ rows }}
+    {{ ")" * (SEARCH_STEPS + 1) }}
+),
+{% endmacro %}
 
 {# With thresholds, s is a level: the number of thresholds that the score passes. #}
 {% set threshold = "CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END" %}

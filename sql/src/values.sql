@@ -10,9 +10,10 @@
 {% endcall %}
 
 {% call scalar("loc__numbers", "Internal: one number or several, as a sorted list; null for text.") %}
-(x DOUBLE[]) AS list_sort(list_distinct(x), 'ASC'),
-    (x DOUBLE) AS CASE WHEN x IS NOT NULL THEN [x] END,
-    (x VARCHAR) AS NULL::DOUBLE[]
+(x) AS list_sort(list_distinct(CASE
+    WHEN typeof(x) LIKE '%]' THEN try_cast(x::VARCHAR AS DOUBLE[])
+    WHEN typeof(x) <> 'VARCHAR' AND x IS NOT NULL THEN [try_cast(x::VARCHAR AS DOUBLE)]
+END), 'ASC')
 {% endcall %}
 
 {% call scalar("loc__table_name", "Internal: the argument if it names a table, else the default.") %}
@@ -120,18 +121,13 @@ CASE WHEN x IS NOT NULL THEN error(
 (x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE
 {% endcall %}
 
-{% call scalar("loc__rounded", "Internal: a threshold as the score's own float type holds it.") %}
-(bound, x) AS CASE WHEN typeof(x) = 'FLOAT' THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END
+{% call scalar("loc__rounded", "Internal: a threshold as a FLOAT score would hold it, if that is the type.") %}
+(bound, is_float) AS CASE WHEN is_float THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END
 {% endcall %}
 
-{% call scalar("loc__level", "Internal: how many of the sorted bounds a score passes, by binary search.") %}
-(x, bounds) AS list_reduce(
-    list_transform(range(floor(log2(greatest(len(bounds), 1)))::BIGINT, -1, -1), lambda power: (1 << power)::BIGINT),
-    lambda passed, stride: passed + CASE
-        WHEN list_transform(bounds, lambda bound: loc__rounded(bound, cast_to_type(NULL, x)))[passed + stride] <= x::DOUBLE
-        THEN stride ELSE 0 END,
-    0::BIGINT
-)::INTEGER
+{% call scalar("loc__advanced", "Internal: one step of a binary search among sorted bounds.") %}
+(passed, stride, x, bounds, is_float) AS CASE WHEN stride > coalesce(len(bounds), 0) THEN passed
+    ELSE passed + stride * coalesce(loc__rounded(bounds[passed + stride], is_float) <= x::DOUBLE, false)::INTEGER END
 {% endcall %}
 
 {% call scalar("loc__score_columns", "Internal: score columns as a map from label to column.") %}

@@ -118,3 +118,37 @@ def test_many_groups_of_scores_and_many_labels_in_sets():
     )
     exact = sum(set(t) == set(p) for t, p in sets.rows()) / sets.height
     assert on_all_engines("multilabel_summary", sets)["exact_match"].item() == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("group_by", [[], ["model"], ["g"]])
+def test_areas_do_not_depend_on_the_pieces(monkeypatch, weight, group_by):
+    table = lm.example(900).with_columns(
+        pl.col("Nucleus").round(1), g=pl.col("protein") % 40, w=pl.col("protein") % 3 / 7
+    )
+    options = {"scores": ["Nucleus", "Membrane"], "group_by": group_by, "weight": weight}
+    expected = on_all_engines("auc", table, "truth", **options)
+    monkeypatch.setattr("loc_metrics.scores.areas.PIECE_ROWS", 7)
+    assert_same(lm.auc(table, "truth", **options), expected)
+
+
+@pytest.mark.parametrize("distinct", [1, 40, 140, 3000])
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_text_coded_by_its_views(distinct, is_rebuilt):
+    """Short and long labels with one prefix, and nulls that hide a label."""
+    random = np.random.default_rng(distinct)
+    names = pl.Series([f"same{' and longer' * (i % 2)} {i}" for i in range(distinct)])
+    table = pl.DataFrame(
+        {
+            side: names.gather(random.integers(0, distinct, 40_000))
+            for side in ("truth", "prediction")
+        }
+    )
+    table = table.with_columns(
+        prediction=pl.when(pl.int_range(pl.len()) % 7 > 0).then("prediction")
+    )[3:]
+    table = pl.DataFrame(table.to_dict(as_series=False)) if is_rebuilt else table
+    expected = (
+        table.group_by(pl.all()).agg(n=pl.len().cast(pl.Int64)).sort(pl.all(), nulls_last=True)
+    )
+    assert_same(lm.confusion_matrix(table), expected)

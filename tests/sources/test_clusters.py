@@ -113,7 +113,7 @@ def test_a_worker_killed_in_mid_run(folder, client, tmp_path):
     marker = str(tmp_path / "killed")
 
     def die_after_counting_the_tenth_file():
-        from loc_metrics.sources.files import Reader
+        from loc_metrics.sources.reader import Reader
 
         parts = Reader._parts
 

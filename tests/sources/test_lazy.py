@@ -1,3 +1,6 @@
+import re
+from functools import partial
+
 import polars as pl
 import pytest
 from polars.io.plugins import register_io_source
@@ -38,23 +41,13 @@ def test_a_plan_reads_only_its_columns_once_and_not_before_it_is_collected(run, 
     assert scans == [columns]
 
 
-def test_counting_streams(monkeypatch):
-    """Batches are counted while the source is still being read."""
-    from loc_metrics.counting.job import Job
-
-    events, run_on = [], Job.run_on
-
-    def scan(wanted, *_):
-        for _ in range(200):
-            events.append("read")
-            yield TABLE.select(wanted)
-
-    plan = lm.summary(register_io_source(scan, schema=TABLE.schema))
-    monkeypatch.setattr(
-        Job, "run_on", lambda *arguments: events.append("count") or run_on(*arguments)
-    )
-    assert plan.collect()["n"].item() == 200 * TABLE["truth"].count()
-    assert "read" in events[events.index("count") :]
+@pytest.mark.parametrize("run", [lm.summary, partial(lm.coverage_curve, thresholds=[0.5])])
+def test_the_scan_and_the_count_are_streaming_nodes(run):
+    """Only the small table of counts may reach a node that gathers all its input."""
+    graph = run(TABLE.lazy()).show_graph(raw_output=True, engine="streaming", plan_stage="physical")
+    (gathering,) = re.findall(r'(\d+) \[label="in-memory-map', graph)
+    assert 'label="group-by' in graph
+    assert f"{gathering} ->" not in graph
 
 
 def test_checks_survive_a_projection_and_a_filter_does_not_leak_in():

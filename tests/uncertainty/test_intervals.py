@@ -27,7 +27,7 @@ SCORERS = [
     (lm.auc, EXAMPLE, {"truth": "truth", "scores": LOCATIONS}),
     (lm.precision_at_coverage, EXAMPLE, {}),
     (lm.cafa_summary, PREDICTED, CAFA),
-    (lm.cafa_summary, PREDICTED, CAFA | {"thresholds": "exact", "normalization": "pred"}),
+    (lm.cafa_summary, PREDICTED, CAFA | {"thresholds": "exact", "normalization": "gt"}),
 ]
 
 

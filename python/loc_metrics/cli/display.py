@@ -57,8 +57,10 @@ def _print_table(table: pl.DataFrame) -> None:
     for number, band in enumerate(bands or [keys]):
         drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for i in band:
-            side = "right" if table.dtypes[i].is_numeric() else "left"
-            drawn.add_column(Text(cells[i][0]), justify=side, overflow="fold")
+            is_number = table.dtypes[i].is_numeric()
+            drawn.add_column(
+                Text(cells[i][0]), justify="right" if is_number else "left", overflow="fold"
+            )
         for row in zip(*(cells[i][1:] for i in band), strict=True):
             drawn.add_row(*map(Text, row))
         console.print(*([""] if number else []), drawn)

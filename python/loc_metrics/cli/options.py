@@ -19,11 +19,18 @@ def _labels(context: click.Context, option: click.Parameter, values: tuple[str, 
     return [Spelled(label) for value in values for label in split_list(value)] or None
 
 
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a valid float.") from None
+
+
 def _numbers(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
     if values == ("exact",):
         return "exact"
     items = [item for value in values for item in split_list(value)]
-    return [click.FLOAT.convert(item, option, context) for item in items] or None
+    return [_number(item) for item in items] or None
 
 
 def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:

@@ -44,7 +44,7 @@ class Run:
                 if os.path.isdir(p)
             ):
                 raise InputError(
-                    f"{target} is in an input folder, where it would pass for data. Write it elsewhere."
+                    f"{target} is in an input folder and would pass for data. Write it elsewhere."
                 )
         return replace(source, progress=self.progress)
 

@@ -11,12 +11,13 @@ from loc_metrics.counting.ordering import run_lengths, run_starts, run_sums, sor
 MOST_PACKED = 2**62
 
 
-def sum_by(index: Array, values: Array, size: int) -> Array:
-    """The sum of the values at each index: exact for integers, in 64 bits for floats."""
-    if values.dtype.kind == "f":
-        return np.bincount(index, values, size).astype(float, copy=False)
-    sums = np.zeros(size, np.int64)
-    np.add.at(sums, index, values.astype(np.int64, copy=False))
+def sum_by(index: Array, values: Array | None, size: int) -> Array:
+    """The sum of the values at each index, in 64 bits; without values, how often it occurs.
+
+    `numpy.bincount` would sum integers as floats, and is slower.
+    """
+    sums = np.zeros(size, float if values is not None and values.dtype.kind == "f" else np.int64)
+    np.add.at(sums, index, 1 if values is None else values.astype(sums.dtype, copy=False))
     return sums
 
 
@@ -31,7 +32,7 @@ def count_cells(
         return [column[kept] for column in cells], sums
     packed = _pack(codes, sizes)
     if _is_dense(size, len(packed)):
-        sums = np.bincount(packed) if weights is None else sum_by(packed, weights, size)
+        sums = sum_by(packed, weights, size)
         found = sums.nonzero()[0]
         return _unpack(found.astype(packed.dtype), sizes), sums[found]
     if weights is None:

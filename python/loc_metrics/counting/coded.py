@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from loc_metrics.counting.buffers import Array, is_list, is_text, to_arrow, to_numpy, validity
 
+FEWEST_VIEWS = 1 << 14
+MOST_DISTINCT_VIEWS = 150
 BOOLEANS = to_arrow(np.array([False, True]))
 
 
@@ -55,6 +57,8 @@ def encode(array: pa.Array) -> Coded:
         return _encode_sets(array)
     if pa.types.is_nested(kind):
         return Coded(np.arange(len(array)), array)
+    if kind == pa.string_view() and (coded := _encode_views(array)):
+        return coded
     return encode(array.dictionary_encode())
 
 
@@ -110,6 +114,38 @@ def _encode_integers(array: pa.Array) -> Coded:
     if low:
         numbers = (numbers - values[0]).view(f"u{numbers.itemsize}")
     return _with_nulls(array, numbers, to_arrow(values))
+
+
+def _encode_views(array: pa.Array) -> Coded | None:
+    """Code text by its 16-byte views, which repeat where it is short or came from a dictionary.
+
+    Equal views are equal text, so this is exact. It gives up if many differ, or if two collide.
+    """
+    if len(array) < FEWEST_VIEWS:
+        return None
+    _, buffer, *text = array.buffers()
+    views = np.frombuffer(buffer, np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
+    if len(set(views[:: len(array) // 512, 1].tolist())) > MOST_DISTINCT_VIEWS:
+        return None
+    slot = views[:, 0] * np.uint64(0x9E3779B97F4A7C15)
+    slot += views[:, 1]
+    slot *= np.uint64(0xD6E8FEB86659FD93)
+    slot >>= 48
+    slot = slot.view(np.int64)
+    table = np.full(1 << 16, -1, np.int32)
+    table[slot] = np.arange(len(array), dtype=np.int32)
+    used = np.flatnonzero(table >= 0)
+    distinct = views[table[used]]
+    # A null's view may point anywhere.
+    if array.null_count and distinct[~validity(array)[table[used]]].any():
+        return None
+    table[used] = np.arange(len(used))
+    codes = table.take(slot, mode="clip")
+    expected = distinct.view(np.complex128).ravel().take(codes, mode="clip").view(np.uint64)
+    if not np.array_equal(expected, views.ravel()):
+        return None
+    values = pa.Array.from_buffers(array.type, len(used), [None, pa.py_buffer(distinct), *text])
+    return _with_nulls(array, codes, values)
 
 
 def _encode_sets(lists: pa.Array) -> Coded:

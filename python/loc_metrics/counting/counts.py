@@ -55,9 +55,8 @@ def tally(batch: Batch) -> Counts:
 
 def tally_keeping_rows(batch: Batch) -> Counts:
     codes, cell = find_cells(*_codes_and_sizes(batch.keys))
-    size = len(codes[0])
-    weights = batch.weights
-    n = np.bincount(cell, minlength=size) if weights is None else sum_by(cell, weights, size)
+    size, weights = len(codes[0]), batch.weights
+    n = sum_by(cell, weights, size)
     rows = KeptRows(cell.astype(np.min_scalar_type(size)), np.arange(size), weights, batch.scores)
     return Counts(_recoded(batch.keys, codes), n, [rows])
 

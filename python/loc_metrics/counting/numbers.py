@@ -14,7 +14,16 @@ def read_numbers(column: pa.Array, name: str) -> Array:
     kind = column.type
     if pa.types.is_decimal(kind):
         # Arrow's direct cast can miss the nearest float by one bit, and so fail a threshold.
-        column = column.cast(pa.string()).cast(pa.float64() if kind.scale else pa.int64())
+        try:
+            column = (
+                column.cast(pa.string()).cast(pa.float64())
+                if kind.scale
+                else column.cast(pa.int64())
+            )
+        except pa.ArrowInvalid:
+            raise InputError(
+                f"Column {name!r} comes to more than 2^63. Cast it to a float."
+            ) from None
     elif pa.types.is_boolean(kind) or pa.types.is_null(kind):
         column = column.cast(pa.int8())
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):

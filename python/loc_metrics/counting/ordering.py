@@ -124,14 +124,12 @@ def _width(column: Array) -> int:
 
 def _pack(columns: Sequence[Array], widths: Sequence[int]) -> Array:
     dtype = np.uint32 if sum(widths) <= 32 else np.uint64
-    packed = None
-    for column, width in zip(columns, widths, strict=True):
-        if width and packed is None:
-            packed = column.astype(dtype)
-        elif width:
-            packed <<= width
-            np.bitwise_or(packed, column, out=packed, dtype=dtype, casting="unsafe")
-    return np.zeros(len(columns[0]), dtype) if packed is None else packed
+    fields = [(column, width) for column, width in zip(columns, widths, strict=True) if width]
+    packed: Array = fields[0][0].astype(dtype) if fields else np.zeros(len(columns[0]), dtype)
+    for column, width in fields[1:]:
+        packed <<= width
+        np.bitwise_or(packed, column, out=packed, dtype=dtype, casting="unsafe")
+    return packed
 
 
 def _order(segment: Array, segment_width: int, key: Array, key_width: int) -> Array:

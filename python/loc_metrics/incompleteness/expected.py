@@ -6,15 +6,11 @@ import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
-from loc_metrics.arithmetic import allowed, requirement
+from loc_metrics.checks import in_range, number_column, one_number, read_numbers_argument
 from loc_metrics.class_counts import ratio
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.numbers import read_numbers
-from loc_metrics.errors import InputError
-from loc_metrics.groups import Columns, every_pair, require_free_names, to_series
-from loc_metrics.scores.rows import read_numbers_argument
+from loc_metrics.groups import every_pair, with_columns
+from loc_metrics.parallel import in_pieces
 from loc_metrics.sources import Data, Frame, open_source, table_function
-from loc_metrics.sources.frames import series_to_arrow
 
 
 @table_function
@@ -33,36 +29,31 @@ def expected_change(data: Data, rho: float | Iterable[float], recall_ratio: floa
     factor = one_number("recall_ratio", recall_ratio)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
-        row, position = every_pair(table.height, len(rhos))
-        precision, recall = (number_column(table, name)[row] for name in ("precision", "recall"))
-        change = formulas.delta_f1(precision, recall, rhos[position], factor)
-        is_unknown = pl.Series(np.isnan(precision + recall))
-        added: Columns = {
-            "rho": rhos[position],
-            "delta_f1": change,
-            "relative_delta_f1": ratio(change, formulas.harmonic_mean(precision, recall)),
-            "feasible": pl.Series(~np.isnan(change)).set(is_unknown, None),
-        }
-        return with_columns(table if len(rhos) == 1 else table[row], added)
+        rates = [number_column(table, name) for name in ("precision", "recall")]
+        if len(rhos) > 1:
+            table = table[every_pair(table.height, len(rhos))[0]]
+            rates = [np.repeat(values, len(rhos)) for values in rates]
+        shares, (change, relative) = (
+            np.tile(rhos, table.height // len(rhos)),
+            np.empty((2, table.height)),
+        )
+
+        def derive(rows: slice) -> None:
+            precision, recall = (values[rows] for values in rates)
+            change[rows] = formulas.delta_f1(precision, recall, shares[rows], factor)
+            relative[rows] = ratio(change[rows], formulas.harmonic_mean(precision, recall))
+
+        in_pieces(derive, table.height)
+        is_unknown = pl.Series(np.isnan(rates[0]) | np.isnan(rates[1]))
+        feasible = pl.Series(~np.isnan(change)).set(is_unknown, None)
+        return with_columns(
+            table,
+            {
+                "rho": shares,
+                "delta_f1": change,
+                "relative_delta_f1": relative,
+                "feasible": feasible,
+            },
+        )
 
     return open_source(data).compute(compute, (), ("precision", "recall"), others=True)
-
-
-def number_column(table: pl.DataFrame, name: str) -> Array:
-    """A column as floats with NaN for null, refusing values out of range."""
-    return in_range(name, read_numbers(series_to_arrow(table[name]), name).astype(float))
-
-
-def one_number(name: str, value: float) -> float:
-    return float(in_range(name, read_numbers_argument(name, [value]))[0])
-
-
-def in_range(name: str, values: Array) -> Array:
-    if len(bad := values[~allowed(name, values) & ~np.isnan(values)]):
-        raise InputError(f"{requirement(name)}, not {bad[0]}.")
-    return values
-
-
-def with_columns(table: pl.DataFrame, added: Columns) -> pl.DataFrame:
-    require_free_names(table.columns, added)
-    return table.hstack([to_series(*column) for column in added.items()])

@@ -11,6 +11,7 @@ from loc_metrics.class_counts import ratio
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.cells import sum_by
 from loc_metrics.errors import InputError
+from loc_metrics.groups import Columns
 from loc_metrics.ontology.cafa import protein_counts
 from loc_metrics.ontology.evaluation import (
     Evaluation,
@@ -134,7 +135,7 @@ def observed_change(
                 }
                 for stage, benchmark in stages.items()
             }
-            columns = {
+            columns: Columns = {
                 "namespace": evaluation.vocabulary.namespaces.gather(spaces),
                 **_change(pooled, n),
             }

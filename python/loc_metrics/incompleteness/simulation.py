@@ -1,17 +1,18 @@
-"""Simulated changes in F1 and semantic distance, in blocks of cells of bounded size."""
+"""Simulated changes in F1 and semantic distance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
+from loc_metrics.checks import number_column, one_number
 from loc_metrics.class_counts import ratio
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.ordering import run_starts
 from loc_metrics.errors import InputError, require_size
-from loc_metrics.incompleteness.expected import number_column, one_number, with_columns
+from loc_metrics.groups import with_columns
 from loc_metrics.incompleteness.growth_model import (
     New,
     Sizes,
@@ -20,17 +21,19 @@ from loc_metrics.incompleteness.growth_model import (
     read_sizes,
     require_counts,
 )
-from loc_metrics.parallel import run_tasks, slices
+from loc_metrics.incompleteness.trials import (
+    BLOCK_VALUES,
+    MOST_TRIALS,
+    STATISTICS,
+    run_blocks,
+    summarise,
+    summarise_counted,
+)
+from loc_metrics.parallel import slices
 from loc_metrics.randomness import Streams, tails
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
-MOST_TRIALS = 2_000_000
-MOST_DRAWS = 10**11
-BLOCK_VALUES = 1 << 17
-STATISTICS = ("mean", "std", "lower", "upper", "valid_share")
 S2_COLUMNS = ("known_information", "remaining_uncertainty", "misinformation")
-
-Block = Callable[[Array, np.random.Generator], Array]
 
 
 @table_function
@@ -68,8 +71,10 @@ def simulate_f1(
         outcomes = len(sizes.chances) * (np.minimum(largest, np.floor(fp)) + 1)
 
         def change(rows: Array, size: Array, predicted: Array) -> Array:
-            counts = (values[rows].reshape(-1, *[1] * (size.ndim - 1)) for values in (tp, fp, fn))
-            return np.asarray(formulas.delta_f1_from_counts(*counts, size, predicted))
+            own = rows.reshape(-1, *[1] * (size.ndim - 1))
+            return np.asarray(
+                formulas.delta_f1_from_counts(tp[own], fp[own], fn[own], size, predicted)
+            )
 
         def by_outcome(rows: Array, generator: np.random.Generator) -> Array:
             """How often each outcome comes up among the trials is one multinomial draw."""
@@ -83,14 +88,14 @@ def simulate_f1(
             chances /= np.maximum(1, chances.sum(axis=1, keepdims=True))
             # NumPy gives the chance that is left to the last outcome: here, the discarded draws.
             counts = generator.multinomial(trials, np.pad(chances, ((0, 0), (0, 1))))
-            return _summarise_counted(values, counts[:, :-1], trials, cuts)
+            return summarise_counted(values, counts[:, :-1], trials, cuts)
 
         def by_trial(rows: Array, generator: np.random.Generator) -> Array:
             size = _drawn_sizes(sizes, rows, generator, trials)
             predicted = generator.binomial(
                 size.astype(np.int64), rate[rows, None], (len(rows), trials)
             )
-            return _summarise(change(rows, size, predicted), cuts)
+            return summarise(change(rows, size, predicted), cuts)
 
         is_small = is_open & (outcomes <= trials / 4)
         small = np.flatnonzero(is_small)[np.argsort(outcomes[is_small], kind="stable")]
@@ -98,7 +103,7 @@ def simulate_f1(
             (by_outcome, small, outcomes[small].max(initial=1)),
             (by_trial, np.flatnonzero(is_open & ~is_small), trials),
         ]
-        found = _run(plan, table.height, streams)
+        found = run_blocks(plan, table.height, streams)
         exact, rows = np.full(table.height, np.nan), np.flatnonzero(is_open)
         for piece in slices(len(rows), max(1, BLOCK_VALUES // len(sizes.chances))):
             own = rows[piece]
@@ -139,7 +144,8 @@ def simulate_s2(
         )
         if len(bad := np.flatnonzero(ru > known * (1 + 1000 * ROUNDING))):
             raise InputError(
-                f"remaining_uncertainty is {ru[bad[0]]} where known_information is only {known[bad[0]]}."
+                f"remaining_uncertainty is {ru[bad[0]]} where "
+                f"known_information is only {known[bad[0]]}."
             )
         sizes = read_sizes(new, table, whole=False)
         found, largest = odds_ratio * np.maximum(known - ru, 0), sizes.values.max(axis=1)
@@ -155,12 +161,12 @@ def simulate_s2(
             size = _drawn_sizes(sizes, rows, generator, trials)
             predicted = np.repeat(share, np.diff(starts, append=len(rows)), axis=0)
             predicted *= size
-            return _summarise(
+            return summarise(
                 formulas.delta_s2(ru[rows, None], mi[rows, None], size, predicted), cuts
             )
 
         rows = np.flatnonzero(is_open)[np.lexsort((found[is_open], ru[is_open]))]
-        statistics = _run([(by_trial, rows, trials)], table.height, streams)
+        statistics = run_blocks([(by_trial, rows, trials)], table.height, streams)
         return with_columns(table, _named("s2", statistics, formulas.s2(ru, mi)))
 
     return open_source(data).compute(compute, (), _inputs(S2_COLUMNS, new), others=True)
@@ -170,81 +176,13 @@ def read_counts(table: pl.DataFrame) -> list[Array]:
     return [require_counts(n, number_column(table, n), whole=False) for n in ("tp", "fp", "fn")]
 
 
-def require_draws(draws: float) -> None:
-    if draws > MOST_DRAWS:
-        raise InputError(
-            f"That is {draws:.3g} draws; the limit is {MOST_DRAWS:g}. Use fewer trials."
-        )
-
-
 def _inputs(columns: Sequence[str], new: New) -> list[str]:
     return [*columns, new] if isinstance(new, str) else list(columns)
 
 
 def _drawn_sizes(sizes: Sizes, rows: Array, generator: np.random.Generator, trials: int) -> Array:
-    """One sequence of sizes serves all the rows of a block; each row's own draws stay independent."""
+    """One sequence of sizes serves a whole block; each row's own draws stay independent."""
     return np.asarray(sizes.values[rows][:, sizes.draw(generator, (trials,))])
-
-
-def _run(plan: Sequence[tuple[Block, Array, float]], cells: int, streams: Streams) -> Array:
-    """Blocks and their random streams depend on the input alone, never on the threads."""
-    require_draws(sum(len(rows) * width for _, rows, width in plan))
-    blocks = [
-        (block, rows[piece])
-        for block, rows, width in plan
-        for piece in slices(len(rows), max(1, int(BLOCK_VALUES // width)))
-        if len(rows)
-    ]
-    found = np.full((len(STATISTICS), cells), np.nan)
-
-    def simulate(number: int) -> None:
-        block, rows = blocks[number]
-        found[:, rows] = block(rows, streams.generator(number))
-
-    list(run_tasks(simulate, range(len(blocks))))
-    return found
-
-
-def _summarise(values: Array, cuts: tuple[float, float]) -> Array:
-    """The statistics of each row's draws, of which the discarded ones are NaN."""
-    values.sort(axis=1)
-    is_discarded = np.isnan(values)
-    valid = values.shape[1] - np.count_nonzero(is_discarded, axis=1)
-    rows = np.arange(len(values))
-    lower, upper = (values[rows, np.maximum(_place(cut, valid) - 1, 0)] for cut in cuts)
-    # Measured from one of the draws, the spread loses no digits.
-    values -= lower[:, None]
-    np.copyto(values, 0, where=is_discarded)
-    offset = ratio(values.sum(axis=1), valid)
-    variance = ratio(np.einsum("ij,ij->i", values, values), valid) - offset**2
-    return np.stack(
-        [lower + offset, np.sqrt(variance.clip(0)), lower, upper, valid / values.shape[1]]
-    )
-
-
-def _summarise_counted(
-    values: Array, counts: Array, trials: int, cuts: tuple[float, float]
-) -> Array:
-    """The same statistics, from the distinct draws and how often each came up."""
-    order = values.argsort(axis=1)
-    values, counts = (np.take_along_axis(array, order, axis=1) for array in (values, counts))
-    values = np.where(counts > 0, values, 0)
-    so_far = counts.cumsum(axis=1)
-    valid, rows = so_far[:, -1], np.arange(len(values))
-    mean = ratio((values * counts).sum(axis=1), valid)
-    variance = ratio(((values - mean[:, None]) ** 2 * counts).sum(axis=1), valid)
-    lower, upper = (
-        np.where(
-            valid > 0, values[rows, (so_far >= _place(cut, valid)[:, None]).argmax(axis=1)], np.nan
-        )
-        for cut in cuts
-    )
-    return np.stack([mean, np.sqrt(variance), lower, upper, valid / trials])
-
-
-def _place(cut: float, valid: Array) -> Array:
-    """The rank, from 1, of the draw that is this quantile."""
-    return np.ceil(cut * valid - 1e-9).clip(1).astype(np.intp)
 
 
 def _exact_change(tp: Array, fp: Array, fn: Array, rate: Array, sizes: Sizes) -> Array:

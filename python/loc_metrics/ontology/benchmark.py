@@ -127,7 +127,7 @@ class Benchmark:
         if self.information is not None:
             weights = self.information.take(full.term)
             gains["found"] = sum_by(true_step, weights[true], size)
-            gains["misinformation"] = sum_by(step, weights, size)[:size]
+            gains["misinformation"] = sum_by(step, weights, size + 1)[:size]
         step_unit = step_unit + first * spaces
         kept = np.flatnonzero(is_member[step_unit] & (gains["tp"] + gains["fp"] > 0))
         return UnitSteps(step_unit[kept], top - depth[kept], {k: v[kept] for k, v in gains.items()})

@@ -12,6 +12,7 @@ from loc_metrics.class_counts import remainder
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.cells import sum_by
 from loc_metrics.errors import require_choice
+from loc_metrics.groups import Columns
 from loc_metrics.ontology.benchmark import Benchmark
 from loc_metrics.ontology.evaluation import (
     Evaluation,
@@ -93,7 +94,7 @@ def cafa_curve(
 
     def lay_out(evaluation: Evaluation, scored: Scored, curve: Curve) -> pl.DataFrame:
         namespace = evaluation.vocabulary.namespaces.gather(curve.namespace)
-        columns = {"namespace": namespace, "n": curve.n[curve.namespace], **curve.columns}
+        columns: Columns = {"namespace": namespace, "n": curve.n[curve.namespace], **curve.columns}
         return table_of(CURVE_COLUMNS, columns)
 
     evaluate = _evaluator(truth, ontology, settings, thresholds, normalization, executor, lay_out)
@@ -137,7 +138,7 @@ def cafa_summary(
         )
         parts = [{name: v[start:end] for name, v in curve.columns.items()} for start, end in bounds]
         best = [optima(part["threshold"], part) for part in parts]
-        columns = {
+        columns: dict[str, Array | pl.Series] = {
             "namespace": evaluation.vocabulary.namespaces.gather(spaces),
             "n": curve.n[spaces],
             "coverage": curve.covered[spaces] / curve.n[spaces],

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
+from loc_metrics.checks import read_numbers_argument
 from loc_metrics.counting.buffers import Array
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
 from loc_metrics.ontology.benchmark import Benchmark
@@ -20,7 +21,7 @@ from loc_metrics.ontology.inputs import (
     load_vocabulary,
 )
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, index_of
-from loc_metrics.scores.rows import levels, read_numbers_argument
+from loc_metrics.scores.rows import levels
 from loc_metrics.sources import Data, open_source
 
 Thresholds: TypeAlias = Iterable[float] | Literal["exact"] | None
@@ -64,8 +65,8 @@ class Scored:
             thresholds = DEFAULT_THRESHOLDS
             if len(outside := self.score[(self.score < 0) | (self.score > 1)]):
                 raise InputError(
-                    f"A score of {self.submission.name} is {outside[0]}, but the default thresholds "
-                    'span 0..1. Pass thresholds= on the scale of the scores, or "exact".'
+                    f"A score of {self.submission.name} is {outside[0]}, but the default "
+                    'thresholds span 0..1. Pass thresholds= on their scale, or "exact".'
                 )
         return Annotations(self.protein, self.term, levels(self.score, thresholds)), thresholds
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Graph:
         own_flag = int(fill) << level_bits
         protein_shift = level_bits + fill
         term_shift = protein_shift + (int(block.protein.max(initial=0)) - first).bit_length()
-        dtype = np.uint32 if term_shift + self.terms.bit_length() <= 32 else np.uint64
+        dtype: Any = np.uint32 if term_shift + self.terms.bit_length() <= 32 else np.uint64
         own = block.term.astype(dtype) << term_shift
         own |= (block.protein - first).astype(dtype) << protein_shift
         own |= block.level.astype(dtype) | own_flag

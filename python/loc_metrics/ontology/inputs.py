@@ -8,6 +8,7 @@ from functools import partial
 
 import polars as pl
 
+from loc_metrics.checks import require_filled
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError
 from loc_metrics.groups import require_free_names
@@ -21,9 +22,10 @@ from loc_metrics.ontology.vocabulary import (
 )
 from loc_metrics.sources import Data, Frame, open_source
 from loc_metrics.sources.base import Source
-from loc_metrics.sources.files import FileSource, blaming
+from loc_metrics.sources.files import FileSource
 from loc_metrics.sources.frames import column
 from loc_metrics.sources.locations import DataFile
+from loc_metrics.sources.reader import blaming
 from loc_metrics.sources.text import find_header, open_text
 
 PAIR = ("protein", "term")
@@ -162,16 +164,6 @@ def over_submissions(
         numbers,
         outline=lambda rows: outline(rows.select(map(column, groups))),
     )
-
-
-def require_filled(table: pl.DataFrame) -> pl.DataFrame:
-    for series in table:
-        is_number = series.name in ("score", "information")
-        if is_number and len(series) and not series.dtype.is_numeric():
-            raise InputError(f"Column {series.name!r} must hold numbers, but holds {series.dtype}.")
-        if series.null_count() or (series.dtype.is_float() and series.is_nan().any()):
-            raise InputError(f"Column {series.name!r} holds a null or NaN. Drop those rows.")
-    return table
 
 
 def _file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission] | None:

@@ -6,8 +6,8 @@ import polars as pl
 
 from loc_metrics.errors import InputError
 from loc_metrics.parallel import run_tasks
-from loc_metrics.sources.files import blaming
 from loc_metrics.sources.locations import DataFile
+from loc_metrics.sources.reader import blaming
 from loc_metrics.sources.text import open_text
 
 BLOCK_CHARACTERS = 1 << 22

@@ -10,6 +10,7 @@ import polars as pl
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.ordering import run_starts, sort_rows
 from loc_metrics.errors import InputError, require_choice
+from loc_metrics.groups import Columns
 from loc_metrics.ontology.evaluation import report, score_values
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
@@ -116,7 +117,7 @@ def _propagated(vocabulary: Vocabulary, table: pl.DataFrame, name: str, fill: bo
         protein, term_id, level = sort_rows(
             full.protein, vocabulary.id_of_term[full.term], full.level
         )
-        columns = {
+        columns: Columns = {
             "protein": proteins.ids.gather(protein),
             "term": vocabulary.ids.ids.gather(term_id),
             "score": distinct.astype(float)[level],

@@ -24,6 +24,10 @@ def read_obo(
     The edges are `is_a` and `part_of` within one namespace. A root has a null parent. So has a
     retired id, whose `live_term` comes from `alt_id` or `replaced_by`, or is null. A cycle is
     refused.
+
+    >>> _ = open("go.obo", "w").write("[Term]\\nid: A\\n\\n[Term]\\nid: B\\nis_a: A ! root\\n")
+    >>> read_obo("go.obo").select("term", "parent").rows()
+    [('A', None), ('B', 'A')]
     """
     ontology = load_obo(files(path, encoding=encoding, storage_options=storage_options))
     build_vocabulary(ontology)
@@ -41,6 +45,10 @@ def read_annotations(
 
     From GAF, NOT rows are dropped, and only experimental evidence is kept, as CAFA does.
     `evidence` lists other codes to keep, or is "all".
+
+    >>> _ = open("truth.tsv", "w").write("P\\tGO:1\\n")
+    >>> read_annotations("truth.tsv").rows()
+    [('P', 'GO:1')]
     """
     source = files(path, encoding=encoding, storage_options=storage_options)
     return load_annotations(source, evidence).unique().sort(pl.all())
@@ -55,6 +63,10 @@ def read_predictions(
     """CAFA submissions, with or without their header lines, as `protein, term, score`.
 
     A folder, a glob or a list gives a `model` column with each file's name.
+
+    >>> _ = open("team.txt", "w").write("AUTHOR Team\\nP GO:1 0.80\\nEND\\n")
+    >>> read_predictions("team.txt").rows()
+    [('P', 'GO:1', 0.8)]
     """
 
     def stack(submissions: list[Submission]) -> pl.DataFrame:
@@ -68,5 +80,10 @@ def read_predictions(
 def read_information(
     path: Path, *, encoding: str | None = None, storage_options: StorageOptions | None = None
 ) -> pl.DataFrame:
-    """Two-column text as `term, information`."""
+    """Two-column text as `term, information`.
+
+    >>> _ = open("ia.tsv", "w").write("GO:1\\t2.5\\n")
+    >>> read_information("ia.tsv").rows()
+    [('GO:1', 2.5)]
+    """
     return load_information(files(path, encoding=encoding, storage_options=storage_options))

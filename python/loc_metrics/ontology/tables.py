@@ -28,7 +28,7 @@ def table_of(names: Sequence[str], columns: Columns) -> pl.DataFrame:
 def outline_of(
     names: Sequence[str], **ids_from: Data | None
 ) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    """The result without rows, after the group columns. Ids are text unless they came as integers."""
+    """The result without rows, after the groups. Ids are text unless they came as integers."""
 
     def outline(groups: pl.DataFrame) -> pl.DataFrame:
         require_free_names(groups.columns, names)

@@ -39,7 +39,7 @@ def index_of(*columns: pl.Series) -> Index:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Id i stands for the terms live[live_start[i] : live_start[i + 1]], of which there may be none."""
+    """Id i stands for the terms live[live_start[i] : live_start[i + 1]], if any."""
 
     graph: Graph
     ids: Index

@@ -23,7 +23,7 @@ def expected_change(result: Frame, relative: bool = False) -> Chart:
 
 
 def simulate_f1(result: Frame, relative: bool = False) -> Chart:
-    """The simulated change in F1 over precision and recall. Cells without a valid draw are blank."""
+    """The simulated change in F1 over precision and recall. Cells with no valid draw are blank."""
     table = result.lazy().collect()
     require_columns(["tp", "fp", "fn"], table.columns)
     tp, fp, fn = pl.col("tp"), pl.col("fp"), pl.col("fn")
@@ -125,7 +125,9 @@ def _change_map(
     def span(axis: str) -> alt.Scale:
         if is_grid:
             return alt.Scale(
-                domain=[table[axis].min(), table[f"{axis}2"].max()], nice=False, zero=False
+                domain=list(table.select(pl.min(axis), pl.max(f"{axis}2")).row(0)),
+                nice=False,
+                zero=False,
             )
         return alt.Scale(domain=[0, 1]) if measure == "f1" else alt.Scale()
 

@@ -46,7 +46,8 @@ def supplement_figures(
     title = f"Halved recall, γ = {KNOWN_TERMS}, δ from {origin} (mean {terms.mean():.1f})"
     yield "figure-5", _pair(changes.simulate_f1, simulated, title)
     simulated = simulate_s2(s2_grid(KNOWN_INFORMATION, steps), information, 0.5, trials, seed)
-    title = f"Halved odds of recall, γ = {KNOWN_INFORMATION}, δ from {origin} (mean {information.mean():.1f})"
+    title = f"Halved odds of recall, γ = {KNOWN_INFORMATION}, δ from {origin}"
+    title += f" (mean {information.mean():.1f})"
     yield "figure-6", _pair(changes.simulate_s2, simulated, title)
 
 

@@ -42,7 +42,7 @@ def compare(result: Frame, metrics: Sequence[str] | None = None) -> Chart:
 
 
 def simulate_ranking(result: Frame) -> Chart:
-    """Each model's F1 now (hollow) and after growth (solid, with its interval and chance to win)."""
+    """Each model's F1 now (hollow) and after growth (solid), with its chance to win."""
     table, groups = with_groups(result, "f1", ["mean_f1", "lower", "upper", "p_best"])
     chance = (pl.col("p_best").fill_null(0) * 100).round().cast(int)
     table = table.with_columns(group=pl.format("{} (best in {}%)", "group", chance))

@@ -13,7 +13,7 @@ from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.cells import sum_by
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.ordering import run_lengths, run_sums
+from loc_metrics.counting.ordering import run_lengths
 from loc_metrics.errors import InputError, listed
 from loc_metrics.groups import Groups, every_pair, number_groups
 from loc_metrics.label_sets import holds_sets, read_sets
@@ -78,25 +78,9 @@ class Steps:
             "tn": self.negatives[group] - fp,
         }
 
-    def areas(self) -> dict[str, Array]:
-        """Both areas are sums over the steps that gain a true positive."""
-        gaining = np.flatnonzero(self.hits)
-        hits, misses, tp, fp = (v.take(gaining) for v in (self.hits, self.misses, self.tp, self.fp))
-        starts = np.searchsorted(gaining, self.ranking.firsts)
-        has_hits = run_lengths(starts, len(gaining)) > 0
-        starts, group = starts[has_hits], self.ranking.segment[self.ranking.firsts[has_hits]]
 
-        def mean_over_positives(values: Array) -> Array:
-            sums = np.zeros(self.groups)
-            sums[group] = run_sums(values * hits, starts)
-            return ratio(sums, self.positives)
-
-        # A tied negative is half above the positive.
-        negatives_above = mean_over_positives(fp - misses / 2)
-        return {
-            "roc_auc": (1 - ratio(negatives_above, self.negatives)).clip(0, 1),
-            "average_precision": mean_over_positives(formulas.precision(tp, fp)).clip(0, 1),
-        }
+def steps_of(ranking: Ranking, is_hit: Array, weights: Array | None, groups: int) -> Steps:
+    return Steps(ranking, *ranking.gains(is_hit, weights), groups)
 
 
 @dataclass(frozen=True)
@@ -121,24 +105,28 @@ class ClassScores:
         has_label[self.member_cell[self.member_label == label]] = True
         return has_label
 
-    def steps(self, label: int) -> Steps:
-        ranking, is_hit, weights = self._rank(label, self.is_positive(label))
-        return Steps(ranking, *ranking.gains(is_hit, weights), self.groups)
+    def ranked(self, label: int) -> tuple[Ranking, Array, Array | None]:
+        """The class's ranking, and in its order which rows have the label, and their weights."""
+        return self._rank(label, self.is_positive(label))
 
-    def plain_and_balanced_steps(self, label: int, support: Array) -> tuple[Steps, Steps]:
-        """The steps, and the same with each class that has a score column weighing 1 in all."""
+    def steps(self, label: int) -> Steps:
+        return steps_of(*self.ranked(label), self.groups)
+
+    def ranked_and_balanced(
+        self, label: int, support: Array
+    ) -> tuple[tuple[Ranking, Array, Array | None], Array]:
+        """Also the weights by which each class that has a score column weighs 1 in all."""
         assert self.truth is not None
         scored = support.shape[1]
-        ranking, truth, weights = self._rank(label, self.truth.clip(0, scored).astype(np.uint32))
+        codes = self.truth.clip(0, scored).astype(np.min_scalar_type(scored))
+        ranking, truth, weights = self._rank(label, codes)
         share = np.nan_to_num(ratio(np.ones(1), np.pad(support, ((0, 0), (0, 1)))))
         balanced = share[ranking.row_segment, truth] if self.groups > 1 else share.ravel()[truth]
-        if weights is not None:
-            balanced *= weights
-        is_hit = truth == label
         return (
-            Steps(ranking, *ranking.gains(is_hit, weights), self.groups),
-            Steps(ranking, *ranking.gains(is_hit, balanced), self.groups),
-        )
+            ranking,
+            truth == label,
+            weights,
+        ), balanced if weights is None else balanced * weights
 
     def support(self, n: Array) -> Array:
         """Groups by scored classes, from the weight of each cell."""
@@ -150,8 +138,8 @@ class ClassScores:
 
     def _rank(self, label: int, outcome: Array) -> tuple[Ranking, Array, Array | None]:
         rows = self.rows[label]
-        group = self.group.astype(np.int32).take(rows.cell) if self.groups > 1 else None
-        return rank_outcomes(group, rows.score, outcome.take(rows.cell), rows.weights)
+        group = rows.look_up(self.group.astype(np.int32)) if self.groups > 1 else None
+        return rank_outcomes(group, rows.score, rows.look_up(outcome), rows.weights)
 
 
 def macro_roc(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.arithmetic import ROUNDING
+from loc_metrics.checks import read_numbers_argument
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.cells import sum_by
 from loc_metrics.counting.counts import Counts
@@ -15,8 +16,9 @@ from loc_metrics.errors import InputError
 from loc_metrics.groups import Groups, every_pair, to_series
 from loc_metrics.labels import Label
 from loc_metrics.scores.calls import Calls, read_calls
+from loc_metrics.scores.narrowing import narrowed
 from loc_metrics.scores.ranking import closed_area
-from loc_metrics.scores.rows import read_numbers_argument, read_thresholds, score_job
+from loc_metrics.scores.rows import read_thresholds, score_job
 from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
 
 
@@ -174,7 +176,7 @@ def at_coverage(
     calls: Calls, targets: Array, zero_division: int | None
 ) -> tuple[dict[str, Array], Array]:
     """Points of the curve, and which of them serves each group and target (-1 if none)."""
-    totals = calls.narrowed(targets).trace()
+    totals = narrowed(calls, targets).trace()
     curve = calls.measures(totals, zero_division)
     groups = calls.confusion.groups
     return curve, _reaching(totals.segment, groups, curve["coverage"], targets, last=False)

@@ -15,6 +15,7 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.groups import every_pair, to_series
 from loc_metrics.labels import Label
 from loc_metrics.parallel import Result, run_tasks
+from loc_metrics.scores.areas import AREAS, areas
 from loc_metrics.scores.columns import (
     ClassScores,
     Scores,
@@ -22,6 +23,7 @@ from loc_metrics.scores.columns import (
     columns_by_label,
     macro_roc,
     read_class_scores,
+    steps_of,
 )
 from loc_metrics.scores.ranking import closed_area
 from loc_metrics.scores.rows import read_thresholds, score_job
@@ -146,8 +148,8 @@ def auc(
     def derive(counts: Counts) -> pl.DataFrame:
         groups, scored = read_class_scores(counts, job, scores, labels, separators)
         group, label = every_pair(groups.count, len(scored.rows))
-        areas = class_areas(scored, zero_division)
-        return groups.table(group, {"label": scored.classes.series(label), **areas})
+        found = class_areas(scored, zero_division)
+        return groups.table(group, {"label": scored.classes.series(label), **found})
 
     return open_source(data, None, storage_options).derive(job, derive)
 
@@ -189,26 +191,28 @@ def auc_summary(
 
         def measure(label: int) -> tuple[Steps, dict[str, Array]]:
             if scored.truth is None:
-                steps, pairwise = scored.steps(label), np.full(groups.count, np.nan)
+                ranked, pairwise = scored.ranked(label), np.full(groups.count, np.nan)
             else:
-                steps, balanced = scored.plain_and_balanced_steps(label, support)
-                pairwise = balanced.areas()["roc_auc"]
-            return steps, {"support": steps.positives, **steps.areas(), "pairwise": pairwise}
+                ranked, balanced = scored.ranked_and_balanced(label, support)
+                pairwise = areas(*ranked[:2], balanced, groups.count)["roc_auc"]
+            return steps_of(*ranked, groups.count), areas(*ranked, groups.count) | {
+                "pairwise": pairwise
+            }
 
         steps, measured = zip(*_each_class(measure, scored), strict=True)
-        areas, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
+        each, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
 
         def mean(name: str, weights: Array | None = None) -> Array:
-            return mean_by(group, or_zero(areas[name], zero_division), groups.count, weights)
+            return mean_by(group, or_zero(each[name], zero_division), groups.count, weights)
 
         point_group, curve = macro_roc(steps, None, zero_division, rising=False)
         area = closed_area(point_group, curve["macro_fpr"], curve["macro_recall"], groups.count)
-        pairwise = mean_by(group, areas["pairwise"], groups.count)
+        pairwise = mean_by(group, each["pairwise"], groups.count)
         return groups.table(
             None,
             {
                 "macro_auc": mean("roc_auc"),
-                "weighted_auc": or_zero(mean("roc_auc", areas["support"]), zero_division),
+                "weighted_auc": or_zero(mean("roc_auc", each["support"]), zero_division),
                 "hand_till_auc": pairwise
                 if scored.truth is None
                 else or_zero(pairwise, zero_division),
@@ -235,9 +239,8 @@ def class_areas(scored: ClassScores, zero_division: int | None) -> dict[str, Arr
     """Support and areas, with a row for each group and class."""
 
     def measure(label: int) -> dict[str, Array]:
-        steps = scored.steps(label)
-        areas = {name: or_zero(area, zero_division) for name, area in steps.areas().items()}
-        return {"support": steps.positives, **areas}
+        found = areas(*scored.ranked(label), scored.groups)
+        return found | {name: or_zero(found[name], zero_division) for name in AREAS}
 
     return _by_group(_each_class(measure, scored))
 

@@ -1,14 +1,17 @@
 """Expressions that turn score columns into predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from loc_metrics.counting.buffers import to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.scores.columns import Scores, columns_by_label
-from loc_metrics.sources.frames import column
+from loc_metrics.sources.frames import column, series_to_arrow
 
 
 def top_label(scores: Scores) -> pl.Expr:
@@ -39,25 +42,33 @@ def labels_above(scores: Scores, thresholds: float | Mapping[Any, float] = 0.5) 
     return _decide(scores, partial(_above, [each[label] for label in labels]), is_list=True)
 
 
-def _top(scores: list[pl.Expr], labels: list[pl.Expr]) -> pl.Expr:
-    best = pl.max_horizontal(scores)
-    return pl.coalesce(
-        pl.when(s == best).then(label) for s, label in zip(scores, labels, strict=True)
+def _top(scores: pl.DataFrame, labels: pl.Series) -> pl.Series:
+    best = pl.max_horizontal(pl.all())
+    places = (
+        pl.when(pl.col(name) == best).then(place) for place, name in enumerate(scores.columns)
     )
+    return labels.gather(scores.select(pl.coalesce(places)).to_series())
 
 
-def _above(thresholds: list[float], scores: list[pl.Expr], labels: list[pl.Expr]) -> pl.Expr:
-    passing = (
-        pl.when(score >= float(threshold)).then(label)
-        for score, threshold, label in zip(scores, thresholds, labels, strict=True)
+def _above(thresholds: list[float], scores: pl.DataFrame, labels: pl.Series) -> pl.Series:
+    passing = [
+        (score >= float(t)).fill_null(False).to_numpy()
+        for score, t in zip(scores, thresholds, strict=True)
+    ]
+    places = np.flatnonzero(np.stack(passing, axis=1)) % len(labels)
+    offsets = to_arrow(np.append(0, np.cumsum(np.sum(passing, axis=0))))
+    items, nulls = (
+        series_to_arrow(labels.gather(places)),
+        series_to_arrow(scores.to_series().is_null()),
     )
-    return pl.when(scores[0].is_not_null()).then(pl.concat_list(passing).list.drop_nulls())
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, items, mask=nulls))
 
 
-def _decide(scores: Scores, rule: Any, is_list: bool) -> pl.Expr:
+def _decide(
+    scores: Scores, rule: Callable[[pl.DataFrame, pl.Series], pl.Series], is_list: bool
+) -> pl.Expr:
     bound = dict(sorted(columns_by_label(scores).items()))
     labels = pl.Series([str(label) if isinstance(label, str) else label for label in bound])
-    literals = [pl.lit(label, labels.dtype) for label in labels]
 
     def decide(columns: list[pl.Series]) -> pl.Series:
         frame = pl.DataFrame({str(position): series for position, series in enumerate(columns)})
@@ -67,7 +78,7 @@ def _decide(scores: Scores, rule: Any, is_list: bool) -> pl.Expr:
                 raise InputError(f"Column {name!r} must hold numbers, but holds {series.dtype}.")
             if series.null_count() > has_none.sum() or series.cast(float).is_nan().any():
                 raise InputError(f"Score column {name!r} holds a null or NaN. Fill in those rows.")
-        return frame.select(rule([pl.col(name) for name in frame.columns], literals)).to_series()
+        return rule(frame, labels)
 
     dtype = pl.List(labels.dtype) if is_list else labels.dtype
     inputs = [column(name) for name in bound.values()]

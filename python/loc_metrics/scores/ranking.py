@@ -99,7 +99,7 @@ class Totals:
             rising = self.take(mirror - np.arange(len(mirror)))
             return Totals(rising.segment, rising.threshold.astype(float), rising.sums)
         segment, position = every_pair(segments, len(thresholds))
-        step = np.full((segments, len(thresholds) + 1), -1)
+        step: Array = np.full((segments, len(thresholds) + 1), -1)
         step[self.segment, self.threshold.astype(np.intp)] = np.arange(len(self.segment))
         step = np.maximum.accumulate(step[:, :0:-1], axis=1)[:, ::-1].ravel()
         sums = {name: np.append(values, 0)[step] for name, values in self.sums.items()}

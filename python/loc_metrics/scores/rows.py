@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
+from loc_metrics.checks import read_numbers_argument
 from loc_metrics.counting.buffers import Array, to_numpy
 from loc_metrics.counting.coded import numbered
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.ordering import count_at_most
 from loc_metrics.errors import InputError
-from loc_metrics.parallel import run_tasks
+from loc_metrics.parallel import in_pieces, run_tasks
 
-MOST_THRESHOLDS = 1_000_000
 MOST_EXACT_SCORES = 2**31 - 1
 
 
@@ -30,28 +30,23 @@ class Rows:
         weights = None if self.weights is None else self.weights[rows]
         return Rows(self.cell[rows], self.score[rows], weights)
 
+    def look_up(self, by_cell: Array) -> Array:
+        """Each row's value in a table of cells."""
+        found = np.empty(len(self.cell), by_cell.dtype)
+        in_pieces(
+            lambda rows: by_cell.take(self.cell[rows], out=found[rows], mode="clip"), len(found)
+        )
+        return found
+
     def needed(self, is_needed: Array, column: str) -> "Rows":
         """The rows of the cells that need a score. Each must have one."""
-        rows = self if is_needed.all() else self.take(np.flatnonzero(is_needed[self.cell]))
+        rows = self if is_needed.all() else self.take(np.flatnonzero(self.look_up(is_needed)))
         if rows.score.dtype.kind == "f" and np.isnan(rows.score.max(initial=0)):
             raise InputError(
                 f"Score column {column!r} holds a null or NaN where a score is needed. "
                 "Fill in or drop those rows."
             )
         return rows
-
-
-def read_numbers_argument(name: str, values: float | Iterable[float]) -> Array:
-    """One or more numbers, sorted and without repeats."""
-    try:
-        numbers = np.unique(
-            np.array(list(values) if isinstance(values, Iterable) else values, float)
-        )
-    except (TypeError, ValueError):
-        raise InputError(f"{name}= takes numbers, not {values!r}.") from None
-    if not 0 < len(numbers) <= MOST_THRESHOLDS or np.isnan(numbers).any():
-        raise InputError(f"{name}= takes 1 to {MOST_THRESHOLDS:,} numbers, none of them NaN.")
-    return numbers
 
 
 def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
@@ -95,15 +90,24 @@ def rows_of(counts: Counts, job: Job) -> list[Rows]:
         raise InputError(
             f"An exact curve takes at most {MOST_EXACT_SCORES:,} scores. Pass thresholds=."
         )
-    dtype = np.min_scalar_type(len(counts.n))
-    pieces = [
-        list(run_tasks(lambda part: part.cell_of.astype(dtype).take(part.codes), parts)),
-        *([part.scores[position] for part in parts] for position in range(len(job.scores))),
+    ends = np.cumsum([len(part.codes) for part in parts])
+    cell = np.empty(ends[-1], np.min_scalar_type(len(counts.n)))
+    numbers = [[*part.scores, *([] if part.weights is None else [part.weights])] for part in parts]
+    columns = [
+        np.empty(len(cell), np.result_type(*{a.dtype for a in own}))
+        for own in zip(*numbers, strict=True)
     ]
-    cell, *scores = run_tasks(np.concatenate, pieces)
-    weighed = [part.weights for part in parts if part.weights is not None]
-    weights = np.concatenate(weighed) if weighed else None
-    return [Rows(cell, score, weights) for score in scores]
+
+    def gather(position: int) -> None:
+        part = parts[position]
+        rows = slice(ends[position] - len(part.codes), ends[position])
+        part.cell_of.astype(cell.dtype).take(part.codes, out=cell[rows], mode="clip")
+        for column, values in zip(columns, numbers[position], strict=True):
+            column[rows] = values
+
+    list(run_tasks(gather, range(len(parts))))
+    weights = None if job.weight is None else columns.pop()
+    return [Rows(cell, score, weights) for score in columns]
 
 
 def _tally_levels(thresholds: Array, batch: Batch) -> Counts:

@@ -10,9 +10,10 @@ import polars as pl
 from loc_metrics.errors import InputError
 from loc_metrics.parallel import Cluster
 from loc_metrics.sources.base import Frame, Source
-from loc_metrics.sources.files import FileSource, Reader
+from loc_metrics.sources.files import FileSource
 from loc_metrics.sources.frames import FrameSource
 from loc_metrics.sources.locations import Path, StorageOptions, find_files
+from loc_metrics.sources.reader import Reader
 from loc_metrics.sources.streams import StreamSource
 from loc_metrics.sources.text import TextFormat
 
@@ -63,6 +64,11 @@ def files(
 
     `nulls` maps a column to the values that stand for "no value" in it, as in
     `{"prediction": ["unknown"]}`. Nothing is read until a function runs.
+
+    >>> import loc_metrics as lm
+    >>> _ = open("calls.txt", "w").write("truth|prediction\\na|a\\nb|?\\n")
+    >>> lm.summary(files("calls.txt", separator="|", nulls={"prediction": ["?"]}))["coverage"][0]
+    0.5
     """
     separator = "\t" if separator in ("\\t", "tab") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):

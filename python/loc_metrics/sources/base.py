@@ -14,6 +14,8 @@ Derive: TypeAlias = Callable[[Counts], pl.DataFrame]
 Compute: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
 
 BATCH_ROWS = 1 << 18
+# Below this, the work for each batch outweighs that for its rows.
+SMALL_BATCH_ROWS = 1 << 16
 
 
 class Source(ABC):

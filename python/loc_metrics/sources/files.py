@@ -1,104 +1,27 @@
 """Files on disk or in an object store, counted shard by shard."""
 
-import csv
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import to_arrow
 from loc_metrics.counting.coded import Coded
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError
 from loc_metrics.parallel import Cluster, run_tasks, thread_count
 from loc_metrics.sources import spelling, text
 from loc_metrics.sources.base import Source
 from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.parquet import Shard, parquet_names, read_parquet, split_parquet
+from loc_metrics.sources.parquet import Shard, parquet_names, split_parquet
+from loc_metrics.sources.reader import Reader, blaming
 
-TASKS_PER_THREAD = 4
+TASKS_PER_THREAD = 8
 REMOTE_TASKS = 64
 MOST_TASK_BYTES = 64 << 20
-
-
-@contextmanager
-def blaming(file: DataFile) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into one message that names it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
-    except UnicodeError:
-        raise InputError(
-            f"{file.name}: the text is not in the expected encoding (UTF-8 by default). "
-            "Name the right one, such as cp1252 or utf-16, with encoding=."
-        ) from None
-    except (OSError, pa.ArrowException, csv.Error) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{file.name}: the file is damaged or cannot be read: {reason}") from None
-
-
-@dataclass(frozen=True)
-class Reader:
-    """How a shard becomes batches of columns. It is sent to the workers."""
-
-    form: text.TextFormat = field(default_factory=text.TextFormat)
-    nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def batches(
-        self, shard: Shard, keys: Sequence[str], numbers: Sequence[str], coded: bool = True
-    ) -> Iterator[dict[str, pa.Array]]:
-        file = shard.file
-        columns = list(dict.fromkeys([*keys, *numbers]))
-        if file.format == "parquet":
-            batches = read_parquet(shard, columns, list(dict.fromkeys(keys)) if coded else ())
-        elif file.format == "json":
-            batches = text.read_json(file, self.form, columns)
-        else:
-            batches = self._delimited(file, columns, numbers)
-        for batch in batches:
-            for name in columns:
-                if name not in batch:
-                    constant = _constant(file.partitions[name], len(next(iter(batch.values()))))
-                    is_number = name in numbers
-                    batch[name] = (
-                        spelling.parse_numbers(constant, name, False) if is_number else constant
-                    )
-                if self.nulls.get(name) and name not in numbers:
-                    batch[name] = spelling.blank_out(batch[name], self.nulls[name])
-            yield batch
-
-    def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
-        return merge(self._parts(job, shards))
-
-    def _parts(self, job: Job, shards: Sequence[Shard]) -> Iterator[Counts]:
-        for shard in shards:
-            with blaming(shard.file):
-                for batch in self.batches(shard, job.keys, job.numbers):
-                    counts = job.run(batch)
-                    yield Counts(counts.keys, counts.n, counts.rows, shard.file.name)
-
-    def _delimited(
-        self, file: DataFile, columns: list[str], numbers: Sequence[str]
-    ) -> Iterator[dict[str, pa.Array]]:
-        header = text.find_header(file, self.form, columns)
-        is_guarded = spelling.is_saved_result(header.names)
-        for batch in text.read_delimited(file, self.form, header, columns):
-            for name, cells in batch.items():
-                if name not in numbers:
-                    batch[name] = spelling.clean_text(cells, is_guarded)
-                    continue
-                if self.nulls.get(name):
-                    cells = spelling.blank_out(spelling.clean_text(cells, False), self.nulls[name])
-                batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
-            yield batch
 
 
 @dataclass(frozen=True)
@@ -198,16 +121,6 @@ class FileSource(Source):
         for done, part in enumerate(parts, 1):
             self.progress(done / total)
             yield part
-
-
-def _constant(value: str | None, length: int) -> pa.Array:
-    codes = to_arrow(np.zeros(length, np.int8))
-    if value is None:
-        return pa.DictionaryArray.from_arrays(codes, pa.nulls(1, pa.string()), safe=False)
-    data = value.encode()
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
-    values = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))
-    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
 
 
 def _decoded(name: str, array: pa.Array) -> pl.Series:

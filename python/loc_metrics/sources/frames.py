@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
 from loc_metrics.counting.coded import Coded, encode
-from loc_metrics.counting.counts import Counts, merge
+from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.numbers import read_weights
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.parallel import run_tasks, slices
-from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive, Frame, Source
+from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS, Compute, Derive, Frame, Source
 
 
 def column(name: str) -> pl.Expr:
@@ -34,11 +35,20 @@ def series_to_arrow(series: pl.Series) -> pa.Array:
 
 def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
     columns = [frame.get_column(name) for name in job.columns]
+    # Batches that end where the frame's own chunks do need no copy.
+    lengths = columns[0].chunk_lengths()
+    if len(lengths) * SMALL_BATCH_ROWS > frame.height:
+        lengths = [frame.height]
+    batches = [
+        (end - length + rows.start, min(rows.stop, length) - rows.start)
+        for end, length in zip(accumulate(lengths), lengths, strict=True)
+        for rows in slices(length, BATCH_ROWS)
+    ]
 
-    def count(rows: slice) -> Counts:
-        return job.run({s.name: series_to_arrow(s.slice(rows.start, BATCH_ROWS)) for s in columns})
+    def count(batch: tuple[int, int]) -> Counts:
+        return job.run({series.name: series_to_arrow(series.slice(*batch)) for series in columns})
 
-    return merge(run_tasks(count, slices(frame.height, BATCH_ROWS)))
+    return merge(run_tasks(count, batches))
 
 
 def restore_groups(result: pl.DataFrame, schema: pl.Schema, groups: Sequence[str]) -> pl.DataFrame:
@@ -121,11 +131,18 @@ class FrameSource(Source):
             for position, name in enumerate(job.keys + job.numbers)
         ]
         rows = self.frame.lazy().select(expr.alias(str(i)) for i, expr in enumerate(inputs))
-        parts = _defer(rows, partial(_count_morsel, job), streamable=True)
-        # Int64 would wrap around silently.
-        n = pl.col("n").cast(pl.Int128) if parts.collect_schema()["n"].is_integer() else pl.col("n")
-        summed = n.sum() if job.weight else pl.col("n").sum()
-        return parts.group_by(pl.exclude("n")).agg(summed), partial(_to_counts, dtypes=dtypes)
+        if job.count is tally:
+            # Polars counts plain cells itself, however small the scan's batches are.
+            _count_morsel(job, pl.DataFrame(schema=rows.collect_schema()))
+            keys, weight = list(map(str, range(len(job.keys)))), str(len(job.keys))
+        else:
+            rows = _defer(rows, partial(_count_morsel, job), streamable=True)
+            *keys, weight = rows.collect_schema().names()
+        if job.weight is not None:
+            n = _checked_sum(weight, rows.collect_schema()[weight])
+        else:
+            n = pl.len().cast(pl.Int64) if job.count is tally else pl.sum(weight)
+        return rows.group_by(keys).agg(n=n), partial(_to_counts, job=job, dtypes=dtypes)
 
     def _is_text(self, name: str) -> bool:
         return self.schema[name] == pl.String
@@ -134,6 +151,15 @@ class FrameSource(Source):
 def _private_categorical() -> pl.DataType:
     """Categories of our own, so that the user's global ones do not grow."""
     return pl.Categorical(pl.Categories.random())
+
+
+def _checked_sum(name: str, dtype: pl.DataType) -> pl.Expr:
+    """The sum of the weights, or a bad one among them for `read_weights` to refuse."""
+    is_whole = not dtype.is_float() and not getattr(dtype, "scale", 0)
+    # Int64 would wrap around silently.
+    weights = pl.col(name).cast(pl.Int128 if is_whole else pl.Float64)
+    total = pl.when(weights.min() < 0).then(weights.min()).otherwise(weights.sum())
+    return pl.when(weights.null_count() == 0).then(total)
 
 
 def _defer(
@@ -151,7 +177,7 @@ def _count_morsel(job: Job, morsel: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([*keys, pl.Series("n", counts.n)])
 
 
-def _to_counts(cells: pl.DataFrame, dtypes: dict[int, pl.DataType]) -> Counts:
+def _to_counts(cells: pl.DataFrame, job: Job, dtypes: dict[int, pl.DataType]) -> Counts:
     *columns, n = cells.get_columns()
     keys = [encode(series_to_arrow(series)) for series in columns]
     for position, dtype in dtypes.items():
@@ -159,4 +185,6 @@ def _to_counts(cells: pl.DataFrame, dtypes: dict[int, pl.DataType]) -> Counts:
         assert isinstance(dtype, pl.Categorical | pl.Enum)
         labels = pl.Series(key.values).cat.to(dtype).cast(pl.String)
         keys[position] = Coded(key.codes, labels.to_arrow())
-    return Counts(keys, read_weights(series_to_arrow(n), "n"))
+    weights = read_weights(series_to_arrow(n), job.weight or "n")
+    kept = slice(None) if weights.all() else weights.nonzero()[0]
+    return Counts([key.take(kept) for key in keys], weights[kept])

@@ -52,8 +52,8 @@ class DataFile:
     @property
     def format(self) -> str:
         """Warehouses write Parquet without an ending, so that is the default."""
-        ending = DATA_ENDING.search(self.path)
-        return FORMAT_OF_ENDING[ending[1].lower()] if ending else "parquet"
+        ending = self.path.lower().removesuffix(".gz").rpartition(".")[2]
+        return FORMAT_OF_ENDING.get(ending, "parquet")
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -75,7 +75,7 @@ class DataFile:
 def find_files(paths: Sequence[Path], storage_options: StorageOptions | None) -> list[DataFile]:
     stores: dict[str, fs.FileSystem] = {}
     files = []
-    for path in map(os.fspath, paths):
+    for path in [os.fspath(path) for path in paths]:
         scheme, is_url, location = path.removeprefix("file://").rpartition("://")
         try:
             if is_url:

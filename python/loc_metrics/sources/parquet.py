@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loc_metrics.errors import require_columns
-from loc_metrics.sources.base import BATCH_ROWS
+from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.streams import columns_of, empty_batch
 
-SMALL_ROW_GROUP = 1 << 14
 READ_BUFFER_BYTES = 1 << 20
 
 
@@ -46,56 +45,51 @@ def read_parquet(
     shard: Shard, columns: Sequence[str], coded: Sequence[str]
 ) -> Iterator[dict[str, pa.Array]]:
     """Batches of those columns that the file has; the others must be its partitions."""
-    file = shard.file
+    file, partitions = shard.file, shard.file.partitions
     with file.filesystem.open_input_file(file.path) as source:
         try:
-            parquet = _open(source, shard, shard.footer, coded)
+            reader = _open(source, shard, coded)
         except KeyError:
             # Lists, partitions and missing columns have no dictionary under their own name.
-            plain = _open(source, shard, shard.footer, ())
-            leaves = [column.path for column in plain.schema]
-            wanted = [leaf for leaf in leaves if leaf in coded]
-            parquet = _open(source, shard, plain.metadata, wanted)
-            columns = _stored_columns(parquet, file, columns)
-        else:
-            if len(coded) < len(columns):
-                columns = _stored_columns(parquet, file, columns)
-        yield from map(columns_of, _batches(parquet, shard, list(columns)))
+            paths = _open(source, shard, ()).column_paths
+            reader = _open(source, shard, [name for name in coded if [name] in paths])
+        stored = [path[0] for path in reader.column_paths]
+        require_columns(columns, list(dict.fromkeys([*stored, *partitions])))
+        # Partitions take their length from a stored column.
+        leaves = [leaf for leaf, name in enumerate(stored) if name in columns] or [0]
+        yield from map(columns_of, _batches(reader, shard.row_groups, leaves))
 
 
-def _open(
-    source: pa.NativeFile, shard: Shard, footer: pq.FileMetaData | None, coded: Sequence[str]
-) -> pq.ParquetFile:
+def _open(source: pa.NativeFile, shard: Shard, coded: Sequence[str]) -> pq.ParquetReader:
+    """The reader beneath ParquetFile, which takes columns by position and opens faster."""
     is_remote = bool(shard.file.scheme)
     is_large = shard.file.size > 64 * READ_BUFFER_BYTES
-    return pq.ParquetFile(
+    reader = pq.ParquetReader()
+    reader.open(
         source,
-        metadata=footer,
+        metadata=shard.footer,
         read_dictionary=coded,
         pre_buffer=is_remote,
         buffer_size=READ_BUFFER_BYTES if is_large and not is_remote else 0,
         page_checksum_verification=True,
     )
+    return reader
 
 
-def _stored_columns(parquet: pq.ParquetFile, file: DataFile, columns: Sequence[str]) -> list[str]:
-    stored = parquet.schema_arrow.names
-    require_columns(columns, [*stored, *file.partitions])
-    # Partitions take their length from a stored column.
-    return [name for name in columns if name in stored] or stored[:1]
-
-
-def _batches(parquet: pq.ParquetFile, shard: Shard, columns: list[str]) -> Iterator[pa.RecordBatch]:
-    footer = parquet.metadata
-    groups = range(footer.num_row_groups) if shard.row_groups is None else shard.row_groups
-    if footer.num_rows == 0:
-        yield empty_batch(parquet.schema_arrow)
-    elif len(groups) > 1 and footer.num_rows < SMALL_ROW_GROUP * footer.num_row_groups:
+def _batches(
+    reader: pq.ParquetReader, groups: range | None, leaves: list[int]
+) -> Iterator[pa.RecordBatch]:
+    total, rows = reader.num_row_groups, reader.metadata.num_rows
+    groups = range(total) if groups is None else groups
+    if rows == 0:
+        yield empty_batch(reader.schema_arrow)
+    elif rows <= BATCH_ROWS * total:
         # Arrow joins small row groups faster than Python can visit them.
-        step = BATCH_ROWS * footer.num_row_groups // footer.num_rows
+        step = BATCH_ROWS * total // rows if rows < SMALL_BATCH_ROWS * total else 1
         for start in range(0, len(groups), step):
-            table = parquet.read_row_groups(groups[start : start + step], columns, False)
-            yield from table.combine_chunks().to_batches()
+            table = reader.read_row_groups(groups[start : start + step], leaves, False)
+            table = table.combine_chunks() if min(step, len(groups)) > 1 else table
+            yield from table.to_batches() or [empty_batch(table.schema)]
     else:
         for group in groups:
-            yield from parquet.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+            yield from reader.iter_batches(BATCH_ROWS, [group], leaves, False)

@@ -20,6 +20,8 @@ from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.streams import batches_of, columns_of, quote_name
 
 SEPARATORS = ",\t;"
+# Asking for this column gives the distinct rows, and how often each occurs.
+ROW_COUNT = "\0rows"
 HEADER_WITHIN_LINES = 100
 JSON_TYPES = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "BOOLEAN")
 
@@ -81,6 +83,8 @@ def find_header(file: DataFile, form: TextFormat, expected: Sequence[str]) -> He
 def read_delimited(
     file: DataFile, form: TextFormat, header: Header, columns: Sequence[str]
 ) -> Iterator[dict[str, pa.Array]]:
+    is_counted = ROW_COUNT in columns
+    columns = [name for name in columns if name != ROW_COUNT]
     if len(header.names) == 1 and not set(columns) <= {*header.names, *file.partitions}:
         raise InputError(
             f"The header reads as the one column {header.names[0]!r}, not {listed(columns)}. "
@@ -90,18 +94,21 @@ def read_delimited(
     stored = [name for name in columns if name in header.names] or header.names[:1]
     cells = [f"c{position}" for position in range(len(header.names))]
     chosen = [cells[header.names.index(name)] for name in stored]
+    if is_counted:
+        stored, chosen = [*stored, ROW_COUNT], [*chosen, "count(*)"]
     is_header = " AND ".join(
         f"{cell} = $header[{i}]" for i, cell in enumerate(cells, 1) if header.cells[i - 1]
     )
-    is_filled = " OR ".join(f"ltrim({cell}) <> ''" for cell in cells)
+    is_filled = " OR ".join(f"({cell} >= '!' OR ltrim({cell}) <> '')" for cell in cells)
     with _opened(file, form) as (connection, path):
         reader = connection.sql(
             f"""SELECT {", ".join(chosen)} FROM read_csv($path, auto_detect = false, header = true,
                     skip = $skip, delim = $separator, quote = '"', escape = '"', columns = $columns,
                     compression = 'none', hive_partitioning = false, store_rejects = true,
                     rejects_limit = 100000, buffer_size = 8000000)
-                WHERE CASE WHEN {is_header} THEN error('The header occurs again among the rows. Pass the files apart.')
-                    ELSE {is_filled} END""",
+                WHERE CASE WHEN {is_header}
+                    THEN error('The header occurs again among the rows. Pass the files apart.')
+                    ELSE {is_filled} END {"GROUP BY ALL" if is_counted else ""}""",
             params={
                 "path": glob.escape(path),
                 "skip": header.line,
@@ -129,7 +136,8 @@ def read_json(
         stored = [name for name in columns if name in types] or list(types)[:1]
         reader = connection.sql(
             f"""SELECT {", ".join(map(quote_name, stored))}
-                FROM read_json(?, columns = ?, compression = 'uncompressed', hive_partitioning = false)""",
+                FROM read_json(?, columns = ?, compression = 'uncompressed',
+                               hive_partitioning = false)""",
             params=[glob.escape(path), types],
         ).to_arrow_reader(BATCH_ROWS)
         yield from map(columns_of, batches_of(reader))

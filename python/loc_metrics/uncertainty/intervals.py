@@ -14,7 +14,7 @@ from loc_metrics.classification import per_class, summary
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, require_size
-from loc_metrics.groups import Columns, Groups, every_pair
+from loc_metrics.groups import Columns, every_pair, keyed_table
 from loc_metrics.multilabel import multilabel_per_class, multilabel_summary
 from loc_metrics.ontology.cafa import cafa_summary
 from loc_metrics.randomness import Streams, tails
@@ -38,6 +38,7 @@ SCORERS: tuple[Scorer, ...] = (
 @table_function
 def bootstrap(
     data: Data,
+    /,
     *arguments: Any,
     of: Scorer = summary,
     unit: str | None = None,
@@ -65,7 +66,7 @@ def bootstrap(
             for number, own in enumerate(draw(study))
         ]
         group, columns = _columns(study, parts, ("estimate", "lower", "upper"))
-        return Groups(group[:, 0], 0, study.groups).table(group[:, 0], columns)
+        return keyed_table(study.groups, group[:, 0], columns)
 
     return _over(of, (data, *arguments), options, unit, None, finish)
 
@@ -73,6 +74,7 @@ def bootstrap(
 @table_function
 def compare(
     data: Data,
+    /,
     *arguments: Any,
     model: str = "model",
     unit: str | None = None,
@@ -115,7 +117,7 @@ def compare(
         ]
         pair, columns = _columns(study, parts, ("difference", "lower", "upper", "p_value"))
         names = {"model_a": models.gather(pair[:, 0]), "model_b": models.gather(pair[:, -1])}
-        return Groups(pair[:, 0], 0, groups).table(pair[:, 0], {**names, **columns})
+        return keyed_table(groups, pair[:, 0], {**names, **columns})
 
     return _over(of, (data, *arguments), options, unit, model, finish)
 
@@ -148,7 +150,7 @@ def _resampler(resamples: int, seed: int | None) -> Callable[[Study], Iterator[R
         for sample in study.samples:
             if 8 * len(sample.rows) * resamples > MOST_KEPT_VALUES:
                 raise InputError(
-                    f"{resamples:,} resamples of {len(sample.rows):,} classes are too many to keep. "
+                    f"{resamples:,} resamples of {len(sample.rows):,} classes are too many. "
                     "Ask for fewer resamples, or for some classes in labels=."
                 )
             yield resample(sample, resamples, streams)

@@ -7,15 +7,15 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
+from loc_metrics.checks import one_number, require_filled
 from loc_metrics.class_counts import ratio
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, require_size
 from loc_metrics.groups import require_free_names, to_series
-from loc_metrics.incompleteness.expected import one_number
 from loc_metrics.incompleteness.growth_model import New, Sizes, read_sizes, valid_draws
-from loc_metrics.incompleteness.simulation import MOST_TRIALS, read_counts, require_draws
-from loc_metrics.ontology.inputs import require_filled
+from loc_metrics.incompleteness.simulation import read_counts
+from loc_metrics.incompleteness.trials import MOST_TRIALS, require_draws
 from loc_metrics.parallel import run_tasks, slices
 from loc_metrics.randomness import Streams, tails
 from loc_metrics.sources import Data, Frame, open_source, table_function
@@ -46,7 +46,7 @@ def simulate_ranking(
     unit gains `new` annotations, the same number for all models, and each model had predicted as
     many of them as a valid draw of `simulate_f1` says. Models that tie share the win.
 
-    >>> counts = pl.DataFrame({"model": ["x", "y"], "protein": "P", "tp": [3, 2], "fp": 1, "fn": [1, 2]})
+    >>> counts = pl.DataFrame({"model": ["x", "y"], "protein": 1, "tp": [3, 2], "fp": 1, "fn": 1})
     >>> simulate_ranking(counts, new=0).select("model", "f1", "p_best").row(0)
     ('x', 0.75, 1.0)
     """

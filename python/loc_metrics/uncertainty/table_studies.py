@@ -18,8 +18,9 @@ from loc_metrics.counting.ordering import spread
 from loc_metrics.errors import InputError
 from loc_metrics.groups import number_groups
 from loc_metrics.outcomes import Comparison, Outcomes, read_outcomes
+from loc_metrics.scores.areas import AREAS, areas
 from loc_metrics.scores.calls import Calls, read_calls
-from loc_metrics.scores.columns import Steps, read_class_scores
+from loc_metrics.scores.columns import read_class_scores
 from loc_metrics.scores.coverage import at_coverage, read_targets
 from loc_metrics.scores.curves import class_score_job
 from loc_metrics.scores.ranking import rank
@@ -47,10 +48,9 @@ def over_table(
         raise InputError(
             f"{unit!r} cannot be both the unit and a group: each group would have one unit."
         )
-    if unit is None:
+    counting = job if unit is None else replace(job, groups=(*groups, unit))
+    if unit is None and job.weight is not None:
         counting = replace(job, count=partial(_count_frequencies, job.count, job.weight))
-    else:
-        counting = replace(job, groups=(*groups, unit))
 
     def derive(counts: Counts) -> pl.DataFrame:
         keys = list(counts.keys)
@@ -77,7 +77,7 @@ def _plan(
     return Job(groups, columns, weight), partial(_label_study, by_class)
 
 
-def _count_frequencies(count: Callable[[Batch], Counts], name: str | None, batch: Batch) -> Counts:
+def _count_frequencies(count: Callable[[Batch], Counts], name: str, batch: Batch) -> Counts:
     weights = batch.weights
     if weights is not None and weights.dtype.kind == "f" and len(bad := weights[weights % 1 > 0]):
         raise InputError(
@@ -171,18 +171,19 @@ def _auc_study(counts: Counts, job: Job, units: Units, options: Options) -> Stud
             ranked.append((ranking, is_hit, share.unit[order], share.amount[order]))
 
         def evaluate(times: Array) -> dict[str, Array]:
-            areas = []
+            found = []
             for ranking, is_hit, unit, amount in ranked:
                 weights = times.take(unit, axis=1)
                 kept = np.flatnonzero(weights)
                 resample = kept // max(len(unit), 1)
                 row = kept - resample * len(unit)
                 own = replace(ranking, row_segment=resample, row_key=ranking.row_key.take(row))
-                gains = own.gains(is_hit.take(row), weights.take(kept) * amount.take(row))
-                areas.append(Steps(own, *gains, len(times)).areas())
+                found.append(
+                    areas(own, is_hit.take(row), weights.take(kept) * amount.take(row), len(times))
+                )
             return {
-                name: or_zero(np.stack([own[name] for own in areas], 1), options["zero_division"])
-                for name in areas[0]
+                name: or_zero(np.stack([own[name] for own in found], 1), options["zero_division"])
+                for name in AREAS
             }
 
         return Sample(share.stratum, share.frequency, classes, 8 * len(share.entries), evaluate)
