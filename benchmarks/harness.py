@@ -57,6 +57,10 @@ class Workload:
     floor: float = 1
     megabytes: float | None = None
 
+    @property
+    def is_target(self):
+        return self.floor != 1 or self.megabytes is not None or "Dask" in self.name
+
 
 def run_program(*command):
     """Run a program, and note its peak memory."""

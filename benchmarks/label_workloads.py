@@ -81,7 +81,7 @@ def counted(title, name, interface, table, **limits):
     def ours():
         return through(interface, name, table.path, **options_of(table))
 
-    limits.setdefault("floor", 1 / 1.15 if interface == "sql" else 1)
+    limits.setdefault("floor", 1 / 1.15 if interface == "sql" and table != SMALL else 1)
     return Workload(
         f"{name}, {title}, {interface}",
         ours,

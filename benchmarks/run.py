@@ -27,6 +27,7 @@ WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.w
 MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 2.0
 MOST_SECONDS = 240
 COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
+HEADING = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"
 
 
 def measure(name, side, output):
@@ -58,6 +59,18 @@ def in_a_process(name, side):
         return pickle.loads(Path(folder, "result").read_bytes())
 
 
+def save(page, rows):
+    """Rewrite the page's results, worst ratio first. Workloads that did not run keep their rows."""
+    text, marker, results = page.read_text().partition("## Results\n")
+    earlier = {line.split(" | ")[0][2:]: line for line in results.splitlines()}
+    rows = {name: row for name, row in (earlier | rows).items() if name in WORKLOADS}
+    ordered = sorted(rows, key=lambda name: float(rows[name].split(" | ")[4]))
+    for title, is_target in (("Targets", True), ("Everything else", False)):
+        chosen = [rows[name] for name in ordered if WORKLOADS[name].is_target == is_target]
+        marker += "\n".join([f"\n### {title}\n", HEADING, *chosen, ""])
+    page.write_text(text + marker)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -66,14 +79,13 @@ def main():
         "pattern", nargs="?", default="", help="run the workloads whose names match"
     )
     parser.add_argument("--skip", default="^$", help="but not those that match this")
-    parser.add_argument("--save", type=Path, help="write the rows, worst ratio first, as Markdown")
+    parser.add_argument("--save", type=Path, help="the Markdown page whose results to rewrite")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         return measure(*arguments.measure)
-    heading = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"
-    print(heading)
-    rows, peers, failures = [], {}, 0
+    print(HEADING)
+    rows, peers, failures = {}, {}, 0
     for name, workload in WORKLOADS.items():
         if not re.search(arguments.pattern, name) or re.search(arguments.skip, name):
             continue
@@ -103,10 +115,10 @@ def main():
             f"{peak:.0f}{limit}",
             "yes" if is_met else "**no**",
         )
-        rows.append((ratio, f"| {' | '.join(cells)} |"))
-        print(rows[-1][1], flush=True)
-    if arguments.save:
-        arguments.save.write_text("\n".join([heading, *(row for _, row in sorted(rows))]) + "\n")
+        rows[name] = f"| {' | '.join(cells)} |"
+        print(rows[name], flush=True)
+        if arguments.save:
+            save(arguments.save, rows)
     return bool(failures)
 
 

@@ -51,7 +51,7 @@ COMMENT ON MACRO loc__alike IS 'Internal: a label in the type of the truth, if i
 CREATE OR REPLACE MACRO loc__folded(x) AS coalesce(
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
-    lower(regexp_replace(x, '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+    lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
 );
 COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case, outer spaces or a number''s spelling.';
 

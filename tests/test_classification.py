@@ -197,6 +197,7 @@ def test_float_weights_leave_no_speck_in_place_of_a_null(engine):
         ({"truth": ["Nucleus"], "prediction": ["nucleus"]}, {}, "'nucleus'.*'Nucleus'"),
         ({"truth": ["a"], "prediction": ["a "]}, {}, "'a '.*'a'"),
         ({"truth": ["01", "x"], "prediction": ["1.0", "x"]}, {}, "'1.0'.*'01'"),
+        ({"truth": ["é"], "prediction": ["e\u0301"]}, {}, "not in the truth"),
         ({"w": [-1]}, {"weight": "w"}, "'w' holds -1"),
         ({"w": [float("nan")]}, {"weight": "w"}, "(?i)'w' holds .*nan"),
         ({"w": [float("inf")]}, {"weight": "w"}, "'w' holds inf"),

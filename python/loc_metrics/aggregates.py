@@ -21,7 +21,8 @@ from loc_metrics.groups import Groups, to_series
 from loc_metrics.labels import Label
 from loc_metrics.scores.columns import read_class_scores
 from loc_metrics.scores.curves import class_areas, class_score_job
-from loc_metrics.sources.frames import column, count_frame
+from loc_metrics.sources.frames import count_frame
+from loc_metrics.sources.series import column
 
 Column: TypeAlias = str | pl.Expr
 Measure: TypeAlias = Callable[[pl.DataFrame, Mapping[str, str]], tuple[Groups, Mapping[str, Array]]]

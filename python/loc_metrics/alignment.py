@@ -9,7 +9,7 @@ import polars as pl
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import Data, EagerData, Frame, StorageOptions, open_source
-from loc_metrics.sources.frames import column
+from loc_metrics.sources.series import column
 
 SUFFIX = "_predicted"
 

@@ -1,6 +1,7 @@
 """Numbers that users give, as arguments or as columns, read and checked."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -9,16 +10,17 @@ from loc_metrics.arithmetic import allowed, requirement
 from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.numbers import read_numbers
 from loc_metrics.errors import InputError
-from loc_metrics.sources.frames import series_to_arrow
+from loc_metrics.sources.series import series_to_arrow
 
 MOST_THRESHOLDS = 250_000
 
 
 def read_numbers_argument(name: str, values: float | Iterable[float]) -> Array:
     """One or more numbers, sorted and without repeats."""
+    is_several = isinstance(values, Iterable) and not isinstance(values, str)
     try:
         numbers = np.unique(
-            np.array(list(values) if isinstance(values, Iterable) else values, float)
+            np.array(list(cast("Iterable[float]", values)) if is_several else values, float)
         )
     except (TypeError, ValueError):
         raise InputError(f"{name}= takes numbers, not {values!r}.") from None

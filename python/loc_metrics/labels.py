@@ -1,6 +1,7 @@
 """The rules for labels: their kinds, their order, and telling a typo from a class."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -82,7 +83,7 @@ def refuse_near_misses(classes: Classes, true: Array, predicted: Array, column: 
 
 
 def _folded(label: Label) -> str | Decimal:
-    text = str(label).strip().lower()
+    text = unicodedata.normalize("NFC", str(label)).strip().lower()
     return Decimal(text) if NUMBER.fullmatch(text) else text
 
 

@@ -56,7 +56,7 @@ END
 (x) AS coalesce(
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
-    lower(regexp_replace(x, '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+    lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
 )
 {% endcall %}
 

@@ -212,6 +212,7 @@ def test_the_closed_form_refuses(engine, rates, options, message):
         (lambda: lm.simulate_f1(counts(1, 1, 1), 1, seed=-1), "seed="),
         (lambda: lm.simulate_s2(lm.s2_grid(5, 500), 1, trials=10**6), "draws"),
         (lambda: lm.simulate_s2(distances(1, 2, 1), 1), "only 1"),
+        (lambda: lm.simulate_s2(distances(None, None, None), 1), "all null"),
         (lambda: lm.f1_grid(steps=10**6), "steps="),
         (lambda: lm.s2_grid(-1), "above 0"),
         (lambda: lm.formulas.delta_f1(2, 0.5, 1), "between 0 and 1"),

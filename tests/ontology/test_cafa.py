@@ -71,6 +71,13 @@ def test_models_never_merge_and_each_gets_its_own_threshold(engine):
     assert counts.select("model", "tp", "fp").rows() == [("x", 1, 0), ("y", 1, 0), ("z", 0, 0)]
 
 
+def test_parquet_submissions_without_a_model_column_do_not_merge(tmp_path):
+    for name in "ab":
+        annotations("P:A:1").write_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(lm.InputError, match="several submissions"):
+        lm.cafa_summary(tmp_path, annotations("P:A"), TREE)
+
+
 def test_other_groups_and_integer_proteins(engine):
     predictions = pl.DataFrame(
         {"fold": [2, None, 1], "protein": 10, "term": list("ABA"), "score": 1}

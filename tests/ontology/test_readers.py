@@ -115,6 +115,7 @@ def test_gaf(save):
         "AUTHOR Team 1\nMODEL 1\nKEYWORDS sequence, alignment.\nACCURACY 1 PR=0.5; RC=0.5\nP A  0.50\n\n Q B 1.00\nEND\n",
         "protein\tterm\tscore\nP \t A\t5e-1\nQ\tB\t1\n",
         "EntryID\tterm\tconfidence\n# a note\nP\tA\t.5\textra\nQ\tB\t1\n",
+        '"P"\t"A"\t"0.5"\n"Q"\t"B"\t1\n',
         "P\tA \t 0.5\nQ\tB\t1\t\n",
     ],
 )

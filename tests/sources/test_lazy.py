@@ -1,5 +1,4 @@
 import re
-from functools import partial
 
 import polars as pl
 import pytest
@@ -41,13 +40,23 @@ def test_a_plan_reads_only_its_columns_once_and_not_before_it_is_collected(run, 
     assert scans == [columns]
 
 
-@pytest.mark.parametrize("run", [lm.summary, partial(lm.coverage_curve, thresholds=[0.5])])
-def test_the_scan_and_the_count_are_streaming_nodes(run):
+def test_the_scan_and_the_count_are_streaming_nodes():
     """Only the small table of counts may reach a node that gathers all its input."""
-    graph = run(TABLE.lazy()).show_graph(raw_output=True, engine="streaming", plan_stage="physical")
+    graph = lm.summary(TABLE.lazy()).show_graph(
+        raw_output=True, engine="streaming", plan_stage="physical"
+    )
     (gathering,) = re.findall(r'(\d+) \[label="in-memory-map', graph)
     assert 'label="group-by' in graph
     assert f"{gathering} ->" not in graph
+
+
+def test_a_plan_can_be_collected_again_and_beside_another():
+    plans = [
+        lm.coverage_curve(TABLE.lazy(), thresholds=[0.5]),
+        lm.auc(TABLE.lazy(), "truth", ["Nucleus"]),
+    ]
+    for plan, result in zip(plans * 4, pl.collect_all(plans * 4), strict=True):
+        assert_same(plan.collect(), result)
 
 
 def test_checks_survive_a_projection_and_a_filter_does_not_leak_in():

@@ -38,6 +38,8 @@ FORMS = {
     "notes.csv": CLEAN.replace("\n", ',"two\nlines; and, more"\n').replace(
         '"two\nlines; and, more"', "note", 1
     ),
+    "decomposed.csv": CLEAN.replace("é", "e\u0301"),
+    "quoted numbers.jsonl": TABLE.cast(pl.String).write_ndjson(),
     "gzip.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": TABLE.write_ndjson(),
     "lines.ndjson.gz": gzip.compress(TABLE.write_ndjson().encode()),
@@ -89,6 +91,7 @@ def test_a_message_names_the_option_that_mends_it(save, content, mend):
         ("truth,truth,prediction,score\n", "t.csv", "more than once"),
         ("Title\nobs,pred,score\n", "t.csv", "no column 'truth'. The columns are 'obs', 'pred'"),
         ("", "t.csv", "empty"),
+        ("", "t.jsonl", "empty"),
         (gzip.compress(CLEAN.encode() * 50)[:-12], "t.csv.gz", "damaged"),
         (TABLE.write_ndjson()[:-9], "t.jsonl", "(?i)malformed"),
         ('{"truth": "a"}\n', "t.jsonl", "no column 'prediction'"),

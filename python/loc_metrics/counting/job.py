@@ -28,6 +28,11 @@ class Job:
     reads_labels: bool = False
     keeps_rows: bool = False
 
+    def __post_init__(self) -> None:
+        for name in self.keys + self.numbers:
+            if not isinstance(name, str):
+                raise InputError(f"Columns are given by their names, not as {type(name).__name__}.")
+
     @property
     def keys(self) -> tuple[str, ...]:
         return self.groups + self.labels

@@ -142,6 +142,8 @@ def simulate_s2(
         known, ru, mi = (
             require_counts(n, number_column(table, n), whole=False) for n in S2_COLUMNS
         )
+        if len(known) and np.isnan(known).all():
+            raise InputError("known_information is all null. Count the proteins with information=.")
         if len(bad := np.flatnonzero(ru > known * (1 + 1000 * ROUNDING))):
             raise InputError(
                 f"remaining_uncertainty is {ru[bad[0]]} where "

@@ -57,6 +57,8 @@ def _columns(lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
             .then(LINE.str.strip_chars(" ").str.replace_all(" *\t *", "\t"))
             .otherwise(LINE.str.strip_chars().str.replace_all(" +", "\t"))
         )
+    if lines["line"].str.contains('"', literal=True).any():
+        text = text.str.replace_all('"', "", literal=True)
     fields = text.str.split_exact("\t", len(names) - 1).struct.rename_fields(list(names))
     rows = lines.with_columns(fields.struct.unnest())
     first = pl.col(names[0])

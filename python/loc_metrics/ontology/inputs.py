@@ -23,13 +23,14 @@ from loc_metrics.ontology.vocabulary import (
 from loc_metrics.sources import Data, Frame, open_source
 from loc_metrics.sources.base import Source
 from loc_metrics.sources.files import FileSource
-from loc_metrics.sources.frames import column
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
+from loc_metrics.sources.series import column
 from loc_metrics.sources.text import find_header, open_text
 
 PAIR = ("protein", "term")
 TABLE_ENDING = re.compile(r"\.(parquet|parq|pq|csv|json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+SHARD_NAME = re.compile(r"(part[-._]|data_)?([0-9]+|[0-9a-f]{8,})[-._]")
 MODEL_ENDING = re.compile(r"(\.(tsv|txt|csv|tab))?(\.gz)?$", re.IGNORECASE)
 
 
@@ -147,6 +148,8 @@ def over_submissions(
     if "model" in source.names(PAIR) and "model" not in groups:
         groups = ("model", *groups)
     require_free_names(groups, [*PAIR, "score"])
+    if numbers and not groups and isinstance(source, FileSource) and len(source.files) > 1:
+        _require_shards(source)
 
     def split(rows: pl.DataFrame) -> pl.DataFrame:
         require_filled(rows.select(*PAIR, *numbers))
@@ -164,6 +167,19 @@ def over_submissions(
         numbers,
         outline=lambda rows: outline(rows.select(map(column, groups))),
     )
+
+
+def _require_shards(source: FileSource) -> None:
+    """Files that score the same pair are two submissions, unless a writer numbered them."""
+    if all(SHARD_NAME.match(os.path.basename(file.path)) for file in source.files):
+        return
+    tables = (replace(source, files=[file]).read(PAIR).cast(pl.String) for file in source.files)
+    hashes = pl.concat(table.hash_rows().unique() for table in tables)
+    if hashes.n_unique() < len(hashes):
+        raise InputError(
+            f"{source.files[0].name} and the files beside it score some of the same pairs. "
+            "If they are several submissions, give them a model column or model=NAME folders."
+        )
 
 
 def _file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission] | None:

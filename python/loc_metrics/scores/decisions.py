@@ -11,7 +11,7 @@ import pyarrow as pa
 from loc_metrics.counting.buffers import to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.scores.columns import Scores, columns_by_label
-from loc_metrics.sources.frames import column, series_to_arrow
+from loc_metrics.sources.series import column, series_to_arrow
 
 
 def top_label(scores: Scores) -> pl.Expr:

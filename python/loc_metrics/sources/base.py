@@ -22,8 +22,8 @@ class Source(ABC):
     """A table that can be counted batch by batch, or read into memory."""
 
     @abstractmethod
-    def count(self, job: Job) -> Counts:
-        """Read the job's columns once, now."""
+    def derive(self, job: Job, derive: Derive) -> Frame:
+        """Count the job's columns in one scan, and make a table from the counts."""
 
     @abstractmethod
     def read(
@@ -34,10 +34,6 @@ class Source(ABC):
     @abstractmethod
     def names(self, expected: Sequence[str]) -> list[str]:
         """The columns. Those that are expected help to find the header of a text file."""
-
-    def derive(self, job: Job, derive: Derive) -> Frame:
-        """Count, and make a table from the counts."""
-        return derive(self.count(job))
 
     def compute(
         self,

@@ -14,7 +14,7 @@ from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.parallel import Cluster, run_tasks, thread_count
 from loc_metrics.sources import spelling, text
-from loc_metrics.sources.base import Source
+from loc_metrics.sources.base import Derive, Source
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.parquet import Shard, parquet_names, split_parquet
 from loc_metrics.sources.reader import Reader, blaming
@@ -35,7 +35,7 @@ class FileSource(Source):
         file = self.files[0]
         return list(dict.fromkeys([*self._stored_names(file, expected), *file.partitions]))
 
-    def count(self, job: Job) -> Counts:
+    def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         tasks = self._tasks()
         parts = run_tasks(partial(self.reader.count, job), tasks, self.executor)
         counts = merge(self._reporting(parts, len(tasks)))
@@ -50,7 +50,7 @@ class FileSource(Source):
             labels = [key.compact() for key in keys[positions]]
             typed = spelling.infer_labels([label.values for label in labels])
             keys[positions] = map(Coded, (label.codes for label in labels), typed)
-        return replace(counts, keys=keys)
+        return derive(replace(counts, keys=keys))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False

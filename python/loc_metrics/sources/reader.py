@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import to_arrow
+from loc_metrics.counting.buffers import is_text, to_arrow
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
@@ -53,7 +53,9 @@ class Reader:
         if file.format == "parquet":
             batches = read_parquet(shard, columns, list(dict.fromkeys(keys)) if coded else ())
         elif file.format == "json":
-            batches = text.read_json(file, self.form, columns)
+            batches = (
+                self._with_numbers(b, numbers) for b in text.read_json(file, self.form, columns)
+            )
         else:
             batches = self._delimited(file, columns, numbers)
         for batch in batches:
@@ -92,6 +94,13 @@ class Reader:
                     yield _count_alone(own, file, batch)
         if small:
             yield from _count_together(job, small)
+
+    def _with_numbers(self, batch: Arrays, numbers: Sequence[str]) -> Arrays:
+        """Some writers of JSON put numbers in quotes."""
+        quoted = [name for name in numbers if name in batch and is_text(batch[name].type)]
+        return batch | {
+            n: spelling.parse_numbers(batch[n], n, self.form.decimal_comma) for n in quoted
+        }
 
     def _delimited(
         self, file: DataFile, columns: list[str], numbers: Sequence[str]

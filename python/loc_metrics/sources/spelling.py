@@ -35,6 +35,9 @@ def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
             coded.values, NEEDS_APOSTROPHE.replace("^", "^'", 1)
         )
         cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(coded.values, 1), cells)
+    else:
+        # Editors differ in how they compose accents, and nobody can see which was typed.
+        cells = pc.utf8_normalize(cells, "NFC")
     return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), cells, safe=False)
 
 

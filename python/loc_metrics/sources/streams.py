@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.counts import Counts, merge
+from loc_metrics.counting.counts import merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.parallel import run_tasks, slices
-from loc_metrics.sources.base import BATCH_ROWS, Source
+from loc_metrics.sources.base import BATCH_ROWS, Derive, Source
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -45,9 +45,9 @@ class StreamSource(Source):
         is_reader = isinstance(self.data, pa.RecordBatchReader)
         return list(self.data.schema.names if is_reader else self.data.columns)
 
-    def count(self, job: Job) -> Counts:
+    def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         batches = batches_of(self._reader(job.columns))
-        return merge(run_tasks(lambda batch: job.run(columns_of(batch)), batches))
+        return derive(merge(run_tasks(lambda batch: job.run(columns_of(batch)), batches)))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False

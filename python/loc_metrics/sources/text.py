@@ -145,6 +145,8 @@ def read_json(
 
 def _json_types(connection: Any, path: str) -> dict[str, str]:
     """Types from every record, with text that looks like a date left as text."""
+    if os.path.getsize(path) == 0:
+        raise InputError("The file is empty.")
     described = connection.execute(
         """DESCRIBE FROM read_json(?, sample_size = -1, compression = 'uncompressed',
                                    hive_partitioning = false)""",

@@ -19,7 +19,7 @@ from loc_metrics.incompleteness.trials import MOST_TRIALS, require_draws
 from loc_metrics.parallel import run_tasks, slices
 from loc_metrics.randomness import Streams, tails
 from loc_metrics.sources import Data, Frame, open_source, table_function
-from loc_metrics.sources.frames import column
+from loc_metrics.sources.series import column
 from loc_metrics.uncertainty.resampling import percentiles
 from loc_metrics.uncertainty.units import different_units
 

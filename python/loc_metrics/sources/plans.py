@@ -1,0 +1,87 @@
+"""Counting as steps of a lazy plan."""
+
+from dataclasses import replace
+from itertools import chain
+
+import polars as pl
+
+from loc_metrics.counting.coded import Coded, encode
+from loc_metrics.counting.counts import Counts, merge, tally
+from loc_metrics.counting.job import Job
+from loc_metrics.counting.numbers import read_weights
+from loc_metrics.parallel import run_tasks
+from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
+from loc_metrics.sources.series import column, series_to_arrow
+
+
+def defer(plan: pl.LazyFrame, compute: Compute, outline: Compute | None = None) -> pl.LazyFrame:
+    """Run `compute` on the plan's result. No rows, given to `outline` or to it, show the schema."""
+    schema = (outline or compute)(pl.DataFrame(schema=plan.collect_schema())).schema
+    return plan.map_batches(compute, schema=schema)
+
+
+def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame:
+    """A plan that scans the job's columns once, as a stream, with text keys as integer codes."""
+    schema = frame.collect_schema()
+    passed = job.groups if job.reads_labels else job.keys
+    dtypes = {
+        # Categories of our own, so that the user's global ones do not grow.
+        i: pl.Categorical(pl.Categories.random()) if schema[name] == pl.String else schema[name]
+        for i, name in enumerate(passed)
+        if schema[name] in (pl.String, pl.Categorical, pl.Enum)
+    }
+    rows = frame.select(
+        (column(name).cast(dtypes[i]).to_physical() if i in dtypes else column(name)).alias(str(i))
+        for i, name in enumerate(job.keys + job.numbers)
+    )
+    no_rows = _count_batch(job, pl.DataFrame(schema=rows.collect_schema()))
+
+    def finish(counts: Counts) -> pl.DataFrame:
+        keys = [
+            _decoded(key, dtypes[i]) if i in dtypes else key for i, key in enumerate(counts.keys)
+        ]
+        return derive(replace(counts, keys=keys))
+
+    if job.count is tally:
+        return defer(_cells(rows, job), lambda cells: finish(_as_counts(cells, job)))
+
+    def stream(_: pl.DataFrame) -> pl.DataFrame:
+        batches = rows.collect_batches(chunk_size=2 * BATCH_ROWS)
+        parts = run_tasks(lambda batch: _count_batch(job, batch), batches)
+        first = next(parts, no_rows)
+        return finish(merge(chain([first], parts)))
+
+    # Polars' group-by would keep each batch's many cells until the end, so these are merged here.
+    return defer(pl.LazyFrame({"start": [0]}), stream, lambda _: finish(no_rows))
+
+
+def _cells(rows: pl.LazyFrame, job: Job) -> pl.LazyFrame:
+    """The count of each cell, or a bad weight in it for `read_weights` to refuse."""
+    keys, weight = list(map(str, range(len(job.keys)))), str(len(job.keys))
+    if job.weight is None:
+        return rows.group_by(keys).len()
+    dtype = rows.collect_schema()[weight]
+    is_whole = not dtype.is_float() and not getattr(dtype, "scale", 0)
+    # Int64 would wrap around silently.
+    weights = pl.col(weight).cast(pl.Int128 if is_whole else pl.Float64)
+    total = pl.when(weights.min() < 0).then(weights.min()).otherwise(weights.sum())
+    return rows.group_by(keys).agg(pl.when(weights.null_count() == 0).then(total))
+
+
+def _as_counts(cells: pl.DataFrame, job: Job) -> Counts:
+    *keys, n = map(series_to_arrow, cells.get_columns())
+    weights = read_weights(n, job.weight or "n")
+    kept = slice(None) if weights.all() else weights.nonzero()[0]
+    return Counts([encode(key).take(kept) for key in keys], weights[kept])
+
+
+def _count_batch(job: Job, batch: pl.DataFrame) -> Counts:
+    arrays = [series_to_arrow(series) for series in batch.get_columns()]
+    numbers = dict(zip(job.numbers, arrays[len(job.keys) :], strict=True))
+    return job.run_on(arrays[: len(job.keys)], numbers)
+
+
+def _decoded(key: Coded, dtype: pl.DataType) -> Coded:
+    assert isinstance(dtype, pl.Categorical | pl.Enum)
+    key = key.compact()
+    return Coded(key.codes, pl.Series(key.values).cat.to(dtype).cast(pl.String).to_arrow())

@@ -1,0 +1,23 @@
+"""Polars columns by their literal names, and as Arrow arrays."""
+
+import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+
+from loc_metrics.errors import InputError
+
+
+def column(name: str) -> pl.Expr:
+    """The column of exactly this name; `pl.col` would expand `*` and `^...$`."""
+    return cs.by_name(name).as_expr()
+
+
+def series_to_arrow(series: pl.Series) -> pa.Array:
+    if series.dtype in (pl.Int128, pl.UInt128):
+        series = series.cast(pl.Decimal(38, 0))
+    elif series.dtype == pl.Object:
+        raise InputError(f"Column {series.name!r} holds Python objects. Cast it first.")
+    # The newest layout shares its text with Polars instead of copying it.
+    is_text = series.dtype in (pl.String, pl.List(pl.String))
+    level = pl.CompatLevel.newest() if is_text else pl.CompatLevel.oldest()
+    return series.rechunk().to_arrow(compat_level=level)
