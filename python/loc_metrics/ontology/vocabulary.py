@@ -54,7 +54,7 @@ class Vocabulary:
     def resolve(self, terms: pl.Series) -> tuple[Array, Array, set[str]]:
         """Pairs of a row and its live term, and the ids that have none."""
         position = self.ids.find(terms)
-        lengths = np.append(np.diff(self.live_start), 0)[position]
+        lengths = np.append(np.diff(self.live_start), [0])[position]
         if (lengths == 1).all():
             return np.arange(len(terms)), self.live[self.live_start[position]], set()
         unknown = set(terms.filter(lengths == 0).unique().cast(pl.String))
