@@ -215,7 +215,11 @@ def workloads():
     for table in (many, Table(10**9)):
         title = f"per_class, {size(table.rows)}{' in 1,000 files' * (table.files > 1)}, Dask"
         yield Workload(
-            title, partial(on_cluster, table), bare_peer("path", table), agrees_with_cells
+            title,
+            partial(on_cluster, table),
+            bare_peer("path", table),
+            agrees_with_cells,
+            megabytes=600,
         )
     for rows, floor in ((5_000_000, 10), (1000, 1)):
         table = Table(rows, groups=1, labels="integer")

@@ -6,7 +6,7 @@ import pytest
 import loc_metrics as lm
 from tables import assert_has, calls
 
-# Correct and total by class, from Table S2 of the supplement to ngLOC (King and Guda).
+# Correct and total by class, from Table S2 of the supplement to ngLOC.
 TABLE_S2 = {
     "Gneg-PLoc": ([177, 13, 325, 10, 43], [210, 20, 345, 13, 49], 568 / 637),
     "ngLOC": ([205, 20, 345, 13, 48], [210, 20, 345, 13, 49], 631 / 637),

@@ -87,4 +87,18 @@ def test_curves_agree(folder, name, normalization, propagation, include_roots):
     columns = dict(list(COLUMNS.items())[: -2 if normalization == "pred" else None])
     expected = theirs.select("namespace", "threshold", **{v: k for k, v in columns.items()})
     assert expected.height > 190
+    if normalization == "pred":
+        over_all = lm.cafa_curve(
+            submissions,
+            truth,
+            obo,
+            information=ia,
+            thresholds=ours["threshold"],
+            propagation=propagation,
+            include_roots=include_roots,
+        )
+        rescaled = over_all.filter(pl.col("coverage") > 0).select(
+            ru_w=pl.col("remaining_uncertainty") / pl.col("coverage")
+        )
+        assert_same(rescaled, theirs.sort("namespace", "threshold").select("ru_w"))
     assert_same(ours.select(expected.columns), expected.sort("namespace", "threshold"))

@@ -109,6 +109,9 @@ class FileSource(Source):
             if file.size > share and file.format == "parquet":
                 with blaming(file):
                     shards = split_parquet(file, math.ceil(file.size / share))
+            if self.executor:
+                # A large footer is quicker for a worker to read than to be sent with every task.
+                shards = [replace(shard, footer=None) for shard in shards]
             for shard in shards:
                 if filled + shard.size / 2 > share:
                     tasks.append([])
