@@ -40,15 +40,15 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% endmacro %}
 
 {% set holder = "'Column ''' || prediction || ''' holds'" %}
-{% set problems = [shared.bad_labels, shared.bad_zero_division, 
+{% set problems = [shared.bad_labels, shared.bad_zero_division,
     shared.near_miss("SELECT label, tp + fn > 0 FROM loc__summed", holder)] %}
 
-{% macro class_table(more_problems=[]) %}
+{% macro class_table() %}
 {% set columns = {"label": "label", "support": "tp + fn", "tp": "tp", "fp": "fp", "fn": "fn", "tn": "tn"} %}
 {% for metric in formulas.CLASS_METRICS %}
 {% set _ = columns.update({metric.__name__: shared.or_zero(formula(metric.__name__))}) %}
 {% endfor %}
-{% call shared.result(columns, ["place", "label"], more_problems + problems) %}
+{% call shared.result(columns, ["place", "label"], problems) %}
 FROM loc__classes WHERE reported
 {% endcall %}
 {% endmacro %}

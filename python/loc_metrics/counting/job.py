@@ -26,7 +26,6 @@ class Job:
     scores: tuple[str, ...] = ()
     count: Callable[[Batch], Counts] = tally
     reads_labels: bool = False
-    keeps_rows: bool = False
 
     def __post_init__(self) -> None:
         for name in self.keys + self.numbers:

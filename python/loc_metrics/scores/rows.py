@@ -74,13 +74,13 @@ def score_job(
     thresholds: Array | None = None,
 ) -> Job:
     if thresholds is None:
-        return Job(groups, labels, weight, scores, tally_keeping_rows, keeps_rows=True)
+        return Job(groups, labels, weight, scores, tally_keeping_rows)
     return Job(groups, labels, weight, scores, partial(_tally_levels, thresholds))
 
 
 def rows_of(counts: Counts, job: Job) -> list[Rows]:
     """The rows of each score column. With thresholds, a row is a cell and its score a level."""
-    if not job.keeps_rows:
+    if not counts.rows:
         column, level = (to_numpy(key.decode()) for key in counts.keys[-2:])
         score = level - 1 if level.all() else np.where(level > 0, level - 1, np.nan)
         cells = [np.flatnonzero(column == position) for position in range(len(job.scores))]

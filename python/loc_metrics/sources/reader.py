@@ -53,19 +53,19 @@ class Reader:
         if file.format == "parquet":
             batches = read_parquet(shard, columns, list(dict.fromkeys(keys)) if coded else ())
         elif file.format == "json":
-            batches = (
-                self._with_numbers(b, numbers) for b in text.read_json(file, self.form, columns)
-            )
+            batches = text.read_json(file, self.form, columns)
         else:
             batches = self._delimited(file, columns, numbers)
+        # Delimited text spells every number, and some writers of JSON put them in quotes.
+        spelt_numbers = () if file.format == "parquet" else numbers
         for batch in batches:
             for name in columns:
                 if name not in batch:
-                    constant = _constant(file.partitions[name], len(next(iter(batch.values()))))
-                    is_number = name in numbers
-                    batch[name] = (
-                        spelling.parse_numbers(constant, name, False) if is_number else constant
-                    )
+                    batch[name] = _constant(file.partitions[name], len(next(iter(batch.values()))))
+                    if name in numbers:
+                        batch[name] = spelling.parse_numbers(batch[name], name, False)
+                elif name in spelt_numbers and is_text(batch[name].type):
+                    batch[name] = spelling.parse_numbers(batch[name], name, self.form.decimal_comma)
                 if self.nulls.get(name) and name not in numbers:
                     batch[name] = spelling.blank_out(batch[name], self.nulls[name])
             yield batch
@@ -95,13 +95,6 @@ class Reader:
         if small:
             yield from _count_together(job, small)
 
-    def _with_numbers(self, batch: Arrays, numbers: Sequence[str]) -> Arrays:
-        """Some writers of JSON put numbers in quotes."""
-        quoted = [name for name in numbers if name in batch and is_text(batch[name].type)]
-        return batch | {
-            n: spelling.parse_numbers(batch[n], n, self.form.decimal_comma) for n in quoted
-        }
-
     def _delimited(
         self, file: DataFile, columns: list[str], numbers: Sequence[str]
     ) -> Iterator[Arrays]:
@@ -111,12 +104,9 @@ class Reader:
             for name, cells in batch.items():
                 if name not in numbers:
                     batch[name] = spelling.clean_text(cells, is_guarded)
-                    continue
-                if name == text.ROW_COUNT:
-                    continue
-                if self.nulls.get(name):
-                    cells = spelling.blank_out(spelling.clean_text(cells, False), self.nulls[name])
-                batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
+                elif self.nulls.get(name):
+                    cleaned = spelling.clean_text(cells, False)
+                    batch[name] = spelling.blank_out(cleaned, self.nulls[name]).dictionary_decode()
             yield batch
 
 
