@@ -961,7 +961,8 @@ loc__checked AS MATERIALIZED (
             ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
              'macro_fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
@@ -1648,7 +1649,8 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
@@ -1829,7 +1831,8 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['threshold', 'macro_recall', 'macro_fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
@@ -2632,8 +2635,9 @@ loc__checked AS MATERIALIZED (
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
-        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
         (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
             FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
     ) AS problem)
@@ -2927,8 +2931,9 @@ loc__checked AS MATERIALIZED (
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
-        CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND 250000 OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
         (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
             FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
     ) AS problem)

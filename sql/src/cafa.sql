@@ -42,7 +42,7 @@ sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_i
 {% set curve_problems %}
 CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
     WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
-{{ shared.bad_thresholds | trim }},
+CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN {{ shared.bad_thresholds | trim }} END,
 (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
     FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
 {% endset %}

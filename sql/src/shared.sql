@@ -139,7 +139,8 @@ sum({{ value }} * {{ by }}) / nullif(sum({{ by }}) FILTER ({{ value }} IS NOT NU
 {%- endmacro %}
 
 {% set bad_thresholds %}
-CASE WHEN len(loc__numbers(thresholds)) NOT BETWEEN 1 AND {{ MOST_THRESHOLDS }} OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND {{ MOST_THRESHOLDS }})
+    OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
     THEN 'thresholds takes 1 to {{ MOST_THRESHOLDS }} numbers, none of them NaN.' END
 {% endset %}
 
