@@ -115,15 +115,16 @@ def test_a_worker_killed_in_mid_run(folder, client, tmp_path):
     def die_after_counting_the_tenth_file():
         from loc_metrics.sources.reader import Reader
 
-        parts = Reader._parts
+        count = Reader.count
 
         def dying(self, job, shards):
-            yield from parts(self, job, shards)
+            counts = count(self, job, shards)
             if any("0010" in shard.file.path for shard in shards) and not os.path.exists(marker):
                 Path(marker).touch()
                 os.kill(os.getpid(), 9)
+            return counts
 
-        Reader._parts = dying
+        Reader.count = dying
 
     client.run(die_after_counting_the_tenth_file)
     assert lm.confusion_matrix(folder, executor=client).equals(lm.confusion_matrix(TABLE))

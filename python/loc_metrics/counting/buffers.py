@@ -4,7 +4,6 @@ PyArrow's own conversions copy when there are nulls, and import pandas if it is 
 takes longer than most jobs.
 """
 
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+# By the id, since hashing an Arrow type spells it out.
+NUMPY_TYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
 
 
 def to_arrow(array: Array) -> pa.Array:
@@ -24,7 +26,7 @@ def to_arrow(array: Array) -> pa.Array:
 
 def to_numpy(array: pa.Array) -> Array:
     """The values of a numeric or Boolean array. Those in null slots are arbitrary."""
-    dtype = _numpy_type(array.type)
+    dtype = NUMPY_TYPES[array.type.id]
     if len(array) == 0:
         return np.empty(0, dtype)
     if dtype.kind == "b":
@@ -43,12 +45,13 @@ def _bits(array: pa.Array, buffer: int) -> Array:
     return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
 
 
-@cache
-def _numpy_type(kind: pa.DataType) -> np.dtype[Any]:
-    if pa.types.is_boolean(kind):
-        return np.dtype(bool)
-    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-    return np.dtype(f"{letter}{kind.byte_width}")
+def repeated(text: str | None, length: int) -> pa.Array:
+    """A coded column that holds one value throughout."""
+    data = (text or "").encode()
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    values = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))
+    codes = pa.nulls(length, pa.int32()) if text is None else to_arrow(np.zeros(length, np.int32))
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
-from loc_metrics.counting.buffers import Array
+from loc_metrics.counting.buffers import Array, to_arrow, to_numpy
 from loc_metrics.counting.ordering import run_lengths, run_starts, run_sums, sort_rows
 
 MOST_PACKED = 2**62
+MOST_MODES = 1 << 15
+ROWS_PER_MODE = 100
 
 
 def sum_by(index: Array, values: Array | None, size: int) -> Array:
@@ -17,7 +20,12 @@ def sum_by(index: Array, values: Array | None, size: int) -> Array:
     `numpy.bincount` would sum integers as floats, and is slower.
     """
     sums = np.zeros(size, float if values is not None and values.dtype.kind == "f" else np.int64)
-    np.add.at(sums, index, 1 if values is None else values.astype(sums.dtype, copy=False))
+    if values is None and 0 < size <= MOST_MODES and len(index) >= ROWS_PER_MODE * size + 8192:
+        # Arrow counts faster, and without Python's lock, but then ranks every count.
+        found, counts = pc.mode(to_arrow(index), size).flatten()
+        sums[to_numpy(found)] = to_numpy(counts)
+    else:
+        np.add.at(sums, index, 1 if values is None else values.astype(sums.dtype, copy=False))
     return sums
 
 

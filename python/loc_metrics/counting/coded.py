@@ -11,6 +11,7 @@ from loc_metrics.counting.buffers import Array, is_list, is_text, to_arrow, to_n
 
 FEWEST_VIEWS = 1 << 14
 MOST_DISTINCT_VIEWS = 150
+VIEW = pa.string_view()
 BOOLEANS = to_arrow(np.array([False, True]))
 
 
@@ -57,7 +58,7 @@ def encode(array: pa.Array) -> Coded:
         return _encode_sets(array)
     if pa.types.is_nested(kind):
         return Coded(np.arange(len(array)), array)
-    if kind == pa.string_view() and (coded := _encode_views(array)):
+    if kind == VIEW and (coded := _encode_views(array)):
         return coded
     return encode(array.dictionary_encode())
 
@@ -87,11 +88,11 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return pa.large_list(_plain(kind.value_type))
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
-    return pa.large_string() if kind == pa.string_view() else kind
+    return pa.large_string() if kind == VIEW else kind
 
 
 def _with_nulls(array: pa.Array, codes: Array, values: pa.Array) -> Coded:
-    if values.type == pa.string_view():
+    if values.type.id == VIEW.id:
         values = values.cast(_plain(values.type))
     if codes.dtype.kind == "u" and codes.itemsize >= 4:
         codes = codes.view(f"i{codes.itemsize}")
@@ -173,9 +174,10 @@ def _encode_sets(lists: pa.Array) -> Coded:
 
 def _same_type(arrays: list[pa.Array]) -> list[pa.Array]:
     """Writers disagree on widths, and pandas turns integers with nulls into floats."""
-    if len({array.type for array in arrays}) == 1:
+    first = arrays[0].type
+    if all(array.type == first for array in arrays):
         return arrays
-    kinds = {array.type for array in arrays if array.null_count < len(array)} or {arrays[0].type}
+    kinds = {array.type for array in arrays if array.null_count < len(array)} or {first}
     kind = _common_type(kinds)
     return [
         array.cast(kind) if array.null_count < len(array) else pa.nulls(len(array), kind)

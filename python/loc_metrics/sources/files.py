@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
-import pyarrow as pa
 
 from loc_metrics.counting.coded import Coded
 from loc_metrics.counting.counts import Counts, merge
@@ -67,15 +66,7 @@ class FileSource(Source):
         """As `read`, but the keys of a text file stay text."""
         wanted = [*keys, *numbers]
         order = list(dict.fromkeys([*self.names(wanted), *wanted] if others else wanted))
-
-        def load(shards: Sequence[Shard]) -> list[pl.DataFrame]:
-            frames = []
-            for shard in shards:
-                with blaming(shard.file):
-                    for batch in self.reader.batches(shard, order, numbers, coded=False):
-                        frames.append(pl.DataFrame([_decoded(n, batch[n]) for n in order]))
-            return frames
-
+        load = partial(self.reader.load, order, numbers)
         frames = [frame for loaded in run_tasks(load, self._tasks()) for frame in loaded]
         return pl.concat(frames, how="vertical_relaxed")
 
@@ -104,14 +95,14 @@ class FileSource(Source):
         for file in self.files:
             if self.executor and not file.scheme:
                 # Workers have working folders of their own.
-                file = replace(file, path=os.path.abspath(file.path))
+                file = file._replace(path=os.path.abspath(file.path))
             shards = [Shard(file, file.size)]
             if file.size > share and file.format == "parquet":
                 with blaming(file):
                     shards = split_parquet(file, math.ceil(file.size / share))
             if self.executor:
                 # A large footer is quicker for a worker to read than to be sent with every task.
-                shards = [replace(shard, footer=None) for shard in shards]
+                shards = [shard._replace(footer=None) for shard in shards]
             for shard in shards:
                 if filled + shard.size / 2 > share:
                     tasks.append([])
@@ -124,9 +115,3 @@ class FileSource(Source):
         for done, part in enumerate(parts, 1):
             self.progress(done / total)
             yield part
-
-
-def _decoded(name: str, array: pa.Array) -> pl.Series:
-    """Plain values: Polars would add a dictionary's to the user's global categories."""
-    is_coded = isinstance(array, pa.DictionaryArray)
-    return pl.Series(name, array.dictionary_decode() if is_coded else array)

@@ -4,8 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -34,11 +33,11 @@ S3_ARGUMENTS = {
     "secret": "secret_key",
     "token": "session_token",
 }
+HIDDEN_FOLDER = re.compile(r"(^|/)[_.][^/=]*(/|$)")
 LOCAL = fs.LocalFileSystem()
 
 
-@dataclass(frozen=True, slots=True)
-class DataFile:
+class DataFile(NamedTuple):
     filesystem: fs.FileSystem
     path: str
     size: int
@@ -92,7 +91,11 @@ def find_files(paths: Sequence[Path], storage_options: StorageOptions | None) ->
         files += found
     # A shell's `folder/*` names the side files too.
     if len(files) > 1:
-        files = [file for file in files if not _is_side_file(os.path.basename(file.path))]
+        files = [
+            file
+            for file in files
+            if file.is_from_listing or not _is_side_file(os.path.basename(file.path))
+        ]
     if not files:
         raise InputError("No data file was given.")
     return files
@@ -117,16 +120,21 @@ def _expand(filesystem: fs.FileSystem, location: str, scheme: str) -> list[DataF
     named = filesystem.get_file_info(location)
     if named.is_file:
         return [DataFile(filesystem, location, named.size, scheme)]
-    if named.type == fs.FileType.Directory:
+    if _is_folder(named):
         root, found = location, _below(filesystem, location)
     else:
         root = os.path.dirname(re.split(r"[*?\[]", location)[0])
         found = _matching(filesystem, root, location) if glob.has_magic(location) else []
+    sizes = {info.path: info.size or 0 for info in found if not _is_folder(info)}
     return [
-        DataFile(filesystem, info.path, info.size or 0, scheme, is_from_listing=True)
-        for info in sorted(found, key=lambda info: info.path)
-        if info.type != fs.FileType.Directory and not _is_hidden(info.path[len(root) :])
+        DataFile(filesystem, path, sizes[path], scheme, True)
+        for path in sorted(sizes)
+        if not _is_hidden(path[len(root) :])
     ]
+
+
+def _is_folder(info: fs.FileInfo) -> bool:
+    return not info.is_file and info.type == fs.FileType.Directory
 
 
 def _below(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
@@ -148,9 +156,8 @@ def _matching(filesystem: fs.FileSystem, root: str, pattern: str) -> list[fs.Fil
     """The files that match, and those in the folders that do."""
     if filesystem is LOCAL:
         matches = LOCAL.get_file_info(glob.glob(pattern, recursive=True))
-        folders = [match.path for match in matches if match.type == fs.FileType.Directory]
-        inside = [info for folder in folders for info in _below(LOCAL, folder)]
-        return list({info.path: info for info in [*matches, *inside]}.values())
+        folders = filter(_is_folder, matches)
+        return [*matches, *(info for folder in folders for info in _below(LOCAL, folder.path))]
     wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.split(r"(\*\*/|\*\*|\*|\?|\[[^]]+])", pattern)
     regex = "".join(
@@ -161,10 +168,8 @@ def _matching(filesystem: fs.FileSystem, root: str, pattern: str) -> list[fs.Fil
 
 
 def _is_hidden(relative: str) -> bool:
-    *folders, name = relative.split("/")
-    return _is_side_file(name) or any(
-        folder.startswith(("_", ".")) and "=" not in folder for folder in folders
-    )
+    folders, _, name = relative.rpartition("/")
+    return _is_side_file(name) or bool(folders and HIDDEN_FOLDER.search(folders))
 
 
 def _is_side_file(name: str) -> bool:

@@ -1,21 +1,22 @@
 """Parquet files, with text read as dictionary codes and never as strings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from loc_metrics.counting.buffers import repeated
 from loc_metrics.errors import require_columns
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.streams import columns_of, empty_batch
 
 READ_BUFFER_BYTES = 1 << 20
+JOINED_ROWS = 3 * BATCH_ROWS
 
 
-@dataclass(frozen=True, slots=True)
-class Shard:
+class Shard(NamedTuple):
     """A whole file, or a run of its row groups with the footer that was read to find them."""
 
     file: DataFile
@@ -42,9 +43,33 @@ def parquet_names(file: DataFile) -> list[str]:
 
 
 def read_parquet(
-    shard: Shard, columns: Sequence[str], coded: Sequence[str]
+    shards: Sequence[Shard], columns: Sequence[str], coded: Sequence[str]
 ) -> Iterator[dict[str, pa.Array]]:
-    """Batches of those columns that the file has; the others must be its partitions."""
+    """Batches of the columns, which may be partitions. The files must agree on their types.
+
+    Small files and row groups are joined, since threads gain little on small arrays.
+    """
+    waiting: list[pa.Table] = []
+    rows = 0
+    for shard in shards:
+        for table in _tables(shard, columns, coded):
+            waiting.append(table)
+            rows += (added := table.num_rows)
+            if added >= SMALL_BATCH_ROWS or rows >= JOINED_ROWS:
+                yield from _joined(waiting)
+                rows = 0
+    if waiting:
+        yield from _joined(waiting)
+
+
+def _joined(tables: list[pa.Table]) -> Iterator[dict[str, pa.Array]]:
+    """Empties the list, so that the pieces are freed before the whole is counted."""
+    table = pa.concat_tables(tables).combine_chunks()
+    tables.clear()
+    return map(columns_of, table.to_batches() or [empty_batch(table.schema)])
+
+
+def _tables(shard: Shard, columns: Sequence[str], coded: Sequence[str]) -> Iterator[pa.Table]:
     file, partitions = shard.file, shard.file.partitions
     with file.filesystem.open_input_file(file.path) as source:
         try:
@@ -54,10 +79,14 @@ def read_parquet(
             paths = _open(source, shard, ()).column_paths
             reader = _open(source, shard, [name for name in coded if [name] in paths])
         stored = [path[0] for path in reader.column_paths]
-        require_columns(columns, list(dict.fromkeys([*stored, *partitions])))
+        if absent := [name for name in columns if name not in stored]:
+            require_columns(absent, list(dict.fromkeys([*stored, *partitions])))
         # Partitions take their length from a stored column.
         leaves = [leaf for leaf, name in enumerate(stored) if name in columns] or [0]
-        yield from map(columns_of, _batches(reader, shard.row_groups, leaves))
+        for table in _pieces(reader, shard.row_groups, leaves):
+            for name in absent:
+                table = table.append_column(name, repeated(partitions[name], table.num_rows))
+            yield table
 
 
 def _open(source: pa.NativeFile, shard: Shard, coded: Sequence[str]) -> pq.ParquetReader:
@@ -76,20 +105,21 @@ def _open(source: pa.NativeFile, shard: Shard, coded: Sequence[str]) -> pq.Parqu
     return reader
 
 
-def _batches(
+def _pieces(
     reader: pq.ParquetReader, groups: range | None, leaves: list[int]
-) -> Iterator[pa.RecordBatch]:
+) -> Iterator[pa.Table]:
+    """Tables of a bounded size, and at least one."""
     total, rows = reader.num_row_groups, reader.metadata.num_rows
+    if rows <= BATCH_ROWS:
+        yield reader.read_all(leaves, False)
+        return
     groups = range(total) if groups is None else groups
-    if rows == 0:
-        yield empty_batch(reader.schema_arrow)
-    elif rows <= BATCH_ROWS * total:
+    if rows <= BATCH_ROWS * total:
         # Arrow joins small row groups faster than Python can visit them.
         step = BATCH_ROWS * total // rows if rows < SMALL_BATCH_ROWS * total else 1
         for start in range(0, len(groups), step):
-            table = reader.read_row_groups(groups[start : start + step], leaves, False)
-            table = table.combine_chunks() if min(step, len(groups)) > 1 else table
-            yield from table.to_batches() or [empty_batch(table.schema)]
+            yield reader.read_row_groups(groups[start : start + step], leaves, False)
     else:
         for group in groups:
-            yield from reader.iter_batches(BATCH_ROWS, [group], leaves, False)
+            for batch in reader.iter_batches(BATCH_ROWS, [group], leaves, False):
+                yield pa.Table.from_batches([batch])

@@ -1,24 +1,24 @@
-"""What a worker does with its shards: read them in batches, and count each."""
+"""What a worker does with its shards: read them in batches, to count or to keep."""
 
 import csv
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import is_text, to_arrow
+from loc_metrics.counting.buffers import is_text, repeated
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.sources import spelling, text
-from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.parquet import Shard, read_parquet
 
 Arrays: TypeAlias = dict[str, pa.Array]
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -45,55 +45,57 @@ class Reader:
     form: text.TextFormat = field(default_factory=text.TextFormat)
     nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
-    def batches(
-        self, shard: Shard, keys: Sequence[str], numbers: Sequence[str], coded: bool = True
+    def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
+        def count_run(run: Sequence[Shard]) -> Counts:
+            file, own = run[0].file, job
+            if file.format == "delimited" and job.count is tally and not job.numbers:
+                own = replace(job, weight=text.ROW_COUNT)
+            batches = self._batches(run, own.keys, own.numbers, own.keys)
+            return replace(merge(map(own.run, batches)), origin=file.name)
+
+        return merge(_by_runs(count_run, shards))
+
+    def load(
+        self, names: Sequence[str], numbers: Sequence[str], shards: Sequence[Shard]
+    ) -> list[pl.DataFrame]:
+        def load_run(run: Sequence[Shard]) -> pl.DataFrame:
+            batches = self._batches(run, names, numbers, ())
+            frames = [pl.DataFrame([_decoded(n, batch[n]) for n in names]) for batch in batches]
+            return pl.concat(frames, how="vertical_relaxed")
+
+        return list(_by_runs(load_run, shards))
+
+    def _batches(
+        self,
+        run: Sequence[Shard],
+        keys: Sequence[str],
+        numbers: Sequence[str],
+        coded: Sequence[str],
     ) -> Iterator[Arrays]:
-        file = shard.file
-        columns = list(dict.fromkeys([*keys, *numbers]))
+        file = run[0].file
+        columns, partitions = list(dict.fromkeys([*keys, *numbers])), file.partitions
         if file.format == "parquet":
-            batches = read_parquet(shard, columns, list(dict.fromkeys(keys)) if coded else ())
+            batches = read_parquet(run, columns, list(dict.fromkeys(coded)))
         elif file.format == "json":
             batches = text.read_json(file, self.form, columns)
         else:
             batches = self._delimited(file, columns, numbers)
-        # Delimited text spells every number, and some writers of JSON put them in quotes.
-        spelt_numbers = () if file.format == "parquet" else numbers
         for batch in batches:
             for name in columns:
                 if name not in batch:
-                    batch[name] = _constant(file.partitions[name], len(next(iter(batch.values()))))
-                    if name in numbers:
-                        batch[name] = spelling.parse_numbers(batch[name], name, False)
-                elif name in spelt_numbers and is_text(batch[name].type):
-                    batch[name] = spelling.parse_numbers(batch[name], name, self.form.decimal_comma)
-                if self.nulls.get(name) and name not in numbers:
-                    batch[name] = spelling.blank_out(batch[name], self.nulls[name])
+                    batch[name] = repeated(partitions[name], len(next(iter(batch.values()))))
+                cells = batch[name]
+                if name not in numbers:
+                    if self.nulls.get(name):
+                        batch[name] = spelling.blank_out(cells, self.nulls[name])
+                elif name in partitions and pa.types.is_dictionary(cells.type):
+                    batch[name] = spelling.parse_numbers(cells, name, False)
+                # Delimited text spells every number, and some writers of JSON put them in quotes.
+                elif file.format != "parquet" and is_text(cells.type):
+                    batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
             yield batch
-
-    def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
-        return merge(self._parts(job, shards))
-
-    def _parts(self, job: Job, shards: Sequence[Shard]) -> Iterator[Counts]:
-        small: list[tuple[DataFile, Arrays]] = []
-        waiting = 0
-        for shard in shards:
-            file, own = shard.file, job
-            is_parquet = file.format == "parquet"
-            if file.format == "delimited" and job.count is tally and not job.numbers:
-                own = replace(job, weight=text.ROW_COUNT)
-            for batch in _blamed(file, self.batches(shard, own.keys, own.numbers)):
-                rows = len(batch[job.labels[0]])
-                is_small = rows < SMALL_BATCH_ROWS and is_parquet and not any(self.nulls.values())
-                if small and (not is_small or waiting + rows > 2 * BATCH_ROWS):
-                    yield from _count_together(job, small)
-                    small, waiting = [], 0
-                if is_small:
-                    small.append((file, batch))
-                    waiting += rows
-                else:
-                    yield _count_alone(own, file, batch)
-        if small:
-            yield from _count_together(job, small)
+            # The next batch can then take this one's place in the processor's cache.
+            batch.clear()
 
     def _delimited(
         self, file: DataFile, columns: list[str], numbers: Sequence[str]
@@ -110,34 +112,21 @@ class Reader:
             yield batch
 
 
-def _blamed(file: DataFile, batches: Iterator[Arrays]) -> Iterator[Arrays]:
-    with blaming(file):
-        yield from batches
+def _by_runs(
+    work: Callable[[Sequence[Shard]], Result], shards: Sequence[Shard]
+) -> Iterator[Result]:
+    """Work on Parquet files together if that succeeds, and on any other file alone."""
+    if len(shards) > 1 and all(shard.file.format == "parquet" for shard in shards):
+        # If their types differ or one of them is at fault, the loop below finds out which.
+        with suppress(InputError, OSError, UnicodeError, pa.ArrowException):
+            yield work(shards)
+            return
+    for shard in shards:
+        with blaming(shard.file):
+            yield work([shard])
 
 
-def _count_alone(job: Job, file: DataFile, batch: Arrays) -> Counts:
-    with blaming(file):
-        counts = job.run(batch)
-    return Counts(counts.keys, counts.n, counts.rows, file.name)
-
-
-def _count_together(job: Job, batches: list[tuple[DataFile, Arrays]]) -> list[Counts]:
-    """Small files are joined first, since threads gain little on small arrays."""
-    try:
-        joined = {
-            name: pa.concat_arrays([batch[name] for _, batch in batches]) for name in job.columns
-        }
-        return [_count_alone(job, batches[0][0], joined)]
-    except (pa.ArrowException, InputError):
-        # Their types differ, or one of them is at fault.
-        return [_count_alone(job, file, batch) for file, batch in batches]
-
-
-def _constant(value: str | None, length: int) -> pa.Array:
-    if value is None:
-        return pa.nulls(length, pa.string())
-    codes = to_arrow(np.zeros(length, np.int32))
-    data = value.encode()
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
-    values = pa.StringArray.from_buffers(1, offsets, pa.py_buffer(data))
-    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+def _decoded(name: str, array: pa.Array) -> pl.Series:
+    """Plain values: Polars would add a dictionary's to the user's global categories."""
+    is_coded = isinstance(array, pa.DictionaryArray)
+    return pl.Series(name, array.dictionary_decode() if is_coded else array)
