@@ -24,7 +24,7 @@ import score_workloads
 
 TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads)
 WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
-MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 2.0
+MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 4.0
 MOST_SECONDS = 240
 COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
 HEADING = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"

@@ -281,7 +281,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__checked AS MATERIALIZED (
@@ -356,24 +358,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -390,7 +416,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -415,7 +441,7 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     FROM (
         FROM (FROM loc__classes WHERE reported)
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+        ORDER BY position NULLS LAST, place NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
@@ -452,24 +478,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__averages AS (
@@ -512,7 +562,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -567,25 +617,24 @@ loc__counted AS (
 ),
 
 loc__items AS MATERIALIZED (
-    SELECT k, t, w, list_intersect(t, p) AS hits,
-        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
-        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
     FROM (
-        SELECT k, w, list_distinct(list_filter(t, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))) AS t, coalesce(list_distinct(list_filter(p, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))), []) AS p
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
         FROM (
-            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
-            FROM (
-                SELECT k, w,
-                    CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                        THEN loc__set(t, separators, truth)
-                        ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                            || ' joined text, name the characters between the labels with separators.') END AS t,
-                    CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                        THEN loc__set(p, separators, prediction)
-                        ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                            || ' joined text, name the characters between the labels with separators.') END AS p
-                FROM loc__counted
-            )
+            SELECT k, w,
+                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(t, separators, truth)
+                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS t,
+                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(p, separators, prediction)
+                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS p
+            FROM loc__counted
         )
     )
 ),
@@ -602,23 +651,43 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__items GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
-        UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
-        UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN loc__groups g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -635,7 +704,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -660,7 +729,7 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     FROM (
         FROM (FROM loc__classes WHERE reported)
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, place NULLS LAST, label NULLS LAST
+        ORDER BY position NULLS LAST, place NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
@@ -681,25 +750,24 @@ loc__counted AS (
 ),
 
 loc__items AS MATERIALIZED (
-    SELECT k, t, w, list_intersect(t, p) AS hits,
-        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
-        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
     FROM (
-        SELECT k, w, list_distinct(list_filter(t, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))) AS t, coalesce(list_distinct(list_filter(p, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item))), []) AS p
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
         FROM (
-            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
-            FROM (
-                SELECT k, w,
-                    CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                        THEN loc__set(t, separators, truth)
-                        ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                            || ' joined text, name the characters between the labels with separators.') END AS t,
-                    CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                        THEN loc__set(p, separators, prediction)
-                        ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                            || ' joined text, name the characters between the labels with separators.') END AS p
-                FROM loc__counted
-            )
+            SELECT k, w,
+                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(t, separators, truth)
+                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS t,
+                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(p, separators, prediction)
+                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS p
+            FROM loc__counted
         )
     )
 ),
@@ -716,23 +784,43 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__items GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__items)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
-        UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
-        UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN loc__groups g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__item_means AS (
@@ -743,7 +831,7 @@ loc__item_means AS (
         sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
         sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
         sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
-    FROM (SELECT k, w, len(hits) AS tp, len(extra) AS fp, len(missed) AS fn FROM loc__items WHERE t IS NOT NULL)
+    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
     GROUP BY k
 ),
 loc__averages AS (
@@ -776,7 +864,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -858,8 +946,12 @@ loc__scored AS MATERIALIZED (
     GROUP BY k, t, p, level
 ),
 loc__counted AS MATERIALIZED (
-    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
-    FROM loc__scored GROUP BY k, t, p
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
 ),
 loc__cells AS MATERIALIZED (
     SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
@@ -878,24 +970,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
@@ -906,19 +1022,19 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
-        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
-        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
-        JOIN loc__slots USING (k, label)
-        WHERE loc__label(t, truth) IS NOT NULL
-    ) USING (k, t, p)
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
 ),
 
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
-            loc__count(sum(w)) AS w
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
         FROM loc__calls GROUP BY slot, s
     )
     WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
@@ -973,7 +1089,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -1014,8 +1130,12 @@ loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
 loc__counted AS MATERIALIZED (
-    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
-    FROM loc__scored GROUP BY k, t, p
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
 ),
 loc__cells AS MATERIALIZED (
     SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
@@ -1034,24 +1154,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
@@ -1062,12 +1206,12 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
-        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
-        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
-        JOIN loc__slots USING (k, label)
-        WHERE loc__label(t, truth) IS NOT NULL
-    ) USING (k, t, p)
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
 ),
 
 -- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
@@ -1088,7 +1232,7 @@ loc__bins AS MATERIALIZED (
     ) JOIN loc__numbered USING (gid)
 ),
 loc__narrowed AS MATERIALIZED (
-    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, loc__count(sum(w)) AS w
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
     FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
 ),
 loc__cuts AS MATERIALIZED (
@@ -1104,16 +1248,16 @@ loc__cuts AS MATERIALIZED (
 ),
 -- With each score lowered to the cut that it passes, the curve has no other points.
 loc__lowered AS (
-    FROM (
-        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-        FROM loc__narrowed c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
-    ) WHERE s IS NOT NULL
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__narrowed c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
 ),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
-            loc__count(sum(w)) AS w
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
         FROM loc__lowered GROUP BY slot, s
     )
     WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
@@ -1165,7 +1309,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -1208,8 +1352,12 @@ loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
 loc__counted AS MATERIALIZED (
-    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
-    FROM loc__scored GROUP BY k, t, p
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
 ),
 loc__cells AS MATERIALIZED (
     SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
@@ -1228,24 +1376,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
@@ -1256,12 +1428,12 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
-        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
-        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
-        JOIN loc__slots USING (k, label)
-        WHERE loc__label(t, truth) IS NOT NULL
-    ) USING (k, t, p)
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
 ),
 
 loc__kept AS MATERIALIZED (FROM loc__calls),
@@ -1281,16 +1453,16 @@ loc__cuts AS MATERIALIZED (
 ),
 -- With each score lowered to the cut that it passes, the curve has no other points.
 loc__lowered AS (
-    FROM (
-        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-        FROM loc__kept c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
-    ) WHERE s IS NOT NULL
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__kept c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
 ),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
-            loc__count(sum(w)) AS w
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
         FROM loc__lowered GROUP BY slot, s
     )
     WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
@@ -1342,7 +1514,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -1385,8 +1557,12 @@ loc__scored AS MATERIALIZED (
     FROM loc__rows
 ),
 loc__counted AS MATERIALIZED (
-    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
-    FROM loc__scored GROUP BY k, t, p
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
 ),
 loc__cells AS MATERIALIZED (
     SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
@@ -1405,24 +1581,48 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-        FROM loc__cells WHERE t IS NOT NULL
-        UNION ALL
-        SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k) g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
@@ -1433,19 +1633,19 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
-        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
-        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
-        JOIN loc__slots USING (k, label)
-        WHERE loc__label(t, truth) IS NOT NULL
-    ) USING (k, t, p)
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
 ),
 
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
-            loc__count(sum(w)) AS w
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
         FROM loc__calls GROUP BY slot, s
     )
     WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
@@ -1505,7 +1705,7 @@ loc__checked AS MATERIALIZED (
                 || ''' is. Spell them alike, or pass labels if they are different classes.')
             FROM (
                 SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, tp + fn > 0 FROM loc__summed) seen(label, is_true) GROUP BY label)
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
                 WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
                 GROUP BY loc__folded(label::VARCHAR)
             ))
@@ -1595,7 +1795,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__bound AS MATERIALIZED (
@@ -1765,7 +1967,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__bound AS MATERIALIZED (
@@ -1907,7 +2111,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__bound AS MATERIALIZED (
@@ -2040,7 +2246,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM loc__cells)
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 
 loc__bound AS MATERIALIZED (

@@ -15,25 +15,47 @@ loc__cells AS MATERIALIZED (
    `totals` gives each group's n. #}
 {% macro classes(totals) %}
 loc__summed AS MATERIALIZED (
-    SELECT k, label, loc__count(sum(tp)) AS tp, loc__count(sum(fp)) AS fp, loc__count(sum(fn)) AS fn
+    SELECT {{ shared.group_key() }} AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
     FROM (
-        {{ caller() | trim | indent(8) }}
-        UNION ALL
-        SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-    ) sides(k, label, tp, fp, fn)
-    GROUP BY k, label
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            {% for count in ["loc__tp", "loc__fp", "loc__fn"] %}
+            {{ shared.sum_of(count) }} AS {{ count }}{{ "," if not loop.last }}
+            {% endfor %}
+        FROM (
+            {{ caller() | trim | indent(12) }}
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
 loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, label, place, labels IS NULL OR place IS NOT NULL AS reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c JOIN {{ totals }} g ON g.k IS NOT DISTINCT FROM c.k LEFT JOIN loc__wanted USING (label)
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM {{ totals }}) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
 ),
 {% endmacro %}
 
 {% macro single_label_classes() %}
 {{ cells() }}
 {% call classes("(SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)") %}
-SELECT k, t, CASE WHEN t = p THEN w ELSE 0 END, 0, CASE WHEN t = p THEN 0 ELSE w END
-FROM loc__cells WHERE t IS NOT NULL
+-- With very many groups, two narrow sums are quicker than one wide one.
+SELECT {{ shared.group_key() }}, loc__class, loc__tp, 0, loc__fn FROM (
+    SELECT k.*, t AS loc__class,
+        {{ shared.sum_of("CASE WHEN t = p THEN w ELSE 0 END") }} AS loc__tp,
+        {{ shared.sum_of("CASE WHEN t = p THEN 0 ELSE w END") }} AS loc__fn
+    FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+)
 UNION ALL
 SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% endcall %}
@@ -41,14 +63,14 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 
 {% set holder = "'Column ''' || prediction || ''' holds'" %}
 {% set problems = [shared.bad_labels, shared.bad_zero_division,
-    shared.near_miss("SELECT label, tp + fn > 0 FROM loc__summed", holder)] %}
+    shared.near_miss("SELECT label, is_true FROM loc__places", holder)] %}
 
 {% macro class_table() %}
 {% set columns = {"label": "label", "support": "tp + fn", "tp": "tp", "fp": "fp", "fn": "fn", "tn": "tn"} %}
 {% for metric in formulas.CLASS_METRICS %}
 {% set _ = columns.update({metric.__name__: shared.or_zero(formula(metric.__name__))}) %}
 {% endfor %}
-{% call shared.result(columns, ["place", "label"], problems) %}
+{% call shared.result(columns, ["place"], problems, key="position") %}
 FROM loc__classes WHERE reported
 {% endcall %}
 {% endmacro %}

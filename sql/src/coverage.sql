@@ -29,8 +29,12 @@ loc__scored AS MATERIALIZED (
     {% endif %}
 ),
 loc__counted AS MATERIALIZED (
-    SELECT k, t, p, loc__total(sum(w), weight) AS w, count(*) FILTER (s IS NULL OR isnan(s)) AS unscored
-    FROM loc__scored GROUP BY k, t, p
+    SELECT {{ shared.group_key() }} AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, {{ shared.sum_of("w") }} AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
 ),
 {{ classes.single_label_classes() }}
 {{ shared.numbered_groups }}
@@ -40,12 +44,12 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w FROM loc__scored JOIN (
-        SELECT k, t, p, gid, slot, counts, loc__label(t, truth) = label AS is_right
-        FROM (SELECT *, loc__alike(loc__label(p, prediction), loc__label(t, truth), prediction, truth) AS label FROM loc__counted)
-        JOIN loc__slots USING (k, label)
-        WHERE loc__label(t, truth) IS NOT NULL
-    ) USING (k, t, p)
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
 ),
 {% endmacro %}
 
@@ -60,8 +64,8 @@ loc__calls AS NOT MATERIALIZED (
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
     FROM (
-        SELECT slot, s, sum(w * is_right::INTEGER)::DOUBLE AS hits, sum(w * (NOT is_right)::INTEGER)::DOUBLE AS misses,
-            loc__count(sum(w)) AS w
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            {{ shared.sum_of("w") }} AS w
         FROM {{ calls }} GROUP BY slot, s
     )
     WINDOW above AS (PARTITION BY slot {{ shared.above }})
@@ -125,10 +129,10 @@ loc__cuts AS MATERIALIZED (
 ),
 -- With each score lowered to the cut that it passes, the curve has no other points.
 loc__lowered AS (
-    FROM (
-        SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-        FROM {{ calls }} c JOIN (SELECT gid, list(DISTINCT s) AS cuts FROM loc__cuts GROUP BY gid) USING (gid)
-    ) WHERE s IS NOT NULL
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM {{ calls }} c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
 ),
 {{ curve("loc__lowered") }}
 {% call shared.result(columns, ["target"], [bad_targets] + problems, key="gid") %}
@@ -169,7 +173,7 @@ loc__bins AS MATERIALIZED (
     ) JOIN loc__numbered USING (gid)
 ),
 loc__narrowed AS MATERIALIZED (
-    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, loc__count(sum(w)) AS w
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, {{ shared.sum_of("w") }} AS w
     FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
 ),
 {% call at_targets("coverage", "loc__narrowed", "max") %}

@@ -12,34 +12,33 @@ CASE WHEN {{ column }} IS NULL OR typeof({{ column }}) LIKE '%]' OR (separators 
 {%- endmacro %}
 
 {% macro scored(column) %}
-list_distinct(list_filter({{ column }}, lambda item: labels IS NULL OR list_contains(cast_to_type(labels, t), item)))
+list_distinct(CASE WHEN labels IS NULL THEN {{ column }}
+    ELSE list_filter({{ column }}, lambda item: list_contains(cast_to_type(labels, t), item)) END)
 {%- endmacro %}
 
 {% macro multilabel_classes() %}
 {{ shared.count_pairs() }}
 loc__items AS MATERIALIZED (
-    SELECT k, t, w, list_intersect(t, p) AS hits,
-        list_filter(p, lambda item: NOT list_contains(t, item)) AS extra,
-        list_filter(t, lambda item: NOT list_contains(p, item)) AS missed
+    SELECT k, w, {{ scored("t") | indent(4) }} AS t,
+        coalesce({{ scored("p") | indent(8) }}, []) AS p
     FROM (
-        SELECT k, w, {{ scored("t") }} AS t, coalesce({{ scored("p") }}, []) AS p
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
         FROM (
-            SELECT k, w, t, list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) AS p
-            FROM (
-                SELECT k, w,
-                    {{ label_set("t", "truth") | indent(20) }} AS t,
-                    {{ label_set("p", "prediction") | indent(20) }} AS p
-                FROM loc__counted
-            )
+            SELECT k, w,
+                {{ label_set("t", "truth") | indent(16) }} AS t,
+                {{ label_set("p", "prediction") | indent(16) }} AS p
+            FROM loc__counted
         )
     )
 ),
 {{ shared.wanted("SELECT t[1] FROM loc__items") }}
 {{ shared.group_totals("loc__items", "true") }}
 {% call classes.classes("loc__groups") %}
-SELECT k, unnest(hits), w, 0, 0 FROM loc__items WHERE t IS NOT NULL
-UNION ALL SELECT k, unnest(extra), 0, w, 0 FROM loc__items WHERE t IS NOT NULL
-UNION ALL SELECT k, unnest(missed), 0, 0, w FROM loc__items
+SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+UNION ALL
+SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
 {% endcall %}
 {% endmacro %}
 
@@ -63,7 +62,7 @@ loc__item_means AS (
         sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
         sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
         sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
-    FROM (SELECT k, w, len(hits) AS tp, len(extra) AS fp, len(missed) AS fn FROM loc__items WHERE t IS NOT NULL)
+    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
     GROUP BY k
 ),
 {{ classes.averages(columns) }}

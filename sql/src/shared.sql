@@ -60,6 +60,11 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 
 {% macro row_weight() %}loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight){% endmacro %}
 
+{# Row counts are exact as doubles, which add up faster than 128-bit integers. #}
+{% macro sum_of(count) %}
+CASE WHEN weight IS NULL THEN sum({{ count }}::DOUBLE)::BIGINT ELSE loc__count(sum({{ count }})) END
+{%- endmacro %}
+
 {# The one scan: loc__counted(k, t, p, w), in the columns' own types. #}
 {% macro count_pairs() %}
 loc__counted AS (
@@ -84,7 +89,9 @@ loc__groups AS (
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT ({{ called }})), 0) AS abstained
     FROM {{ rows }} GROUP BY k
     UNION ALL
-    SELECT NULL, 0, 0, 0, 0 WHERE len(loc__names(group_by)) = 0 AND NOT EXISTS (FROM {{ rows }})
+    SELECT {{ group_key() }}, 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM {{ rows }}) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
 ),
 {% endmacro %}
 
