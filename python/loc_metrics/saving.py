@@ -9,8 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
+from loc_metrics.counting.buffers import is_text
 from loc_metrics.errors import InputError, listed
-from loc_metrics.sources.spelling import NEEDS_APOSTROPHE
+from loc_metrics.sources.series import column
+from loc_metrics.sources.spelling import guard, infer_key, is_saved_result
 
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl")
 CHART_ENDINGS = (".png", ".svg", ".html")
@@ -72,8 +74,16 @@ def shown(value: object) -> str:
 
 
 def _guarded(table: pl.LazyFrame) -> pl.LazyFrame:
-    """An apostrophe before text that a spreadsheet would run. Our own reader takes it off."""
-    names = pl.Series(table.collect_schema().names())
-    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    cells = table.with_columns(text.str.replace(NEEDS_APOSTROPHE, "'$1"))
-    return cells.rename(dict(zip(names, names.str.replace(NEEDS_APOSTROPHE, "'$1"), strict=True)))
+    """Text that stays text, in a spreadsheet and when a saved result is read back."""
+    names = table.collect_schema().names()
+    texts = table.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
+    ambiguous = [
+        text.name
+        for text in (texts.collect() if is_saved_result(names) else ())
+        if not is_text(infer_key(text.unique().to_arrow()).type)
+    ]
+    cells = table.with_columns(
+        guard(column(name).cast(pl.String), name in ambiguous) for name in texts.collect_schema()
+    )
+    headings = pl.select(guard(pl.lit(pl.Series(names)))).to_series()
+    return cells.rename(dict(zip(names, headings, strict=True)))

@@ -92,6 +92,26 @@ def test_saved_counts_read_back_with_their_labels(ending):
     assert_same(lm.per_class(f"counts.{ending}", weight="n"), lm.per_class("awkward.parquet"))
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [["-1", "1"], ["1", "1.0"], ["True", "true"], ["'1", "1"], ["1", "0.5"], ["2020-01-01", "'x"]],
+)
+@pytest.mark.parametrize("group", ["7", "1e-7", "2020-01-01", "false", "x"])
+def test_saved_text_that_looks_like_numbers_reads_back_as_text(labels, group):
+    table = pl.DataFrame({"g": group, "truth": labels, "prediction": [labels[1], None]})
+    table.write_parquet("text.parquet")
+    cli("confusion-matrix", "text.parquet", "--group-by", "g", "-o", "counts.csv")
+    expected = lm.confusion_matrix(table, group_by="g")
+    assert lm.confusion_matrix("counts.csv", group_by="g", weight="n").equals(expected)
+
+
+def test_text_that_needs_no_apostrophe_gets_none():
+    labels = ["1.1.1.1", "2", "x"]
+    pl.DataFrame({"truth": labels, "prediction": labels}).write_parquet("text.parquet")
+    cli("confusion-matrix", "text.parquet", "-o", "counts.csv")
+    assert pl.read_csv("counts.csv")["truth"].to_list() == labels
+
+
 def test_negative_integers_and_float_weights_read_back():
     table = pl.DataFrame({"truth": [-1, 1], "prediction": [-1, None], "w": [2.0, 1.0]})
     table.write_parquet("signed.parquet")

@@ -181,3 +181,13 @@ def test_arrow_streams():
         assert lm.summary(connection.from_arrow(arrow).limit(0))["n"].item() == 0
     with pytest.raises(lm.InputError, match="Cannot read a dict"):
         lm.summary({"truth": ["a"]})
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["1", "2"], [False, True]])
+def test_a_label_that_is_a_partition_takes_the_other_labels_kind(tmp_path, labels):
+    for label in labels:
+        (tmp_path / f"truth={label}").mkdir()
+        pl.DataFrame({"prediction": labels}).write_parquet(
+            tmp_path / f"truth={label}" / "0.parquet"
+        )
+    assert lm.per_class(tmp_path).select("label", "tp", "fp").rows() == [(x, 1, 1) for x in labels]

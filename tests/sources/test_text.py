@@ -90,6 +90,13 @@ def test_a_message_names_the_option_that_mends_it(save, content, mend):
         (CLEAN + CLEAN, "t.csv", "header"),
         ("truth,truth,prediction,score\n", "t.csv", "more than once"),
         ("Title\nobs,pred,score\n", "t.csv", "no column 'truth'. The columns are 'obs', 'pred'"),
+        (CLEAN + "Total,,2.25\n\n", "t.csv", "totals row"),
+        (CLEAN.replace(",", ";") + ';"Grand Total";2\r\n', "t.csv", "totals row"),
+        (
+            ("truth,prediction,score\n" + "a,a,1\n" * 50_000 + "é,a,1").encode("cp1252"),
+            "t.csv",
+            "encoding=",
+        ),
         ("", "t.csv", "empty"),
         ("", "t.jsonl", "empty"),
         (gzip.compress(CLEAN.encode() * 50)[:-12], "t.csv.gz", "damaged"),
@@ -102,6 +109,23 @@ def test_no_row_is_dropped_silently(save, content, name, message):
     with pytest.raises(lm.InputError, match=message) as raised:
         lm.coverage_curve(save(content, name))
     assert name in str(raised.value)
+
+
+def test_many_files_in_mixed_forms(save, tmp_path):
+    for copy in range(4):
+        for name, content in FORMS.items():
+            save(content, f"{name.partition('.')[0]} {copy}.{name.partition('.')[2]}")
+    table = pl.concat([TABLE] * 4 * len(FORMS))
+    for function in (lm.confusion_matrix, lm.coverage_curve):
+        assert_same(function(tmp_path), function(table))
+
+
+@pytest.mark.parametrize("fault", ["a,b\n", CLEAN, "Total,,3\n", "a,a,high\n"])
+def test_the_faulty_one_of_many_files_is_named(save, tmp_path, fault):
+    for number in range(80):
+        save(CLEAN + fault * (number == 42), f"{number}.csv")
+    with pytest.raises(lm.InputError, match=r"42\.csv"):
+        lm.coverage_curve(tmp_path)
 
 
 def test_a_point_is_refused_among_decimal_commas(save):
@@ -128,6 +152,7 @@ def test_a_csv_from_pandas(save):
         ("TRUE,true\nFalse,", [False, True]),
         ("#a,#a\n'b,'b", ["#a", "'b"]),
         ("'=a,'=a", ["'=a"]),
+        ("a,a\nTotal,", ["Total", "a"]),
     ],
 )
 def test_labels_stay_as_typed(save, rows, labels):

@@ -117,8 +117,9 @@ def _joined(
 
 def _type_together(columns: list[tuple[FileSource, pl.DataFrame, Any]]) -> None:
     """Columns of text files become numbers only if those that they are compared with can."""
-    spelt = [(table, name) for source, table, name in columns if source.spelt_columns([name])]
-    if sum(table[name].dtype == pl.String for _, table, name in columns) == len(spelt):
-        typed = spelling.infer_labels([table[name].to_arrow() for table, name in spelt])
-        for (table, name), values in zip(spelt, typed, strict=True):
-            table.replace_column(table.get_column_index(name), pl.Series(name, values))
+    is_spelt = [bool(source.spelt_columns([name])) for source, _, name in columns]
+    if any(is_spelt):
+        typed = spelling.infer_compared([t[name].to_arrow() for _, t, name in columns], is_spelt)
+        for (_, table, name), values, spelt in zip(columns, typed, is_spelt, strict=True):
+            if spelt:
+                table.replace_column(table.get_column_index(name), pl.Series(name, values))

@@ -7,9 +7,9 @@ import polars as pl
 
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.lines import LINE, parse_lines, refuse_lines
+from loc_metrics.sources.layout import open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
-from loc_metrics.sources.text import open_text
 
 EXPERIMENTAL_EVIDENCE = (
     *("EXP", "IDA", "IPI", "IMP", "IGI", "IEP"),

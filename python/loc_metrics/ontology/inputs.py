@@ -23,10 +23,10 @@ from loc_metrics.ontology.vocabulary import (
 from loc_metrics.sources import Data, Frame, open_source
 from loc_metrics.sources.base import Source
 from loc_metrics.sources.files import FileSource
+from loc_metrics.sources.layout import find_header, open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
 from loc_metrics.sources.series import column
-from loc_metrics.sources.text import find_header, open_text
 
 PAIR = ("protein", "term")
 TABLE_ENDING = re.compile(r"\.(parquet|parq|pq|csv|json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)

@@ -6,9 +6,9 @@ import polars as pl
 
 from loc_metrics.errors import InputError
 from loc_metrics.parallel import run_tasks
+from loc_metrics.sources.layout import open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
-from loc_metrics.sources.text import open_text
 
 BLOCK_CHARACTERS = 1 << 22
 LINE = pl.col("line")

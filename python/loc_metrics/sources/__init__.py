@@ -12,10 +12,10 @@ from loc_metrics.parallel import Cluster
 from loc_metrics.sources.base import Frame, Source
 from loc_metrics.sources.files import FileSource
 from loc_metrics.sources.frames import FrameSource
+from loc_metrics.sources.layout import TextFormat
 from loc_metrics.sources.locations import Path, StorageOptions, find_files
 from loc_metrics.sources.reader import Reader
 from loc_metrics.sources.streams import StreamSource
-from loc_metrics.sources.text import TextFormat
 
 __all__ = ["Cluster", "Data", "Frame", "StorageOptions", "files", "open_source", "table_function"]
 

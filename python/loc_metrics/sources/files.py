@@ -14,6 +14,7 @@ from loc_metrics.counting.job import Job
 from loc_metrics.parallel import Cluster, run_tasks, thread_count
 from loc_metrics.sources import spelling, text
 from loc_metrics.sources.base import Derive, Source
+from loc_metrics.sources.layout import find_header
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.parquet import Shard, parquet_names, split_parquet
 from loc_metrics.sources.reader import Reader, blaming
@@ -47,7 +48,9 @@ class FileSource(Source):
         if spelt.intersection(job.labels) and not job.reads_labels:
             positions = slice(len(job.groups), len(job.keys))
             labels = [key.compact() for key in keys[positions]]
-            typed = spelling.infer_labels([label.values for label in labels])
+            typed = spelling.infer_compared(
+                [label.values for label in labels], [name in spelt for name in job.labels]
+            )
             keys[positions] = map(Coded, (label.codes for label in labels), typed)
         return derive(replace(counts, keys=keys))
 
@@ -76,12 +79,16 @@ class FileSource(Source):
                 return parquet_names(file)
             if file.format == "json":
                 return text.json_names(file, self.reader.form)
-            return [n for n in text.find_header(file, self.reader.form, expected).names if n]
+            return [n for n in find_header(file, self.reader.form, expected).names if n]
 
     def spelt_columns(self, names: Sequence[str]) -> set[str]:
         """The columns that come as bare text, whose type only their values can tell."""
-        if any(file.format == "delimited" for file in self.files):
-            return set(names)
+        if delimited := [file for file in self.files if file.format == "delimited"]:
+            spelt = set(names)
+            for file in delimited:
+                with blaming(file):
+                    spelt -= find_header(file, self.reader.form, names).marked_as_text()
+            return spelt
         first = self.files[0]
         partitions = set(names).intersection(first.partitions)
         return partitions and partitions.difference(self._stored_names(first, names))

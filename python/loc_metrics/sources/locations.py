@@ -66,8 +66,12 @@ class DataFile(NamedTuple):
             if name and equals
         }
 
+    @property
+    def is_gzipped(self) -> bool:
+        return self.path.lower().endswith(".gz")
+
     def open_stream(self) -> pa.NativeFile:
-        compression = "gzip" if self.path.lower().endswith(".gz") else None
+        compression = "gzip" if self.is_gzipped else None
         return self.filesystem.open_input_stream(self.path, compression=compression)
 
 

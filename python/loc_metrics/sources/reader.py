@@ -2,8 +2,9 @@
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import TypeAlias, TypeVar
 
 import polars as pl
@@ -14,11 +15,14 @@ from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.sources import spelling, text
+from loc_metrics.sources.layout import TextFormat, find_header
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.parquet import Shard, read_parquet
 
 Arrays: TypeAlias = dict[str, pa.Array]
 Result = TypeVar("Result")
+
+READING_ERRORS = (OSError, UnicodeError, pa.ArrowException, csv.Error)
 
 
 @contextmanager
@@ -33,7 +37,7 @@ def blaming(file: DataFile) -> Iterator[None]:
             f"{file.name}: the text is not in the expected encoding (UTF-8 by default). "
             "Name the right one, such as cp1252 or utf-16, with encoding=."
         ) from None
-    except (OSError, pa.ArrowException, csv.Error) as error:
+    except READING_ERRORS as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{file.name}: the file is damaged or cannot be read: {reason}") from None
 
@@ -42,7 +46,7 @@ def blaming(file: DataFile) -> Iterator[None]:
 class Reader:
     """How a shard becomes batches of columns. It is sent to the workers."""
 
-    form: text.TextFormat = field(default_factory=text.TextFormat)
+    form: TextFormat = field(default_factory=TextFormat)
     nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
@@ -79,7 +83,7 @@ class Reader:
         elif file.format == "json":
             batches = text.read_json(file, self.form, columns)
         else:
-            batches = self._delimited(file, columns, numbers)
+            batches = self._delimited([shard.file for shard in run], columns, numbers)
         for batch in batches:
             for name in columns:
                 if name not in batch:
@@ -98,11 +102,14 @@ class Reader:
             batch.clear()
 
     def _delimited(
-        self, file: DataFile, columns: list[str], numbers: Sequence[str]
+        self, files: list[DataFile], columns: list[str], numbers: Sequence[str]
     ) -> Iterator[Arrays]:
-        header = text.find_header(file, self.form, columns)
+        stored = [name for name in columns if name != text.ROW_COUNT]
+        header, *others = (find_header(file, self.form, stored) for file in files)
+        if any(other != header for other in others):
+            raise InputError("The headers differ.")
         is_guarded = spelling.is_saved_result(header.names)
-        for batch in text.read_delimited(file, self.form, header, columns):
+        for batch in text.read_delimited(files, self.form, header, columns):
             for name, cells in batch.items():
                 if name not in numbers:
                     batch[name] = spelling.clean_text(cells, is_guarded)
@@ -115,15 +122,24 @@ class Reader:
 def _by_runs(
     work: Callable[[Sequence[Shard]], Result], shards: Sequence[Shard]
 ) -> Iterator[Result]:
-    """Work on Parquet files together if that succeeds, and on any other file alone."""
-    if len(shards) > 1 and all(shard.file.format == "parquet" for shard in shards):
-        # If their types differ or one of them is at fault, the loop below finds out which.
-        with suppress(InputError, OSError, UnicodeError, pa.ArrowException):
-            yield work(shards)
-            return
-    for shard in shards:
-        with blaming(shard.file):
-            yield work([shard])
+    """Work on files of one kind together if that succeeds, and otherwise on each alone."""
+    is_parquet = all(shard.file.format == "parquet" for shard in shards)
+    with nullcontext() if is_parquet else text.connect():
+        for run in [shards] if is_parquet else [list(r) for _, r in groupby(shards, _kind)]:
+            if len(run) > 1:
+                # If their types differ or one is at fault, the loop below finds out which.
+                with suppress(InputError, *READING_ERRORS):
+                    yield work(run)
+                    continue
+            for shard in run:
+                with blaming(shard.file):
+                    yield work([shard])
+
+
+def _kind(shard: Shard) -> object:
+    """Each JSON file has types of its own."""
+    file = shard.file
+    return (file.format, file.partitions, file.format == "json" and object())
 
 
 def _decoded(name: str, array: pa.Array) -> pl.Series:

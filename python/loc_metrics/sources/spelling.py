@@ -14,12 +14,21 @@ from loc_metrics.errors import InputError
 WHOLE = r"^-?(0|[1-9][0-9]{0,17})(\.0+)?$"
 FRACTION = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 # A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
-NEEDS_APOSTROPHE = r"(?s)^('*[=+\-@\s].*|.*\s|'*)$"
+UNSAFE = r"[=+\-@\s].*|.*\s|"
+# An apostrophe also keeps these from passing for numbers, dates or booleans.
+TYPED = r"[0-9][0-9eE.+-]*|(?i:true|false|inf)"
+HAS_APOSTROPHE = rf"(?s)^'+({UNSAFE}|{TYPED})$"
 RESULT_COLUMNS = ({"truth", "prediction", "n"}, {"label", "support"})
 
 
 def is_saved_result(names: Collection[str]) -> bool:
     return any(columns.issubset(names) for columns in RESULT_COLUMNS)
+
+
+def guard(text: pl.Expr, passes_for_typed: bool = False) -> pl.Expr:
+    """An apostrophe before the cells that need one. `clean_text` takes it off again."""
+    needed = f"{UNSAFE}|{TYPED}" if passes_for_typed else UNSAFE
+    return text.str.replace(f"(?s)^({needed})$|{HAS_APOSTROPHE}", "'$0")
 
 
 def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
@@ -31,9 +40,7 @@ def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
     )
     cells = _null_where(pc.invert(pc.binary_length(cells).cast(pa.bool_())), cells)
     if is_guarded:
-        has_apostrophe = pc.match_substring_regex(
-            coded.values, NEEDS_APOSTROPHE.replace("^", "^'", 1)
-        )
+        has_apostrophe = pc.match_substring_regex(coded.values, HAS_APOSTROPHE)
         cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(coded.values, 1), cells)
     else:
         # Editors differ in how they compose accents, and nobody can see which was typed.
@@ -92,6 +99,15 @@ def infer_labels(columns: Sequence[pa.Array]) -> list[pa.Array]:
         # Scores given for labels, which the label rules will refuse.
         texts = [text.cast(pl.Float64) for text in texts]
     return [text.to_arrow() for text in texts]
+
+
+def infer_compared(columns: Sequence[pa.Array], is_spelt: Sequence[bool]) -> list[pa.Array]:
+    """As `infer_labels`, for the spelt columns. They stay text beside a column of real text."""
+    pairs = list(zip(columns, is_spelt, strict=True))
+    if any(is_text(column.type) and not spelt for column, spelt in pairs):
+        return list(columns)
+    typed = iter(infer_labels([column for column, spelt in pairs if spelt]))
+    return [next(typed) if spelt else column for column, spelt in pairs]
 
 
 def infer_key(column: pa.Array) -> pa.Array:

@@ -1,89 +1,31 @@
 """Delimited text and JSON, read by DuckDB with every cell left as it was typed."""
 
-import csv
 import glob
-import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import islice
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources.base import BATCH_ROWS
+from loc_metrics.sources.layout import Header, TextFormat, open_text, refuse_totals
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.streams import batches_of, columns_of, quote_name
 
-SEPARATORS = ",\t;"
 # Asking for this column gives the distinct rows, and how often each occurs.
 ROW_COUNT = "\0rows"
-HEADER_WITHIN_LINES = 100
 JSON_TYPES = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "BOOLEAN")
 
 
-@dataclass(frozen=True)
-class TextFormat:
-    separator: str | None = None
-    encoding: str | None = None
-    decimal_comma: bool = False
-
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    cells: list[str]
-    names: list[str]
-
-
-def open_text(file: DataFile, encoding: str | None) -> io.TextIOWrapper:
-    try:
-        return io.TextIOWrapper(file.open_stream(), encoding or "utf-8-sig")
-    except LookupError:
-        raise InputError(f"encoding= does not know {encoding!r}.") from None
-
-
-def find_header(file: DataFile, form: TextFormat, expected: Sequence[str]) -> Header:
-    """The header is the first line that names the most of the expected columns.
-
-    A name in another letter case takes the expected spelling.
-    """
-    with open_text(file, form.encoding) as text:
-        lines = [line.lstrip("\ufeff") for line in islice(text, HEADER_WITHIN_LINES)]
-    if not any(map(str.strip, lines)):
-        raise InputError("The file is empty.")
-    if "\0" in lines[0]:
-        raise UnicodeError
-    spelling = {name.lower(): name for name in expected}
-    candidates = [
-        Header(number, separator, cells, [cell.strip() for cell in cells])
-        for number, line in enumerate(lines)
-        for separator in form.separator or SEPARATORS
-        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
-    ]
-    header = max(
-        candidates,
-        key=lambda h: (
-            len(spelling.keys() & map(str.lower, h.names)),
-            -h.line if len(h.names) > 1 and all(h.names[1:]) else -len(lines) - h.line,
-        ),
-    )
-    respelt = {low: name for low, name in spelling.items() if name not in header.names}
-    names = [name if name in expected else respelt.get(name.lower(), name) for name in header.names]
-    if repeated := [name for name in expected if names.count(name) > 1]:
-        raise InputError(f"The header names {listed(repeated)} more than once. Rename one.")
-    return replace(header, names=names)
-
-
 def read_delimited(
-    file: DataFile, form: TextFormat, header: Header, columns: Sequence[str]
+    files: Sequence[DataFile], form: TextFormat, header: Header, columns: Sequence[str]
 ) -> Iterator[dict[str, pa.Array]]:
-    is_counted = ROW_COUNT in columns
+    """The files share the header, and the partitions."""
+    file, is_counted = files[0], ROW_COUNT in columns
     columns = [name for name in columns if name != ROW_COUNT]
     if len(header.names) == 1 and not set(columns) <= {*header.names, *file.partitions}:
         raise InputError(
@@ -100,17 +42,22 @@ def read_delimited(
         f"{cell} = $header[{i}]" for i, cell in enumerate(cells, 1) if header.cells[i - 1]
     )
     is_filled = " OR ".join(f"({cell} >= '!' OR ltrim({cell}) <> '')" for cell in cells)
-    with _opened(file, form) as (connection, path):
+    # One look at one cell clears nearly every row.
+    looked_at = header.names.index(stored[0])
+    is_plain = f"c{looked_at} >= '!' AND c{looked_at} <> $header[{looked_at + 1}]"
+    with _opened(files, form) as (connection, paths):
+        for path in paths:
+            refuse_totals(path, header)
         reader = connection.sql(
-            f"""SELECT {", ".join(chosen)} FROM read_csv($path, auto_detect = false, header = true,
+            f"""SELECT {", ".join(chosen)} FROM read_csv($paths, auto_detect = false, header = true,
                     skip = $skip, delim = $separator, quote = '"', escape = '"', columns = $columns,
                     compression = 'none', hive_partitioning = false, store_rejects = true,
-                    rejects_limit = 100000, buffer_size = 8000000)
-                WHERE CASE WHEN {is_header}
+                    rejects_limit = 100000)
+                WHERE CASE WHEN {is_plain} THEN true WHEN {is_header}
                     THEN error('The header occurs again among the rows. Pass the files apart.')
                     ELSE {is_filled} END {"GROUP BY ALL" if is_counted else ""}""",
             params={
-                "path": glob.escape(path),
+                "paths": list(map(glob.escape, paths)),
                 "skip": header.line,
                 "separator": header.separator,
                 "columns": dict.fromkeys(cells, "VARCHAR"),
@@ -123,14 +70,14 @@ def read_delimited(
 
 
 def json_names(file: DataFile, form: TextFormat) -> list[str]:
-    with _opened(file, form) as (connection, path):
+    with _opened([file], form) as (connection, (path,)):
         return list(_json_types(connection, path))
 
 
 def read_json(
     file: DataFile, form: TextFormat, columns: Sequence[str]
 ) -> Iterator[dict[str, pa.Array]]:
-    with _opened(file, form) as (connection, path):
+    with _opened([file], form) as (connection, (path,)):
         types = _json_types(connection, path)
         require_columns(columns, [*types, *file.partitions])
         stored = [name for name in columns if name in types] or list(types)[:1]
@@ -158,23 +105,45 @@ def _json_types(connection: Any, path: str) -> dict[str, str]:
     }
 
 
-@contextmanager
-def _opened(file: DataFile, form: TextFormat) -> Iterator[tuple[Any, str]]:
-    """A connection, and the path of the file as plain UTF-8 on a local disk."""
+def connect() -> AbstractContextManager[Any]:
+    """Connections share a database for as long as one is open, since starting one takes 10 ms."""
     import duckdb
 
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
+    return duckdb.connect(f":memory:loc_metrics_{os.getpid()}")
+
+
+@contextmanager
+def _opened(files: Sequence[DataFile], form: TextFormat) -> Iterator[tuple[Any, list[str]]]:
+    """A connection, and the paths of the files as plain UTF-8 on a local disk."""
+    import duckdb
+
+    with ExitStack() as copies, connect() as connection:
+        paths = [copies.enter_context(_plain_path(file, form)) for file in files]
         connection.execute("SET enable_progress_bar = false")
+        try:
+            yield connection, paths
+        except duckdb.Error as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(reason.replace(paths[0], files[0].name)) from None
+
+
+@contextmanager
+def _plain_path(file: DataFile, form: TextFormat) -> Iterator[str]:
+    """DuckDB refuses mixed line ends, so a file with a carriage return is copied too."""
+    if not (file.scheme or file.is_gzipped or form.encoding) and file.format == "delimited":
+        with open(file.path, "rb") as raw:
+            is_plain = not any(b"\r" in block for block in iter(lambda: raw.read(1 << 18), b""))
+        if is_plain:
+            yield os.path.abspath(file.path)
+            return
+    with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "table")
         with (
             open_text(file, form.encoding) as text,
             open(path, "w", encoding="utf-8", newline="\n") as copy,
         ):
             shutil.copyfileobj(text, copy, 1 << 20)
-        try:
-            yield connection, path
-        except duckdb.Error as error:
-            raise InputError(str(error).partition("\n")[0].replace(path, file.name)) from None
+        yield path
 
 
 def _refuse_rejected_lines(connection: Any) -> None:
@@ -185,6 +154,8 @@ def _refuse_rejected_lines(connection: Any) -> None:
                    arg_min(error_type, line) FILTER (is_data)
             FROM (SELECT *, regexp_matches(csv_line, '[^\s,;]') AS is_data FROM reject_errors)"""
     ).fetchone()
+    if reason == "INVALID ENCODING":
+        raise UnicodeError
     if line is not None:
         raise InputError(
             f"Line {line} does not fit the header ({reason.lower()}): {text.strip()[:200]!r}. "
