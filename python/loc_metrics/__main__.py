@@ -1,4 +1,17 @@
-from loc_metrics.cli import main
+"""Starting the command."""
+
+import gc
+
+
+def run() -> None:
+    # Imports make many objects and no garbage, yet collecting would take a fifth of a short run.
+    gc.disable()
+    from loc_metrics.cli import main
+
+    gc.freeze()
+    gc.enable()
+    main(prog_name="loc-metrics")
+
 
 if __name__ == "__main__":
-    main(prog_name="loc-metrics")
+    run()

@@ -7,7 +7,7 @@ undefined, and `formula` turns that into the caller's kind of null.
 import inspect
 import math
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeAlias
 
@@ -50,7 +50,7 @@ def formula(function: Callable[Options, Value]) -> Callable[Options, Value]:
 
     @wraps(function)
     def evaluate(*args: Options.args, **kwargs: Options.kwargs) -> Value:
-        given = signature.bind(*args, **kwargs).arguments
+        given = signature.bind(*args, **kwargs).arguments if args else kwargs
         if any(value is None for value in given.values()):
             return None
         given = {name: _operand(name, value) for name, value in given.items()}
@@ -62,13 +62,12 @@ def formula(function: Callable[Options, Value]) -> Callable[Options, Value]:
 
 def apply(public: Callable[..., Value], operands: dict[str, Value]) -> Value:
     """Call a formula on those of the operands that it names."""
-    return public(
-        **{
-            name: operands[name]
-            for name in inspect.signature(public).parameters
-            if name in operands
-        }
-    )
+    return public(**{name: operands[name] for name in _parameters(public) if name in operands})
+
+
+@cache
+def _parameters(function: Callable[..., Value]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
 
 
 def _operand(name: str, value: Value) -> Value:

@@ -12,6 +12,8 @@ from loc_metrics.counting.coded import Coded
 from loc_metrics.errors import InputError
 
 MOST_RESULT_ROWS = 200_000_000
+# Python sorts this many in less time than Polars takes to start a query.
+FEW_VALUES = 256
 
 Columns = Mapping[str, Array | pl.Series]
 
@@ -31,7 +33,7 @@ class Groups:
 
 def keyed_table(keys: Sequence[pl.Series], rows: Array | None, columns: Columns) -> pl.DataFrame:
     require_free_names([key.name for key in keys], columns)
-    gathered = keys if rows is None else [key.gather(rows) for key in keys]
+    gathered = keys if rows is None else [key[rows] for key in keys]
     return pl.DataFrame([*gathered, *(to_series(*column) for column in columns.items())])
 
 
@@ -39,19 +41,27 @@ def number_groups(names: Sequence[str], keys: Sequence[Coded]) -> Groups:
     """Groups from the first keys, one for each name. Null sorts last."""
     if not names:
         return Groups(np.zeros(len(keys[0].codes), np.intp), 1, [])
-    ranks, distinct = [], []
-    for name, key in zip(names, keys, strict=False):
-        values = pl.Series(name, key.values)
-        order = values.arg_sort(nulls_last=True)
-        ordered = values.gather(order)
-        run = ordered.rle_id().to_numpy()
-        rank = np.empty(len(run), np.int32)
-        rank[order.to_numpy()] = run
-        ranks.append(rank[key.codes])
-        distinct.append(ordered.gather(np.flatnonzero(np.diff(run, prepend=-1))))
-    cells, index = find_cells(ranks, [len(values) for values in distinct])
-    keyed = [values.gather(cell) for values, cell in zip(distinct, cells, strict=True)]
+    columns = [pl.Series(name, key.values) for name, key in zip(names, keys, strict=False)]
+    ranks, firsts = zip(*map(_ranked, columns), strict=True)
+    codes = [rank[key.codes] for rank, key in zip(ranks, keys, strict=False)]
+    cells, index = find_cells(codes, [len(first) for first in firsts])
+    keyed = [c[first[cell]] for c, first, cell in zip(columns, firsts, cells, strict=True)]
     return Groups(index, len(cells[0]), keyed)
+
+
+def _ranked(values: pl.Series) -> tuple[Array, Array]:
+    """Each value's place among the distinct ones, and where each of those is."""
+    if len(values) <= FEW_VALUES and (values.dtype == pl.String or values.dtype.is_integer()):
+        items = values.to_list()
+        place = {item: i for i, item in enumerate([*sorted(set(items) - {None}), None])}
+        rank = np.array([place[item] for item in items], np.int32)
+    else:
+        order = values.arg_sort(nulls_last=True)
+        rank = np.empty(len(values), np.int32)
+        rank[order.to_numpy()] = values.gather(order).rle_id().to_numpy()
+    first = np.empty(rank.max(initial=-1) + 1, np.intp)
+    first[rank] = np.arange(len(rank))
+    return rank, first
 
 
 def to_series(name: str, values: Array | pl.Series) -> pl.Series:

@@ -37,7 +37,7 @@ class Classes:
 
     def series(self, index: Array) -> pl.Series:
         """The labels at these positions, with null for -1."""
-        return pl.Series([*self.labels, None], dtype=self.dtype).gather(index)
+        return pl.Series([*self.labels, None], dtype=self.dtype)[index]
 
 
 def number_labels(

@@ -1,5 +1,6 @@
 """Key columns as small integer codes into a list of values."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ import pyarrow.compute as pc
 from loc_metrics.counting.buffers import Array, is_list, is_text, to_arrow, to_numpy, validity
 
 FEWEST_VIEWS = 1 << 14
-MOST_DISTINCT_VIEWS = 150
+SAMPLED_VIEWS = 500
+VIEW_SLOT_BITS = 12
 VIEW = pa.string_view()
 BOOLEANS = to_arrow(np.array([False, True]))
 
@@ -120,33 +122,41 @@ def _encode_integers(array: pa.Array) -> Coded:
 def _encode_views(array: pa.Array) -> Coded | None:
     """Code text by its 16-byte views, which repeat where it is short or came from a dictionary.
 
-    Equal views are equal text, so this is exact. It gives up if many differ, or if two collide.
+    Equal views are equal text. So rows whose view is common in a sample take its code, and only
+    the others are hashed as text. It gives up if those would be most.
     """
     if len(array) < FEWEST_VIEWS:
         return None
     _, buffer, *text = array.buffers()
-    views = np.frombuffer(buffer, np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
-    if len(set(views[:: len(array) // 512, 1].tolist())) > MOST_DISTINCT_VIEWS:
-        return None
-    slot = views[:, 0] * np.uint64(0x9E3779B97F4A7C15)
-    slot += views[:, 1]
-    slot *= np.uint64(0xD6E8FEB86659FD93)
-    slot >>= 48
-    slot = slot.view(np.int64)
-    table = np.full(1 << 16, -1, np.int32)
-    table[slot] = np.arange(len(array), dtype=np.int32)
-    used = np.flatnonzero(table >= 0)
-    distinct = views[table[used]]
+    views = np.frombuffer(buffer, "V16", len(array), 16 * array.offset)
     # A null's view may point anywhere.
-    if array.null_count and distinct[~validity(array)[table[used]]].any():
+    is_valid = validity(array) if array.null_count else None
+    sampled = slice(None, None, len(views) // SAMPLED_VIEWS | 1)
+    sample = views[sampled] if is_valid is None else views[sampled][is_valid[sampled]]
+    often = {view: n for view, n in Counter(sample.tolist()).items() if n > 2}
+    if sum(often.values()) <= len(sample) // 3:
         return None
-    table[used] = np.arange(len(used))
-    codes = table.take(slot, mode="clip")
-    expected = distinct.view(np.complex128).ravel().take(codes, mode="clip").view(np.uint64)
-    if not np.array_equal(expected, views.ravel()):
-        return None
-    values = pa.Array.from_buffers(array.type, len(used), [None, pa.py_buffer(distinct), *text])
-    return _with_nulls(array, codes, values)
+    common = np.frombuffer(b"".join(often), "V16")
+    owner = np.zeros(1 << VIEW_SLOT_BITS, np.intp)
+    owner[_slots(common)] = np.arange(len(common))
+    slots = _slots(views)
+    differs = common[owner].take(slots, mode="clip").view(np.uint64) != views.view(np.uint64)
+    others = np.flatnonzero(differs.view(np.uint16) != 0) if differs.any() else slots[:0]
+    others = others if is_valid is None else others[is_valid[others]]
+    hashed = np.append(common, views[others])
+    buffers = [None, pa.py_buffer(hashed), *text]
+    coded = encode(pa.Array.from_buffers(array.type, len(hashed), buffers).dictionary_encode())
+    codes = coded.codes[owner].take(slots, mode="clip")
+    codes[others] = coded.codes[len(common) :]
+    return _with_nulls(array, codes, coded.values)
+
+
+def _slots(views: Array) -> Array:
+    words = views.view(np.uint64)
+    slots: Array = words[::2] + words[1::2]
+    slots *= np.uint64(0xD6E8FEB86659FD93)
+    slots >>= 64 - VIEW_SLOT_BITS
+    return slots.view(np.intp)
 
 
 def _encode_sets(lists: pa.Array) -> Coded:

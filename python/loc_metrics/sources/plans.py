@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain
 
 import polars as pl
+import pyarrow as pa
 
 from loc_metrics.counting.coded import Coded, encode
 from loc_metrics.counting.counts import Counts, merge, tally
@@ -84,4 +85,6 @@ def _count_batch(job: Job, batch: pl.DataFrame) -> Counts:
 def _decoded(key: Coded, dtype: pl.DataType) -> Coded:
     assert isinstance(dtype, pl.Categorical | pl.Enum)
     key = key.compact()
+    if len(key.values) == 0:
+        return Coded(key.codes, pa.nulls(0, pa.large_string()))
     return Coded(key.codes, pl.Series(key.values).cat.to(dtype).cast(pl.String).to_arrow())
