@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.ontology.lines import LINE, parse_lines, refuse_lines
+from loc_metrics.ontology.lines import LINE, Block, parse_blocks, refuse_lines
 from loc_metrics.sources.layout import open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
@@ -27,7 +27,7 @@ def parse_columns(
 ) -> Iterator[pl.DataFrame]:
     """Blocks of the first columns. Tabs separate them or, in a line without any, spaces."""
     models = 0
-    for block in parse_lines(file, encoding, partial(_columns, names=names)):
+    for block in parse_blocks(file, encoding, partial(_columns, names=names)):
         is_model_line = block[names[0]] == "MODEL"
         models += int(is_model_line.sum())
         if models > 1:
@@ -43,21 +43,36 @@ def parse_annotations(
     if first.count("\t") < 6:
         return parse_columns(file, encoding, ("protein", "term"))
     codes = EXPERIMENTAL_EVIDENCE if evidence is None else evidence
-    return parse_lines(
+    return parse_blocks(
         file, encoding, partial(_gaf, codes=[codes] if isinstance(codes, str) else codes)
     )
 
 
-def _columns(lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    has_spaces = lines["line"].str.contains(" ", literal=True).any()
-    text = LINE
-    if has_spaces:
+def _bare_columns(block: Block, names: Sequence[str]) -> pl.DataFrame | None:
+    """Most blocks hold only values and tabs, which a CSV reader takes several times faster."""
+    start = block.text[:200].decode(errors="ignore").lower() if block.number == 1 else ""
+    if any(mark in block.text for mark in b' "#!') or any(word in start for word in HEADINGS):
+        return None
+    schema = {name: pl.Float64 if name in NUMBERS else pl.String for name in names}
+    try:
+        rows = pl.read_csv(block.text, has_header=False, separator="\t", schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    is_filled = not any(c.null_count() or (c.name in NUMBERS and c.is_nan().any()) for c in rows)
+    return rows if is_filled and not rows[names[0]].is_in(SUBMISSION_KEYWORDS).any() else None
+
+
+def _columns(block: Block, names: Sequence[str]) -> pl.DataFrame:
+    if (rows := _bare_columns(block, names)) is not None:
+        return rows
+    lines, text = block.lines(), LINE
+    if b" " in block.text:
         text = (
             pl.when(LINE.str.contains("\t", literal=True))
             .then(LINE.str.strip_chars(" ").str.replace_all(" *\t *", "\t"))
             .otherwise(LINE.str.strip_chars().str.replace_all(" +", "\t"))
         )
-    if lines["line"].str.contains('"', literal=True).any():
+    if b'"' in block.text:
         text = text.str.replace_all('"', "", literal=True)
     fields = text.str.split_exact("\t", len(names) - 1).struct.rename_fields(list(names))
     rows = lines.with_columns(fields.struct.unnest())
@@ -81,10 +96,14 @@ def _columns(lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return rows.select(names)
 
 
-def _gaf(lines: pl.DataFrame, codes: Collection[str]) -> pl.DataFrame:
+def _gaf(block: Block, codes: Collection[str]) -> pl.DataFrame:
     fields = LINE.str.split_exact("\t", max(GAF_FIELDS.values())).struct
-    rows = lines.filter(~LINE.str.starts_with("!")).with_columns(
-        fields[position].str.strip_chars().alias(name) for name, position in GAF_FIELDS.items()
+    rows = (
+        block.lines()
+        .filter(~LINE.str.starts_with("!"))
+        .with_columns(
+            fields[position].str.strip_chars().alias(name) for name, position in GAF_FIELDS.items()
+        )
     )
     is_short = pl.col("assigned_by").is_null()
     is_blank = pl.any_horizontal(pl.col("protein", "term", "evidence") == "")

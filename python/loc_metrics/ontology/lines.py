@@ -1,7 +1,9 @@
 """Line-based files, in blocks that Polars parses."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from loc_metrics.errors import InputError
@@ -14,27 +16,34 @@ BLOCK_CHARACTERS = 1 << 22
 LINE = pl.col("line")
 
 
-def parse_lines(
-    file: DataFile, encoding: str | None, parse: Callable[[pl.DataFrame], pl.DataFrame]
-) -> Iterator[pl.DataFrame]:
-    """Parse each block, a table of `number` and `line` without the blank lines."""
+@dataclass(frozen=True)
+class Block:
+    """Whole lines as UTF-8, and the number of the first."""
 
-    def blocks() -> Iterator[tuple[int, str]]:
+    number: int
+    text: bytes
+
+    def lines(self) -> pl.DataFrame:
+        """A table of `number` and `line`, without the blank lines."""
+        lines = pl.Series("line", [self.text]).cast(pl.String).str.split("\n").explode().to_frame()
+        return lines.with_row_index("number", self.number).filter(LINE.str.contains(r"\S"))
+
+
+def parse_blocks(
+    file: DataFile, encoding: str | None, parse: Callable[[Block], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    def blocks() -> Iterator[Block]:
         with open_text(file, encoding) as text:
             number = 1
-            while (block := text.read(BLOCK_CHARACTERS) + text.readline()) or number == 1:
-                if "\0" in block[:100]:
+            while (read := text.read(BLOCK_CHARACTERS) + text.readline()) or number == 1:
+                block = read.encode()
+                if b"\0" in block[:100]:
                     raise UnicodeError
-                yield number, block
-                number += block.count("\n") or 1
-
-    def parse_block(numbered: tuple[int, str]) -> pl.DataFrame:
-        number, block = numbered
-        lines = pl.Series("line", [block]).str.split("\n").explode().to_frame()
-        return parse(lines.with_row_index("number", number).filter(LINE.str.strip_chars() != ""))
+                yield Block(number, block)
+                number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or 1
 
     with blaming(file):
-        yield from run_tasks(parse_block, blocks())
+        yield from run_tasks(parse, blocks())
 
 
 def refuse_lines(lines: pl.DataFrame, is_malformed: pl.Expr, expected: str) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.ontology.lines import LINE, parse_lines, refuse_lines
+from loc_metrics.ontology.lines import LINE, Block, parse_blocks, refuse_lines
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
 
@@ -19,12 +19,14 @@ TAGS = (
     "replaced_by",
     "is_obsolete",
 )
-PART_OF = ("part_of", "BFO:0000050")
-TAG, VALUE = pl.col("tag"), pl.col("value")
+UNUSED_CLAUSE = "^(name|def|synonym|xref|comment|subset|property_value|creat(ed_by|ion_date)):"
+PART_OF = r"^(?:part_of|BFO:0000050)(?:\s+|$)"
+HEADING = r"^\s*\[\w+\]\s*(!.*)?$"
+TEXT, TAG, VALUE = pl.col("text"), pl.col("tag"), pl.col("value")
 
 
 def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
-    clauses = pl.concat(parse_lines(file, encoding, _clauses)).with_columns(
+    clauses = pl.concat(parse_blocks(file, encoding, _clauses)).with_columns(
         stanza=TAG.str.starts_with("[").cum_sum(),
         kind=pl.when(TAG.str.starts_with("[")).then(TAG).forward_fill(),
     )
@@ -49,7 +51,7 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
         .with_columns(pl.col("namespace").fill_null(pl.lit(default, pl.String)), live_term="term")
     )
     retired = _retired(
-        set(live["term"]),
+        live["term"],
         obsolete["term"].to_list(),
         pairs(TAG == "alt_id", "old").select("old", "term").rows(),
         pairs(TAG == "replaced_by", "new").rows(),
@@ -71,40 +73,41 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
     return table.select("term", "parent", "namespace", "live_term").sort(pl.all())
 
 
-def _clauses(lines: pl.DataFrame) -> pl.DataFrame:
+def _clauses(block: Block) -> pl.DataFrame:
     """The stanza headings and the clauses that matter, without comments and qualifiers."""
-    continues = LINE.shift(fill_value="").str.contains(r"(^|[^\\])(\\\\)*\\$")
-    text = LINE.str.strip_chars()
-    parts = text.str.splitn(":", 2).struct
-    lines = lines.filter(~continues, ~text.str.starts_with("!")).with_columns(
-        tag=pl.when(text.str.starts_with("["))
-        .then(text.str.extract(r"^(\[\w+\])\s*(!.*)?$"))
-        .when(parts[1].is_not_null())
-        .then(parts[0].str.strip_chars_end()),
-        value=parts[1],
-    )
-    refuse_lines(lines, TAG.is_null(), "'tag: value' or a heading such as [Term]")
+    lines = block.lines()
+    if lines["line"].str.ends_with("\\").any():
+        lines = lines.filter(~LINE.shift(fill_value="").str.contains(r"(^|[^\\])(\\\\)*\\$"))
+    # Most of a file is clauses of no concern, so they go before the slower steps.
+    lines = lines.filter(~LINE.str.contains(UNUSED_CLAUSE))
+    lines = lines.with_columns(text=LINE.str.strip_chars()).filter(~TEXT.str.starts_with("!"))
+    lines = lines.with_columns(TEXT.str.splitn(":", 2).struct.rename_fields(["tag", "value"]))
+    lines = lines.unnest("text")
     is_heading, is_relationship = TAG.str.starts_with("["), TAG == "relationship"
-    word = r"((?:\\.|[^\s!{\\])+)"
-    words = VALUE.str.extract_groups(rf"^\s*{word}(?:\s+{word})?").struct
-    lines = lines.filter(is_heading | TAG.is_in(TAGS)).with_columns(
-        relation=pl.when(is_relationship).then(words[0]),
-        value=pl.when(is_relationship).then(words[1]).otherwise(words[0]),
+    is_malformed = pl.when(is_heading).then(~LINE.str.contains(HEADING)).otherwise(VALUE.is_null())
+    refuse_lines(lines, is_malformed, "'tag: value' or a heading such as [Term]")
+    lines = lines.with_columns(TAG.str.strip_chars_end(), VALUE.str.strip_chars_start())
+    is_part_of = VALUE.str.contains(PART_OF)
+    lines = lines.filter(is_heading | TAG.is_in(TAGS), ~is_relationship | is_part_of)
+    value = pl.when(is_relationship).then(VALUE.str.replace(PART_OF, "")).otherwise(VALUE)
+    # Patterns without groups run several times faster.
+    lines = lines.with_columns(
+        tag=pl.when(is_heading).then(TAG.str.extract(r"^\[\w+\]", 0)).otherwise(TAG),
+        value=value.str.extract(r"^(?:\\.|[^\s!{\\])+", 0),
     )
     refuse_lines(lines, ~is_heading & VALUE.is_null(), "a value after the tag")
     refuse_lines(lines, (TAG == "is_obsolete") & ~VALUE.is_in(["true", "false"]), "true or false")
-    return lines.filter(~is_relationship | pl.col("relation").is_in(PART_OF)).with_columns(
-        VALUE.str.replace_all(r"\\(.)", "$1")
-    )
+    return lines.with_columns(VALUE.str.replace_all(r"\\(.)", "$1"))
 
 
 def _retired(
-    live: set[str],
+    live_terms: pl.Series,
     obsolete: list[str],
     alternatives: list[tuple[str, ...]],
     replacements: list[tuple[str, ...]],
 ) -> pl.DataFrame:
     """Each retired id with the live terms that it leads to, or with null."""
+    live = set(live_terms.to_list())
     successors: defaultdict[str, set[str]] = defaultdict(set, {term: set() for term in obsolete})
     for old, new in alternatives + replacements:
         if old not in live:

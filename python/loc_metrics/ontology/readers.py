@@ -51,7 +51,8 @@ def read_annotations(
     [('P', 'GO:1')]
     """
     source = files(path, encoding=encoding, storage_options=storage_options)
-    return load_annotations(source, evidence).unique().sort(pl.all())
+    pairs = load_annotations(source, evidence).sort(pl.all())
+    return pairs.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
 
 
 def read_predictions(
