@@ -73,8 +73,10 @@ def align(
         for name in matched
         if in_truth[name] != in_predictions[name]
     ]
-    left = _checked(known.with_columns(alike), "truth", ids, matched)
-    right = _checked(predicted.with_columns(alike), "predictions", ids, crossed + matched)
+    if alike:
+        known, predicted = known.with_columns(alike), predicted.with_columns(alike)
+    left = _checked(known, "truth", ids, matched)
+    right = _checked(predicted, "predictions", ids, crossed + matched)
     if crossed:
         left = right.select(map(column, crossed)).unique().join(left, how="cross")
     keys = [column(name) for name in crossed + matched]
@@ -95,7 +97,10 @@ def _shared_type(first: pl.DataType, second: pl.DataType) -> pl.DataType:
 
 
 def _checked(frame: Frame, side: str, ids: list[str], keys: list[str]) -> pl.LazyFrame:
-    return frame.lazy().map_batches(partial(_refuse_bad_ids, side=side, ids=ids, keys=keys))
+    check = partial(_refuse_bad_ids, side=side, ids=ids, keys=keys)
+    if isinstance(frame, pl.DataFrame):
+        return check(frame).lazy()
+    return frame.map_batches(check).cache()
 
 
 def _refuse_bad_ids(
@@ -104,8 +109,9 @@ def _refuse_bad_ids(
     for name in ids:
         if missing := frame[name].null_count():
             raise InputError(f"{missing:,} rows of the {side} have a null {name!r}. Drop them.")
-    keyed = frame.select(map(column, keys))
-    if keyed.n_unique() < keyed.height:
+    keyed = pl.DataFrame([frame[name] for name in keys])
+    # Distinct hashes prove distinct rows, in a fraction of the time.
+    if keyed.hash_rows().n_unique() < keyed.height and keyed.n_unique() < keyed.height:
         repeated = keyed.filter(keyed.is_duplicated()).unique(maintain_order=True)
         examples = repeated.to_series().to_list() if len(keys) == 1 else repeated.rows()
         raise InputError(

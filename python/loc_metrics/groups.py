@@ -77,13 +77,17 @@ def require_free_names(groups: Sequence[str], outputs: Collection[str]) -> None:
             raise InputError(f"Column {name!r} is named like a column of the result. Rename it.")
 
 
-def every_pair(groups: int, members: int) -> tuple[Array, Array]:
-    """Each group with each of its labels, thresholds or targets, in order."""
+def require_result_rows(groups: int, members: int) -> None:
     if groups * members > MOST_RESULT_ROWS:
         raise InputError(
             f"{groups:,} groups of {members:,} rows each pass the limit of "
             f"{MOST_RESULT_ROWS:,} rows. Ask for fewer groups, labels or thresholds at a time."
         )
+
+
+def every_pair(groups: int, members: int) -> tuple[Array, Array]:
+    """Each group with each of its labels, thresholds or targets, in order."""
+    require_result_rows(groups, members)
     return np.repeat(np.arange(groups), members), np.tile(np.arange(members), groups)
 
 

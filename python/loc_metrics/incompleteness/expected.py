@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
+from loc_metrics.arithmetic import RATES
 from loc_metrics.checks import in_range, number_column, one_number, read_numbers_argument
 from loc_metrics.class_counts import ratio
-from loc_metrics.groups import every_pair, with_columns
-from loc_metrics.parallel import in_pieces
+from loc_metrics.groups import every_pair, require_result_rows, with_columns
+from loc_metrics.parallel import PIECE_ROWS, run_tasks, slices
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
 
@@ -28,32 +29,25 @@ def expected_change(data: Data, rho: float | Iterable[float], recall_ratio: floa
     rhos = in_range("rho", read_numbers_argument("rho", rho))
     factor = one_number("recall_ratio", recall_ratio)
 
+    def extend(table: pl.DataFrame) -> pl.DataFrame:
+        precision, recall = (number_column(table, name)[:, None] for name in RATES)
+        change = formulas.delta_f1(precision, recall, rhos, factor)
+        relative = ratio(change, formulas.harmonic_mean(precision, recall))
+        feasible = pl.Series(~np.isnan(change.ravel()))
+        is_unknown = np.isnan(precision + recall)
+        if is_unknown.any():
+            feasible = feasible.set(pl.Series(is_unknown.repeat(len(rhos))), None)
+        if len(rhos) == 1:
+            shares = pl.Series(rhos).new_from_index(0, table.height)
+        else:
+            row, share = every_pair(table.height, len(rhos))
+            table, shares = table[row], pl.Series(rhos[share])
+        changes = {"delta_f1": change.ravel(), "relative_delta_f1": relative.ravel()}
+        return with_columns(table, {"rho": shares, **changes, "feasible": feasible})
+
     def compute(table: pl.DataFrame) -> pl.DataFrame:
-        rates = [number_column(table, name) for name in ("precision", "recall")]
-        if len(rhos) > 1:
-            table = table[every_pair(table.height, len(rhos))[0]]
-            rates = [np.repeat(values, len(rhos)) for values in rates]
-        shares, (change, relative) = (
-            np.tile(rhos, table.height // len(rhos)),
-            np.empty((2, table.height)),
-        )
+        require_result_rows(table.height, len(rhos))
+        pieces = slices(table.height, max(1, PIECE_ROWS // len(rhos)))
+        return pl.concat(run_tasks(extend, (table[rows] for rows in pieces)))
 
-        def derive(rows: slice) -> None:
-            precision, recall = (values[rows] for values in rates)
-            change[rows] = formulas.delta_f1(precision, recall, shares[rows], factor)
-            relative[rows] = ratio(change[rows], formulas.harmonic_mean(precision, recall))
-
-        in_pieces(derive, table.height)
-        is_unknown = pl.Series(np.isnan(rates[0]) | np.isnan(rates[1]))
-        feasible = pl.Series(~np.isnan(change)).set(is_unknown, None)
-        return with_columns(
-            table,
-            {
-                "rho": shares,
-                "delta_f1": change,
-                "relative_delta_f1": relative,
-                "feasible": feasible,
-            },
-        )
-
-    return open_source(data).compute(compute, (), ("precision", "recall"), others=True)
+    return open_source(data).compute(compute, (), RATES, others=True)
