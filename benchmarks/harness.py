@@ -3,6 +3,7 @@
 A side is a function that prepares, untimed, and returns the function to time.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,9 +15,12 @@ import numpy as np
 import polars as pl
 
 import loc_metrics as lm
+import loops
 
 SCRATCH = Path(tempfile.gettempdir()) / "loc-metrics-benchmark.parquet"
 PEAKS = []
+SECTIONS = ("Large inputs", "1,000 rows", "Ten times the input")
+TENTH = "ours on a tenth"
 
 
 def same_columns(ours, theirs):
@@ -58,8 +62,17 @@ class Workload:
     megabytes: float | None = None
 
     @property
-    def is_target(self):
-        return self.floor != 1 or self.megabytes is not None or "Dask" in self.name
+    def least_ratio(self):
+        """Without a floor of its own, no slower than the peer, but for macros and extreme shapes."""
+        if self.floor == 1 and re.search("100,000 groups|10,000 classes|1,000 labels", self.name):
+            return 1 / 1.5
+        return 1 / 1.15 if self.floor == 1 and self.name.endswith("sql") else self.floor
+
+    @property
+    def section(self):
+        if self.peer.name == TENTH:
+            return SECTIONS[2]
+        return SECTIONS[bool(re.search(", 1,000(,| integers)", self.name))]
 
 
 def run_program(*command):
@@ -95,6 +108,25 @@ def script(text):
     return lambda: run_program(sys.executable, "-c", program, text, SCRATCH) or SCRATCH
 
 
+def loop_peer(interface, key, path, title, name, *arguments):
+    """A function of loops.py, on the file that `path` makes. It reads the file if we must."""
+    function = getattr(loops, name)
+
+    def side():
+        file = path()
+        if interface == "frame":
+            frame = pl.read_parquet(file)
+            return lambda: function(frame, *arguments)
+        if interface != "command":
+            return lambda: function(pl.read_parquet(file), *arguments)
+        program = f"""import sys; sys.path.append({str(Path(__file__).parent)!r}); import loops
+loops.{name}(loops.pl.read_parquet({file!r}), *{arguments}).write_parquet({str(SCRATCH)!r})"""
+        return lambda: run_program(sys.executable, "-c", program) or SCRATCH
+
+    where = {"command": " in a script"}.get(interface, "")
+    return Peer(title + where, (key, interface == "frame"), side)
+
+
 def literal(value):
     if isinstance(value, dict):
         return f"MAP({list(value)}, {list(value.values())})"
@@ -104,6 +136,12 @@ def literal(value):
 def through(interface, name, path, **options):
     """Our function `name` on the file, by one interface."""
     function = getattr(lm, name)
+    if "of" in options:
+        options["of"] = (
+            options["of"].replace("_", "-")
+            if interface == "command"
+            else getattr(lm, options["of"])
+        )
     if interface == "path":
         return lambda: function(path, **options)
     if interface == "lazy":
@@ -114,6 +152,9 @@ def through(interface, name, path, **options):
             k: pl.read_parquet(v) if str(v).endswith(".parquet") else v for k, v in options.items()
         }
         return lambda: function(frame, **options)
+    if interface == "arrow":
+        table = pl.read_parquet(path).to_arrow()
+        return lambda: function(table, **options)
     if interface == "sql":
         lm.install(connection := connect())
         arguments = "".join(f", {key} := {literal(value)}" for key, value in options.items())
@@ -128,6 +169,8 @@ def through(interface, name, path, **options):
                 f"--{key.replace('_', '-')}",
                 ",".join(map(str, value)) if isinstance(value, list) else value,
             ]
+    if name in ("simulate_f1", "simulate_s2"):
+        return command("simulate", "--measure", name[-2:], *words)
     return command(command_name(name), *words)
 
 

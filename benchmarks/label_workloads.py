@@ -6,8 +6,9 @@ from functools import partial
 import polars as pl
 
 import loc_metrics as lm
+import loops
 import queries
-from generators import Table
+from generators import Table, cached
 from harness import Peer, Workload, query, run_program, same_columns, script, through
 
 INTERFACES = ("path", "lazy", "frame", "sql", "command")
@@ -49,13 +50,32 @@ def polars_group_by(table, is_lazy):
 
 
 def bare_peer(interface, table):
-    if interface in ("lazy", "frame"):
+    if interface in ("lazy", "frame", "arrow"):
         return Peer(
             "Polars group_by",
             (interface, table),
             partial(polars_group_by, table, interface == "lazy"),
         )
     return plain_peer(interface, "bare", table)
+
+
+def polars_query(name, table, is_lazy, *arguments):
+    """In memory, the faster of Polars' engines: the eager one for few rows."""
+    function = getattr(loops, name)
+    if is_lazy:
+        return lambda: function(pl.scan_parquet(table.path), *arguments).collect()
+    frame = pl.read_parquet(table.path)
+    if table.rows <= 1000:
+        return lambda: function(frame, *arguments)
+    return lambda: function(frame.lazy(), *arguments).collect()
+
+
+def whole_peer(interface, name, table):
+    """A query for the same table as ours. On few rows, deriving it is most of the work."""
+    if interface in ("lazy", "frame"):
+        side = partial(polars_query, name, table, interface == "lazy")
+        return Peer("Polars query", (interface, name), side)
+    return plain_peer(interface, name, table)
 
 
 def agrees_with_cells(ours, cells):
@@ -81,7 +101,8 @@ def counted(title, name, interface, table, **limits):
     def ours():
         return through(interface, name, table.path, **options_of(table))
 
-    limits.setdefault("floor", 1 / 1.15 if interface == "sql" and table != SMALL else 1)
+    if table == SMALL:
+        return Workload(f"{name}, {title}, {interface}", ours, whole_peer(interface, name, table))
     return Workload(
         f"{name}, {title}, {interface}",
         ours,
@@ -135,19 +156,6 @@ def expression(table, name, column, **options):
     return lambda: frame.group_by(table.group_by).agg(metric).sort(table.group_by)
 
 
-def boolean_sums(table):
-    frame, true, predicted = (
-        pl.read_parquet(table.path),
-        pl.col("truth") == "Nucleus",
-        pl.col("prediction") == "Nucleus",
-    )
-    return lambda: (
-        frame.group_by("g0")
-        .agg(f1=2 * (true & predicted).sum() / (true.sum() + predicted.sum()))
-        .sort("g0")
-    )
-
-
 def on_cluster(table):
     from distributed import Client
 
@@ -155,22 +163,31 @@ def on_cluster(table):
     return lambda: lm.per_class(table.path, group_by=table.group_by, executor=client)
 
 
-def joined(table, is_ours):
+def aligned(interface, table, is_ours):
     predictions = (
         pl.read_parquet(table.path)
         .with_row_index("id")
         .with_columns(pl.col("id").rank("ordinal").over("g0"))
     )
-    truth = predictions.unique("id", keep="first").select("id", "truth")
-    predictions = predictions.drop("truth")
-    if is_ours:
-        return lambda: lm.align(truth, predictions, on="id", group_by="g0")
-    return lambda: (
-        predictions.select(pl.col("g0").unique())
-        .join(truth, how="cross")
-        .join(predictions, on=["g0", "id"], how="full", coalesce=True)
-        .sort("g0", "id")
-    )
+    frames = predictions.drop("truth"), predictions.unique("id", keep="first")["id", "truth"]
+    paths = [
+        cached(f"aligned-{table.rows}-{i}.parquet", f.write_parquet) for i, f in enumerate(frames)
+    ]
+
+    def run():
+        if interface == "frame":
+            predicted, truth = frames if is_ours or table == SMALL else (f.lazy() for f in frames)
+        else:
+            predicted, truth = (
+                paths if is_ours and interface == "path" else map(pl.scan_parquet, paths)
+            )
+        if is_ours:
+            result = lm.align(truth, predicted, on="id", group_by="g0")
+        else:
+            result = loops.align(predicted, truth)
+        return result.collect() if isinstance(result, pl.LazyFrame) else result
+
+    return run
 
 
 def importing(module):
@@ -182,7 +199,7 @@ def importing(module):
 
 
 def workloads():
-    floors = {"path": 2.5, "lazy": 2, "sql": 1 / 1.15}
+    floors = {"path": 2.5, "lazy": 2, "sql": 1}
     for interface in INTERFACES:
         yield counted("50M", "per_class", interface, MAIN, floor=floors.get(interface, 1))
         yield counted("1,000", "per_class", interface, SMALL)
@@ -196,11 +213,10 @@ def workloads():
         )
     yield counted("1000M", "per_class", "path", Table(10**9), megabytes=600)
     for title, table in SHAPES.items():
-        extreme = {"floor": 1 / 1.5} if title in ("10,000 classes", "100,000 groups") else {}
         yield from (
-            counted(f"20M, {title}", "per_class", interface, table, **extreme)
-            for interface in INTERFACES[:4]
+            counted(f"20M, {title}", "per_class", interface, table) for interface in INTERFACES[:4]
         )
+    yield counted("20M", "per_class", "arrow", SHAPED)
     yield counted("20M, CSV", "per_class", "path", replace(SHAPED, form="csv"))
     many = replace(MAIN, files=1000)
     one_file = Peer(
@@ -244,17 +260,26 @@ def workloads():
             floor=1 / 5,
         )
     for table in (Table(5_000_000), SMALL):
-        ours = partial(expression, table, "f1", "f1", label="Nucleus")
+        side = partial(polars_query, "one_label", table, False, "f1", "Nucleus")
         yield Workload(
             f"f1 of one label, {size(table.rows)}, expression",
-            ours,
-            Peer("Polars sums", table, partial(boolean_sums, table)),
+            partial(expression, table, "f1", "f1", label="Nucleus"),
+            Peer("Polars sums", table, side),
         )
-        yield Workload(
-            f"align, {size(table.rows)}, frame",
-            partial(joined, table, True),
-            Peer("Polars joins", table, partial(joined, table, False)),
-        )
+        side = partial(polars_query, "summary", table, False)
+        for name in ("accuracy", "mcc", "recall", "precision", "specificity", "fpr"):
+            column = name if name in ("accuracy", "mcc") else f"macro_{name}"
+            yield Workload(
+                f"{column.replace('_', ' ')}, {size(table.rows)}, expression",
+                partial(expression, table, name, column),
+                Peer("Polars query", table, side),
+            )
+        for interface in INTERFACES[:3]:
+            yield Workload(
+                f"align, {size(table.rows)}, {interface}",
+                partial(aligned, interface, table, True),
+                Peer("Polars joins", (table, interface), partial(aligned, interface, table, False)),
+            )
     sets = Table(1_000_000, groups=1, labels="sets")
     peer = Peer("scikit-learn", sets, partial(binarized, sets))
     yield Workload(

@@ -10,7 +10,7 @@ import polars as pl
 import loc_metrics as lm
 import queries
 from generators import Cafa
-from harness import Peer, Workload, command, run_program, through
+from harness import TENTH, Peer, Workload, command, run_program, through
 from label_workloads import INTERFACES, plain_peer
 
 LARGE, SMALL = Cafa(5000), Cafa(50, 500, 20)
@@ -109,16 +109,25 @@ def reading(name, file, cafa):
 def plain_reading(file, cafa, names):
     path = cafa.folder / file
     if names is not None:
-        return lambda: pl.read_csv(path, separator="\t", has_header=False, new_columns=names)
+        read = partial(pl.read_csv, path, separator="\t", has_header=False, new_columns=names)
+        return (lambda: read().unique().sort(names)) if names == ["protein", "term"] else read
 
     def obo():
-        edges = []
+        edges, spaces, is_term = [], {}, False
         for line in path.open():
-            if line.startswith("id: "):
-                term = line[4:].strip()
-            elif line.startswith("is_a: "):
-                edges.append((term, line.split()[1]))
-        return pl.DataFrame(edges, ["term", "parent"], orient="row")
+            tag, _, value = line.partition(": ")
+            if line.startswith("["):
+                is_term = line.startswith("[Term]")
+            elif is_term and tag == "id":
+                term = value.strip()
+            elif is_term and tag == "namespace":
+                spaces[term] = value.strip()
+            elif is_term and tag == "is_a":
+                edges.append((term, value.split()[0]))
+            elif is_term and tag == "relationship" and value.startswith("part_of "):
+                edges.append((term, value.split()[1]))
+        rows = [(a, b, spaces[a]) for a, b in edges if spaces[a] == spaces[b]]
+        return pl.DataFrame(rows, ["term", "parent", "namespace"], orient="row").sort(pl.all())
 
     return obo
 
@@ -146,7 +155,7 @@ def workloads():
     yield Workload(
         "cafa, 15M from text files, command",
         partial(cafa_command, Cafa(50_000)),
-        Peer("ours on 1.5M", None, ours),
+        Peer(TENTH, None, ours),
         agrees_in_kind,
         1 / 11,
         2000,
@@ -165,11 +174,9 @@ def workloads():
         "read_information": ("ia.tsv", ["term", "information"]),
     }
     for name, (file, names) in readers.items():
-        peer = Peer(
-            "Polars read_csv" if names else "Python loop",
-            name,
-            partial(plain_reading, file, LARGE, names),
-        )
-        yield Workload(
-            f"{name}, GO-sized, path", partial(reading, name, file, LARGE), peer, same_rows
-        )
+        for title, cafa in (("GO-sized", LARGE), ("1,000", SMALL)):
+            side = partial(plain_reading, file, cafa, names)
+            peer = Peer("Polars read_csv" if names else "Python loop", (name, cafa), side)
+            yield Workload(
+                f"{name}, {title}, path", partial(reading, name, file, cafa), peer, same_rows
+            )

@@ -20,11 +20,12 @@ import harness
 import label_workloads
 import ontology_workloads
 import random_workloads
+import scaling_workloads
 import score_workloads
 
-TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads)
+TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads, scaling_workloads)
 WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
-MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 4.0
+MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 3.0
 MOST_SECONDS = 240
 COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
 HEADING = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"
@@ -65,8 +66,8 @@ def save(page, rows):
     earlier = {line.split(" | ")[0][2:]: line for line in results.splitlines()}
     rows = {name: row for name, row in (earlier | rows).items() if name in WORKLOADS}
     ordered = sorted(rows, key=lambda name: float(rows[name].split(" | ")[4]))
-    for title, is_target in (("Targets", True), ("Everything else", False)):
-        chosen = [rows[name] for name in ordered if WORKLOADS[name].is_target == is_target]
+    for title in harness.SECTIONS:
+        chosen = [rows[name] for name in ordered if WORKLOADS[name].section == title]
         marker += "\n".join([f"\n### {title}\n", HEADING, *chosen, ""])
     page.write_text(text + marker)
 
@@ -103,15 +104,15 @@ def main():
             print(f"{name}: FAILED: {error!r}", file=sys.stderr, flush=True)
             continue
         ratio = peer_seconds / seconds
-        is_met = ratio >= workload.floor and peak <= (workload.megabytes or peak)
+        is_met = ratio >= workload.least_ratio and peak <= (workload.megabytes or peak)
         limit = f" of {workload.megabytes}" if workload.megabytes else ""
         cells = (
             name,
             f"{seconds:.3g}",
             workload.peer.name,
             f"{peer_seconds:.3g}",
-            f"{ratio:.2f}",
-            f"{workload.floor:.2g}",
+            f"{ratio:.{2 if ratio >= 0.1 else 3}f}",
+            f"{workload.least_ratio:.2g}",
             f"{peak:.0f}{limit}",
             "yes" if is_met else "**no**",
         )

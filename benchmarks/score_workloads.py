@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import polars as pl
 
@@ -20,16 +21,31 @@ SHAPES = {
 }
 
 
+FUNCTIONS = {
+    CONFIDENCES: (
+        "coverage_curve",
+        "precision_at_coverage",
+        "coverage_at_precision",
+        "coverage_summary",
+    ),
+    PER_CLASS: ("threshold_curve", "macro_roc_curve", "auc", "auc_summary"),
+}
+
+
+def options_for(function, table):
+    options = options_of(table)
+    options |= {"truth": "truth", "scores": table.score_columns} if table.class_scores else {}
+    return options | ({"precision": [0.8, 0.9]} if function == "coverage_at_precision" else {})
+
+
 def scored(name, interface, table, shape="", **limits):
     function, _, variant = name.partition(" ")
 
     def ours():
-        options = options_of(table) | (
-            {"truth": "truth", "scores": table.score_columns} if table.class_scores else {}
+        thresholds = {"thresholds": queries.THRESHOLDS} if variant else {}
+        return through(
+            interface, function, table.path, **options_for(function, table), **thresholds
         )
-        options |= {"thresholds": queries.THRESHOLDS} if variant else {}
-        options |= {"precision": [0.8, 0.9]} if function == "coverage_at_precision" else {}
-        return through(interface, function, table.path, **options)
 
     title = ", ".join(filter(None, [name, size(table.rows), shape, interface]))
     return Workload(title, ours, plain_peer(interface, name, table), **limits)
@@ -111,16 +127,11 @@ def workloads():
         yield scored(
             "coverage_curve at thresholds", interface, huge, megabytes=1000, check=nearly_same
         )
-    names = {
-        CONFIDENCES: (
-            "coverage_curve",
-            "precision_at_coverage",
-            "coverage_at_precision",
-            "coverage_summary",
-        ),
-        PER_CLASS: ("threshold_curve", "macro_roc_curve", "auc", "auc_summary"),
-    }
-    for large, functions in names.items():
+    text = Table(50_000_000, scores="float32", form="csv")
+    yield scored(
+        "coverage_curve at thresholds", "path", text, "CSV", megabytes=1000, check=nearly_same
+    )
+    for large, functions in FUNCTIONS.items():
         for name in functions:
             for table in (large, replace(large, rows=1000, groups=2)):
                 yield from (scored(name, interface, table) for interface in INTERFACES)
@@ -138,12 +149,11 @@ def workloads():
             yield Workload(
                 f"{name}, {size(table.rows)}, expression", ours, plain_peer("frame", "auc", table)
             )
-    for name in ("top_label", "labels_above"):
-        table = replace(PER_CLASS, labels="integer")
-        peer = Peer("Polars lists", name, partial(decisions, table, name, False))
-        yield Workload(
-            f"{name}, 1M, expression", partial(decisions, table, name, True), peer, same_decisions
-        )
+    for name, rows in product(("top_label", "labels_above"), (10_000_000, 1000)):
+        table = replace(PER_CLASS, labels="integer", rows=rows)
+        peer = Peer("Polars lists", (name, rows), partial(decisions, table, name, False))
+        ours = partial(decisions, table, name, True)
+        yield Workload(f"{name}, {size(rows)}, expression", ours, peer, same_decisions)
 
 
 def nearly_same(ours, theirs):

@@ -1,0 +1,152 @@
+"""What a user would write in NumPy, Polars or rapidstats, each from a frame to a frame.
+
+Like the queries, they check nothing and skip minor columns.
+"""
+
+import numpy as np
+import polars as pl
+
+TRIALS, RESAMPLES, ENDS = 10_000, 1000, [0.025, 0.975]
+TRUTH, PREDICTION, TP, FP, FN, TN = map(pl.col, ("truth", "prediction", "tp", "fp", "fn", "tn"))
+RATES = {
+    "recall": TP / (TP + FN),
+    "precision": TP / (TP + FP),
+    "specificity": TN / (TN + FP),
+    "fpr": FP / (TN + FP),
+    "f1": 2 * TP / (2 * TP + FP + FN),
+    "mcc": (TP * TN - FP * FN) / ((TP + FP) * (TP + FN) * (TN + FP) * (TN + FN)).sqrt(),
+}
+
+
+def confusion_matrix(rows):
+    return rows.group_by("g0", TRUTH, PREDICTION).agg(n=pl.len()).sort("g0", TRUTH, PREDICTION)
+
+
+def classes(rows):
+    true = rows.group_by("g0", label=TRUTH).agg(support=pl.len(), tp=(TRUTH == PREDICTION).sum())
+    predicted = rows.group_by("g0", label=PREDICTION).agg(called=pl.len())
+    both = true.join(predicted, on=["g0", "label"], how="full", coalesce=True)
+    support, called = pl.col("support"), pl.col("called")
+    return (
+        both.with_columns(pl.col("support", "tp", "called").fill_null(0).cast(float))
+        .with_columns(fp=called - TP, fn=support - TP)
+        .with_columns(tn=support.sum().over("g0") - support - FP)
+        .with_columns(**{name: rate.fill_nan(None) for name, rate in RATES.items()})
+    )
+
+
+def per_class(rows):
+    return classes(rows).sort("g0", "label")
+
+
+def summary(rows):
+    support, called, averaged = pl.col("support"), pl.col("called"), ("precision", "recall", "f1")
+    n, chance = support.sum(), (support * called).sum()
+    spreads = (n**2 - (support**2).sum()) * (n**2 - (called**2).sum())
+    return (
+        classes(rows)
+        .group_by("g0")
+        .agg(
+            (pl.col(averaged) * support).sum().name.prefix("weighted_sum_"),
+            pl.col(*averaged, "specificity", "fpr").mean().name.prefix("macro_"),
+            accuracy=TP.sum() / n,
+            mcc=(TP.sum() * n - chance) / spreads.sqrt(),
+            kappa=(TP.sum() * n - chance) / (n**2 - chance),
+        )
+        .sort("g0")
+    )
+
+
+def one_label(rows, name, label):
+    true, called = label == TRUTH, label == PREDICTION
+    counts = rows.group_by("g0").agg(
+        tp=(true & called).sum(), true=true.sum(), called=called.sum(), n=pl.len()
+    )
+    counts = counts.cast({"tp": float}).with_columns(
+        fp=pl.col("called") - TP, fn=pl.col("true") - TP
+    )
+    counts = counts.with_columns(tn=pl.col("n") - TP - FP - FN)
+    return counts.select("g0", RATES[name].fill_nan(None).alias(name)).sort("g0")
+
+
+def align(predictions, truth):
+    groups = predictions.select(pl.col("g0").unique())
+    return (
+        groups.join(truth, how="cross")
+        .join(predictions, on=["g0", "id"], how="full", coalesce=True)
+        .sort("g0", "id")
+    )
+
+
+def simulate_f1(table, new):
+    random, means = np.random.default_rng(2), []
+    for tp, fp, fn in table.select("tp", "fp", "fn").rows():
+        found = random.binomial(new, tp / (tp + fn), TRIALS)
+        after = 2 * (tp + found[found <= fp]) / (2 * tp + fp + fn + new)
+        means.append(after.mean() - 2 * tp / (2 * tp + fp + fn) if len(after) else None)
+    return pl.DataFrame({"delta_f1": means}, {"delta_f1": float})
+
+
+def simulate_s2(table, new):
+    random, means = np.random.default_rng(2), []
+    for known, ru, mi in table.rows():
+        share = random.beta(known - ru, ru, TRIALS) if 0 < ru < known else np.full(TRIALS, ru == 0)
+        found = (new * share)[new * share <= mi]
+        after = np.sqrt((ru + new - found) ** 2 + (mi - found) ** 2)
+        means.append(after.mean() - np.hypot(ru, mi) if len(after) else None)
+    return pl.DataFrame({"delta_s2": means}, {"delta_s2": float})
+
+
+def simulate_ranking(table, new):
+    """It cannot discard, so every fp must be at least `new`."""
+    random, after = np.random.default_rng(2), []
+    tp, fp, fn = (table[name].to_numpy().reshape(3, -1) for name in ("tp", "fp", "fn"))
+    rate, divisor = tp / (tp + fn), (2 * tp + fp + fn + new).sum(1)
+    for _ in range(TRIALS):
+        after.append(2 * (tp.sum(1) + random.binomial(new, rate).sum(axis=1)) / divisor)
+    return pl.DataFrame(np.quantile(after, ENDS, axis=0).T, ["lower", "upper"])
+
+
+def rapid_bootstrap(rows, of):
+    import rapidstats
+
+    bootstrap = rapidstats.Bootstrap(RESAMPLES, method="percentile", seed=1)
+    if of == "auc":
+        interval = bootstrap.roc_auc(rows["truth"] == 0, rows["s0"])
+    else:
+        interval = bootstrap.confusion_matrix(rows["truth"] == 0, rows["prediction"] == 0).acc
+    return pl.DataFrame([interval], ["lower", "estimate", "upper"], orient="row")
+
+
+def sampled_bootstrap(rows, of, metric):
+    """Our own function on each resample, which is quicker than scikit-learn's."""
+    import loc_metrics as lm
+
+    samples = (rows.sample(fraction=1, with_replacement=True, seed=i) for i in range(RESAMPLES))
+    values = [getattr(lm, of)(sample)[metric].to_numpy() for sample in samples]
+    return pl.DataFrame(np.quantile(values, ENDS, axis=0).T, ["lower", "upper"])
+
+
+def compare(rows):
+    """Accuracy, macro F1 and kappa, of the 15 metrics. The interval is that of macro F1."""
+    labels = rows["truth"].unique().to_list()
+    size, random = len(labels) + 1, np.random.default_rng(2)
+    truth, prediction = (
+        column.cast(pl.Enum(labels)).to_physical().cast(int).fill_null(size - 1)
+        for column in (TRUTH, PREDICTION)
+    )
+    ordered = rows.sort("model", "protein").select(truth * size + prediction)
+    models = ordered.to_series().to_numpy().reshape(2, -1)
+
+    def metrics(cells):
+        matrix = np.bincount(cells, minlength=size * size).reshape(size, size) / len(cells)
+        true, called, tp = matrix.sum(1)[:-1], matrix.sum(0)[:-1], matrix.diagonal()[:-1]
+        chance = true @ called
+        f1 = 2 * tp / np.maximum(true + called, 1e-300)
+        return np.array(
+            [f1[true + called > 0].mean(), tp.sum(), (tp.sum() - chance) / (1 - chance)]
+        )
+
+    draws = (random.integers(0, models.shape[1], models.shape[1]) for _ in range(RESAMPLES))
+    gaps = [metrics(models[0][drawn]) - metrics(models[1][drawn]) for drawn in draws]
+    return pl.DataFrame(np.quantile(gaps, ENDS, axis=0).T[:1], ["lower", "upper"])
