@@ -3378,8 +3378,12 @@ loc__rates AS (
         CASE WHEN t.recall::DOUBLE >= 0 AND t.recall::DOUBLE <= 1 THEN t.recall
             WHEN t.recall::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t.recall || '.')
         END AS loc__recall,
-        unnest(loc__numbers(rho)) AS loc__rho
-    FROM query_table(data) t
+    FROM (
+        -- Without unnest, a single rho stays a constant.
+        SELECT *, loc__numbers(rho)[1] AS loc__rho FROM query_table(data) WHERE len(loc__numbers(rho)) = 1
+        UNION ALL
+        SELECT *, unnest(loc__numbers(rho)) FROM query_table(data) WHERE len(loc__numbers(rho)) > 1
+    ) t
 ),
 loc__changes AS (
     SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change FROM loc__rates

@@ -86,11 +86,12 @@ def _operand(name: str, value: Value) -> Value:
 def _evaluate(function: Callable[..., Value], given: dict[str, Value]) -> Value:
     """Run in 64-bit floats, since products of integer counts overflow silently."""
     if columns := {name: v.cast(float) for name, v in given.items() if hasattr(v, "fill_nan")}:
-        in_range = True
+        in_range: Value = True
         for name, column in columns.items():
             in_range = allowed(name, column) & in_range
-        result = only_where(in_range, function(**given | columns))
-        return result.fill_nan(None).alias(function.__name__)
+        # Each part is named once, as an eager select computes it again at every mention.
+        result = function(**given | columns) + 0 / in_range.cast(float)
+        return result.replace(math.nan, None).alias(function.__name__)
     if arrays := [name for name, value in given.items() if hasattr(value, "astype")]:
         import numpy as np
 

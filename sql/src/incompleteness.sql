@@ -19,8 +19,12 @@ loc__rates AS (
             WHEN t.{{ name }}::VARCHAR NOT LIKE '%nan' THEN error('{{ requirement(name) }}, not ' || t.{{ name }} || '.')
         END AS loc__{{ name }},
         {% endfor %}
-        unnest(loc__numbers(rho)) AS loc__rho
-    FROM query_table(data) t
+    FROM (
+        -- Without unnest, a single rho stays a constant.
+        SELECT *, loc__numbers(rho)[1] AS loc__rho FROM query_table(data) WHERE len(loc__numbers(rho)) = 1
+        UNION ALL
+        SELECT *, unnest(loc__numbers(rho)) FROM query_table(data) WHERE len(loc__numbers(rho)) > 1
+    ) t
 ),
 loc__changes AS (
     SELECT *, {{ formula("delta_f1", precision="loc__precision", recall="loc__recall", rho="loc__rho") }} AS loc__change FROM loc__rates

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from loc_metrics.counting.buffers import Array, is_list, is_text, to_arrow, to_numpy, validity
 
 FEWEST_VIEWS = 1 << 14
-SAMPLED_VIEWS = 500
+VIEWS_PER_SAMPLE = 127
 VIEW_SLOT_BITS = 12
 VIEW = pa.string_view()
 BOOLEANS = to_arrow(np.array([False, True]))
@@ -131,7 +131,7 @@ def _encode_views(array: pa.Array) -> Coded | None:
     views = np.frombuffer(buffer, "V16", len(array), 16 * array.offset)
     # A null's view may point anywhere.
     is_valid = validity(array) if array.null_count else None
-    sampled = slice(None, None, len(views) // SAMPLED_VIEWS | 1)
+    sampled = slice(None, None, VIEWS_PER_SAMPLE)
     sample = views[sampled] if is_valid is None else views[sampled][is_valid[sampled]]
     often = {view: n for view, n in Counter(sample.tolist()).items() if n > 2}
     if sum(often.values()) <= len(sample) // 3:
