@@ -184,3 +184,28 @@ def test_the_commands_take_the_fields_files(save, tmp_path):
     ).row(0) == ("good", 1)
     assert cli_table("propagate", obo, truth).shape == (5, 2)
     assert cli_table("propagate", obo, single).shape == (7, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "mend"),
+    [("P;A;0.5\n", {"separator": ";"}), ("P\tA\t0,5\n", {"decimal_comma": True})],
+)
+def test_a_submission_from_a_spreadsheet_names_its_mend(tmp_path, text, mend):
+    (path := tmp_path / "team.txt").write_text(text)
+    with pytest.raises(lm.InputError, match=f"line 1 .*{next(iter(mend))}="):
+        lm.read_predictions(path)
+    assert lm.read_predictions(path, **mend).rows() == [("P", "A", 0.5)]
+    assert lm.propagate(lm.files(path, **mend), None).rows() == [("P", "A", 0.5)]
+
+
+@pytest.mark.parametrize("odd", ["", "END\n", "\n", "# note\n", "ACCURACY\t1\t0.5\n"])
+def test_plain_and_odd_blocks_read_alike(tmp_path, monkeypatch, odd):
+    monkeypatch.setattr("loc_metrics.ontology.lines.BLOCK_CHARACTERS", 100)
+    rows = [(f"P{i}", "NA", i / 64) for i in range(60)]
+    lines = [f"{protein}\t{term}\t{score}\n" for protein, term, score in rows]
+    (path := tmp_path / "team.txt").write_text("".join([*lines[:30], odd, *lines[30:]]))
+    assert lm.read_predictions(path).rows() == rows
+    for fault in ("P\tA\n", "P\t\t1\n", "P\tA\tnan\n", "P\tA\thigh\n"):
+        path.write_text("".join([*lines[:45], fault, *lines[45:]]))
+        with pytest.raises(lm.InputError, match="line 46 "):
+            lm.read_predictions(path)

@@ -159,6 +159,11 @@ def test_labels_stay_as_typed(save, rows, labels):
     assert lm.per_class(save(f"truth,prediction\n{rows}\n"))["label"].to_list() == labels
 
 
+def test_counts_from_elsewhere_have_their_accents_composed(save):
+    path = save("truth,prediction,n\né,e\u0301,2\ne\u0301,é,1\n")
+    assert lm.per_class(path, weight="n").select("label", "tp").rows() == [("é", 3)]
+
+
 def test_types_are_judged_over_all_files(save):
     paths = [
         save("g,truth,prediction\n1,1,1\n", "a.csv"),

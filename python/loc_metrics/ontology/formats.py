@@ -7,7 +7,7 @@ import polars as pl
 
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.lines import LINE, Block, parse_blocks, refuse_lines
-from loc_metrics.sources.layout import open_text
+from loc_metrics.sources.layout import TextFormat, open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
 
@@ -22,12 +22,10 @@ NUMBERS = ("score", "information")
 GAF_FIELDS = {"protein": 1, "qualifier": 3, "term": 4, "evidence": 6, "assigned_by": 14}
 
 
-def parse_columns(
-    file: DataFile, encoding: str | None, names: Sequence[str]
-) -> Iterator[pl.DataFrame]:
+def parse_columns(file: DataFile, form: TextFormat, names: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Blocks of the first columns. Tabs separate them or, in a line without any, spaces."""
     models = 0
-    for block in parse_blocks(file, encoding, partial(_columns, names=names)):
+    for block in parse_blocks(file, form.encoding, partial(_columns, form=form, names=names)):
         is_model_line = block[names[0]] == "MODEL"
         models += int(is_model_line.sum())
         if models > 1:
@@ -36,15 +34,15 @@ def parse_columns(
 
 
 def parse_annotations(
-    file: DataFile, encoding: str | None, evidence: str | Collection[str] | None
+    file: DataFile, form: TextFormat, evidence: str | Collection[str] | None
 ) -> Iterator[pl.DataFrame]:
-    with blaming(file), open_text(file, encoding) as text:
+    with blaming(file), open_text(file, form.encoding) as text:
         first = next((line for line in text if line.strip() and line[0] not in "!#"), "")
     if first.count("\t") < 6:
-        return parse_columns(file, encoding, ("protein", "term"))
+        return parse_columns(file, form, ("protein", "term"))
     codes = EXPERIMENTAL_EVIDENCE if evidence is None else evidence
     return parse_blocks(
-        file, encoding, partial(_gaf, codes=[codes] if isinstance(codes, str) else codes)
+        file, form.encoding, partial(_gaf, codes=[codes] if isinstance(codes, str) else codes)
     )
 
 
@@ -62,7 +60,9 @@ def _bare_columns(block: Block, names: Sequence[str]) -> pl.DataFrame | None:
     return rows if is_filled and not rows[names[0]].is_in(SUBMISSION_KEYWORDS).any() else None
 
 
-def _columns(block: Block, names: Sequence[str]) -> pl.DataFrame:
+def _columns(block: Block, form: TextFormat, names: Sequence[str]) -> pl.DataFrame:
+    if form.separator:
+        block = Block(block.number, block.text.replace(form.separator.encode(), b"\t"))
     if (rows := _bare_columns(block, names)) is not None:
         return rows
     lines, text = block.lines(), LINE
@@ -83,6 +83,8 @@ def _columns(block: Block, names: Sequence[str]) -> pl.DataFrame:
         rows = rows.slice(1)
     is_keyword = first.is_in(SUBMISSION_KEYWORDS) | LINE.str.contains(r"^(AUTHOR|KEYWORDS) ")
     is_comment = first.str.starts_with("#") | first.str.starts_with("!")
+    if form.decimal_comma:
+        rows = rows.with_columns(pl.col(n).str.replace(",", ".") for n in names if n in NUMBERS)
     rows = rows.filter(~(is_keyword | is_comment) | (first == "MODEL")).with_columns(
         pl.col(name).cast(pl.Float64, strict=False).fill_nan(None)
         for name in names
@@ -92,7 +94,10 @@ def _columns(block: Block, names: Sequence[str]) -> pl.DataFrame:
         pl.col(name).is_null() if name in NUMBERS else pl.col(name).fill_null("") == ""
         for name in names
     )
-    refuse_lines(rows, is_missing & (first != "MODEL"), f"{', '.join(names)}, with tabs between")
+    expected = f"{', '.join(names)}, with tabs between unless separator= names another character"
+    if names[-1] in NUMBERS:
+        expected += ". For numbers such as 0,5 set decimal_comma="
+    refuse_lines(rows, is_missing & (first != "MODEL"), expected)
     return rows.select(names)
 
 

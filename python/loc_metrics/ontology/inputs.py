@@ -72,24 +72,24 @@ def holds_scores(source: FileSource) -> bool:
     """Whether text in the field's formats is a submission and not annotations."""
     file = source.files[0]
     with blaming(file), open_text(file, source.reader.form.encoding) as text:
-        start = text.read(1 << 16)
-    return bool(re.search(r"(?m)^[^!#\s]+[ \t]+[^\t\n]+[ \t]+[-+.0-9eE]+\s*$", start))
+        start = text.read(1 << 16).replace(source.reader.form.separator or "\t", "\t")
+    return bool(re.search(r"(?m)^[^!#\s]+[ \t]+[^\t\n]+[ \t]+[-+.,0-9eE]+\s*$", start))
 
 
 def load_annotations(data: Data, evidence: str | Collection[str] | None = None) -> pl.DataFrame:
     source = open_source(data)
     if (text := field_files(source, PAIR)) is None:
         return require_filled(source.read(PAIR))
-    encoding = text.reader.form.encoding
-    return pl.concat(b for file in text.files for b in parse_annotations(file, encoding, evidence))
+    form = text.reader.form
+    return pl.concat(b for file in text.files for b in parse_annotations(file, form, evidence))
 
 
 def load_information(data: Data) -> pl.DataFrame:
     source, names = open_source(data), ("term", "information")
     if (text := field_files(source, names)) is None:
         return require_filled(source.read(names[:1], names[1:]))
-    encoding = text.reader.form.encoding
-    return pl.concat(b for file in text.files for b in parse_columns(file, encoding, names))
+    form = text.reader.form
+    return pl.concat(b for file in text.files for b in parse_columns(file, form, names))
 
 
 def load_terms(data: Data | Collection[str]) -> pl.Series:
@@ -98,10 +98,8 @@ def load_terms(data: Data | Collection[str]) -> pl.Series:
     source = open_source(data)  # type: ignore[arg-type]
     if (text := field_files(source, ["term"])) is None:
         return source.read(["term"]).to_series()
-    encoding = text.reader.form.encoding
-    return pl.concat(
-        b for f in text.files for b in parse_columns(f, encoding, ["term"])
-    ).to_series()
+    form = text.reader.form
+    return pl.concat(b for f in text.files for b in parse_columns(f, form, ["term"])).to_series()
 
 
 def load_vocabulary(ontology: Data | None, terms: Callable[[], Iterable[pl.Series]]) -> Vocabulary:
@@ -213,7 +211,7 @@ def _prediction_blocks(source: FileSource) -> Iterator[pl.DataFrame]:
             table = require_filled(source.read_as_typed(PAIR, ["score"]))
         yield table.cast({"score": pl.Float64})
     else:
-        yield from parse_columns(source.files[0], source.reader.form.encoding, (*PAIR, "score"))
+        yield from parse_columns(source.files[0], source.reader.form, (*PAIR, "score"))
 
 
 def _model_names(files: list[DataFile]) -> list[str]:

@@ -38,6 +38,7 @@ def read_annotations(
     path: Path | Sequence[Path],
     *,
     evidence: str | Collection[str] | None = None,
+    separator: str | None = None,
     encoding: str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame:
@@ -50,7 +51,7 @@ def read_annotations(
     >>> read_annotations("truth.tsv").rows()
     [('P', 'GO:1')]
     """
-    source = files(path, encoding=encoding, storage_options=storage_options)
+    source = files(path, separator=separator, encoding=encoding, storage_options=storage_options)
     pairs = load_annotations(source, evidence).sort(pl.all())
     return pairs.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
 
@@ -58,7 +59,9 @@ def read_annotations(
 def read_predictions(
     path: Path | Sequence[Path],
     *,
+    separator: str | None = None,
     encoding: str | None = None,
+    decimal_comma: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame:
     """CAFA submissions, with or without their header lines, as `protein, term, score`.
@@ -74,12 +77,23 @@ def read_predictions(
         columns = ("protein", "term", "score")
         return pl.concat(own.beside(b.select(columns)) for own in submissions for b in own.blocks())
 
-    source = files(path, encoding=encoding, storage_options=storage_options)
+    source = files(
+        path,
+        separator=separator,
+        encoding=encoding,
+        decimal_comma=decimal_comma,
+        storage_options=storage_options,
+    )
     return over_submissions(source, (), stack, lambda groups: groups).lazy().collect()
 
 
 def read_information(
-    path: Path, *, encoding: str | None = None, storage_options: StorageOptions | None = None
+    path: Path,
+    *,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal_comma: bool = False,
+    storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame:
     """Two-column text as `term, information`.
 
@@ -87,4 +101,12 @@ def read_information(
     >>> read_information("ia.tsv").rows()
     [('GO:1', 2.5)]
     """
-    return load_information(files(path, encoding=encoding, storage_options=storage_options))
+    return load_information(
+        files(
+            path,
+            separator=separator,
+            encoding=encoding,
+            decimal_comma=decimal_comma,
+            storage_options=storage_options,
+        )
+    )

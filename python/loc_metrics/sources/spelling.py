@@ -14,7 +14,8 @@ from loc_metrics.errors import InputError
 WHOLE = r"^-?(0|[1-9][0-9]{0,17})(\.0+)?$"
 FRACTION = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 # A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
-UNSAFE = r"[=+\-@\s].*|.*\s|"
+SPACE = r"\s\p{Z}\x0b\x1c-\x1f\x85"
+UNSAFE = rf"[=+\-@{SPACE}].*|.*[{SPACE}]|"
 # An apostrophe also keeps these from passing for numbers, dates or booleans.
 TYPED = r"[0-9][0-9eE.+-]*|(?i:true|false|inf)"
 HAS_APOSTROPHE = rf"(?s)^'+({UNSAFE}|{TYPED})$"
@@ -28,23 +29,28 @@ def is_saved_result(names: Collection[str]) -> bool:
 def guard(text: pl.Expr, passes_for_typed: bool = False) -> pl.Expr:
     """An apostrophe before the cells that need one. `clean_text` takes it off again."""
     needed = f"{UNSAFE}|{TYPED}" if passes_for_typed else UNSAFE
-    return text.str.replace(f"(?s)^({needed})$|{HAS_APOSTROPHE}", "'$0")
+    would_change = text.str.contains(f"(?s)^({needed})$|{HAS_APOSTROPHE}")
+    would_change |= text != text.str.normalize("NFC")
+    return pl.when(~would_change).then(text).otherwise("'" + text)
 
 
 def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
     """Without outer spaces, and null where nothing is left. Each distinct cell is cleaned once."""
     coded = encode(column)
+    typed = coded.values
+    # Editors differ in how they compose accents, and nobody can see which was typed.
+    composed = pc.utf8_normalize(typed, "NFC")
     cells = pc.utf8_trim_whitespace(
         # A quote after a space is not a quote to the reader.
-        pc.replace_substring_regex(coded.values, r'^\s+"(.*)"\s*$', r"\1")
+        pc.replace_substring_regex(composed, r'^\s+"(.*)"\s*$', r"\1")
     )
     cells = _null_where(pc.invert(pc.binary_length(cells).cast(pa.bool_())), cells)
     if is_guarded:
-        has_apostrophe = pc.match_substring_regex(coded.values, HAS_APOSTROPHE)
-        cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(coded.values, 1), cells)
-    else:
-        # Editors differ in how they compose accents, and nobody can see which was typed.
-        cells = pc.utf8_normalize(cells, "NFC")
+        has_apostrophe = pc.or_(
+            pc.match_substring_regex(typed, HAS_APOSTROPHE),
+            pc.and_(pc.starts_with(typed, "'"), pc.not_equal(typed, composed)),
+        )
+        cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(typed, 1), cells)
     return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), cells, safe=False)
 
 
