@@ -2,6 +2,7 @@ import datetime
 import os
 
 import duckdb
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -191,3 +192,37 @@ def test_a_label_that_is_a_partition_takes_the_other_labels_kind(tmp_path, label
             tmp_path / f"truth={label}" / "0.parquet"
         )
     assert lm.per_class(tmp_path).select("label", "tp", "fp").rows() == [(x, 1, 1) for x in labels]
+
+
+@pytest.mark.parametrize("files", [1, 40])
+def test_narrow_dictionaries_that_overflow_when_joined(tmp_path, files):
+    """pandas stores a few categories with 8-bit codes."""
+    kind = pa.dictionary(pa.int8(), pa.string())
+    labels = [[f"{part} {i}" for i in range(100)] for part in range(40)]
+    parts = [
+        pa.table(dict.fromkeys(["truth", "prediction"], pa.array(own).cast(kind))) for own in labels
+    ]
+    for number in range(files):
+        with pq.ParquetWriter(tmp_path / f"{number}.parquet", parts[0].schema) as writer:
+            for part in parts[number::files]:
+                writer.write_table(part)
+    expected = sorted(label for own in labels for label in own)
+    assert lm.per_class(tmp_path).select("label", "tp").rows() == [(x, 1) for x in expected]
+
+
+@pytest.mark.parametrize("classes", [2, 30])
+def test_many_small_files_with_partitions_and_abstentions(tmp_path, classes):
+    """Enough rows for the joined batches to be counted by Arrow."""
+    random = np.random.default_rng(classes)
+    names = pl.Series([*map("class {}".format, range(classes)), None])
+    parts = []
+    for number in range(64):
+        codes = random.integers(0, classes + 1, (2, 30_000))
+        part = pl.DataFrame({"truth": names[codes[0]], "prediction": names[codes[1]]})
+        group = None if number % 5 == 0 else "x"
+        (folder := tmp_path / f"part={number}" / f"g={group or 'NULL'}").mkdir(parents=True)
+        part.write_parquet(folder / "0.parquet")
+        parts.append(part.select(pl.lit(group, pl.String).alias("g"), pl.all()))
+    expected = pl.concat(parts).group_by(pl.all()).agg(n=pl.len().cast(pl.Int64))
+    found = lm.confusion_matrix(tmp_path, group_by="g")
+    assert found.equals(expected.sort(pl.all(), nulls_last=True))

@@ -128,6 +128,13 @@ def test_the_faulty_one_of_many_files_is_named(save, tmp_path, fault):
         lm.coverage_curve(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["back\\slash.csv", "a*?.csv", "it's {1,2}.csv", "a=b.csv"])
+def test_awkward_names_and_a_file_given_many_times(save, name):
+    save("truth,prediction\nother,other\n", "abc.csv")
+    found = lm.confusion_matrix([save(CLEAN, name)] * 64)
+    assert_same(found, lm.confusion_matrix(pl.concat([TABLE] * 64)))
+
+
 def test_a_point_is_refused_among_decimal_commas(save):
     with pytest.raises(lm.InputError, match=r"1\.234"):
         lm.coverage_curve(lm.files(save("truth;prediction;score\na;a;1.234\n"), decimal_comma=True))

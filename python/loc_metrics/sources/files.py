@@ -87,7 +87,10 @@ class FileSource(Source):
             spelt = set(names)
             for file in delimited:
                 with blaming(file):
-                    spelt -= find_header(file, self.reader.form, names).marked_as_text()
+                    header = find_header(file, self.reader.form, names)
+                    if not spelling.is_saved_result(header.names):
+                        break
+                    spelt -= header.marked_as_text()
             return spelt
         first = self.files[0]
         partitions = set(names).intersection(first.partitions)

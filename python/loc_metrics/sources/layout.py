@@ -10,7 +10,6 @@ from itertools import islice
 
 from loc_metrics.errors import InputError, listed
 from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.spelling import is_saved_result
 
 SEPARATORS = ",\t;"
 HEADER_WITHIN_LINES = 100
@@ -35,9 +34,7 @@ class Header:
     following: Sequence[str] = field(default=(), compare=False)
 
     def marked_as_text(self) -> set[str]:
-        """The columns of a saved result whose first cells have an apostrophe."""
-        if not is_saved_result(self.names):
-            return set()
+        """The columns whose first cells have an apostrophe, as text has in a saved result."""
         rows = csv.reader(self.following, delimiter=self.separator)
         cells = (pair for row in rows for pair in zip(self.names, row, strict=False))
         return {name for name, cell in cells if cell.startswith("'")}

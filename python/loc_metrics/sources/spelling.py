@@ -13,8 +13,8 @@ from loc_metrics.errors import InputError
 
 WHOLE = r"^-?(0|[1-9][0-9]{0,17})(\.0+)?$"
 FRACTION = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
-# A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
 SPACE = r"\s\p{Z}\x0b\x1c-\x1f\x85"
+# A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
 UNSAFE = rf"[=+\-@{SPACE}].*|.*[{SPACE}]|"
 # An apostrophe also keeps these from passing for numbers, dates or booleans.
 TYPED = r"[0-9][0-9eE.+-]*|(?i:true|false|inf)"
