@@ -25,7 +25,7 @@ import score_workloads
 
 TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads, scaling_workloads)
 WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
-MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 0.6, 3.0
+MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 1.5, 3.0
 MOST_SECONDS = 240
 COLUMNS = ("Workload", "Ours (s)", "Peer", "Peer (s)", "Ratio", "Floor", "Peak (MB)", "Met")
 HEADING = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"

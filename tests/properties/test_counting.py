@@ -1,7 +1,10 @@
 """The paths that only large inputs take, against plain NumPy and Polars."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +12,8 @@ from hypothesis import strategies as st
 import loc_metrics as lm
 from engines import assert_same, on_all_engines
 from loc_metrics.counting import cells, ordering
+from loc_metrics.counting.coded import Coded
+from loc_metrics.counting.counts import Batch, merge, tally_each
 
 SEEDS = st.integers(0, 2**32)
 
@@ -152,3 +157,32 @@ def test_text_coded_by_its_views(distinct, is_rebuilt):
         table.group_by(pl.all()).agg(n=pl.len().cast(pl.Int64)).sort(pl.all(), nulls_last=True)
     )
     assert_same(lm.confusion_matrix(table), expected)
+
+
+@pytest.mark.parametrize("most_waiting", [50, 250, 10**6])
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_counted_in_runs_equal_a_counter(monkeypatch, most_waiting, seed):
+    """Runs end when the values or their order change, the buffer is full, or cells are many."""
+    monkeypatch.setattr("loc_metrics.counting.counts.MOST_WAITING_ROWS", most_waiting)
+    random = np.random.default_rng(seed)
+    alphabets = [
+        ["a", "b"],
+        ["b", "a"],
+        ["a", "b", None],
+        [str(i) for i in range(181)],
+        [str(i) for i in range(182)],
+    ]
+    batches = []
+    for choice in random.integers(0, len(alphabets), 12):
+        values = pa.array(alphabets[choice])
+        for rows in random.choice([0, 1, 100], 3):
+            batches.append(
+                Batch([Coded(random.integers(0, len(values), rows), values) for _ in "tp"])
+            )
+
+    def pairs(keys):
+        return zip(*(key.decode().to_pylist() for key in keys), strict=True)
+
+    counts = merge(tally_each(batches))
+    expected = Counter(pair for batch in batches for pair in pairs(batch.keys))
+    assert dict(zip(pairs(counts.keys), counts.n, strict=True)) == expected

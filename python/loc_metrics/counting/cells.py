@@ -38,21 +38,21 @@ def count_cells(
         cells, cell = find_cells(codes, sizes)
         (kept,), sums = count_cells([cell], [len(cells[0])], weights)
         return [column[kept] for column in cells], sums
-    packed = _pack(codes, sizes)
+    packed = pack(codes, sizes)
     if _is_dense(size, len(packed)):
         sums = sum_by(packed, weights, size)
         found = sums.nonzero()[0]
-        return _unpack(found.astype(packed.dtype), sizes), sums[found]
+        return unpack(found.astype(packed.dtype), sizes), sums[found]
     if weights is None:
         packed = np.sort(packed)
         starts = run_starts(packed)
-        return _unpack(packed[starts], sizes), run_lengths(starts, len(packed))
+        return unpack(packed[starts], sizes), run_lengths(starts, len(packed))
     _, packed, weights = sort_rows(None, packed, weights)
     starts = run_starts(packed)
     sums = run_sums(weights, starts)
     if not sums.all():
         starts, sums = starts[sums > 0], sums[sums > 0]
-    return _unpack(packed[starts], sizes), sums
+    return unpack(packed[starts], sizes), sums
 
 
 def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
@@ -62,7 +62,7 @@ def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array
         heads, head = find_cells(codes[:-1], sizes[:-1])
         (first, last), cell = find_cells([head, codes[-1]], [len(heads[0]), sizes[-1]])
         return [*(column[first] for column in heads), last], cell
-    packed = _pack(codes, sizes)
+    packed = pack(codes, sizes)
     if _is_dense(size, len(packed)):
         packed = packed.astype(np.intp, copy=False)
         occurs = np.zeros(size, bool)
@@ -70,12 +70,12 @@ def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array
         found = occurs.nonzero()[0]
         if len(found) < size:
             packed = (np.cumsum(occurs) - 1).take(packed)
-        return _unpack(found, sizes), packed
+        return unpack(found, sizes), packed
     _, packed, rows = sort_rows(None, packed, np.arange(len(packed)))
     starts = run_starts(packed)
     cell = np.empty(len(rows), np.intp)
     cell[rows] = np.repeat(np.arange(len(starts)), run_lengths(starts, len(rows)))
-    return _unpack(packed[starts], sizes), cell
+    return unpack(packed[starts], sizes), cell
 
 
 def _is_dense(size: int, rows: int) -> bool:
@@ -83,7 +83,7 @@ def _is_dense(size: int, rows: int) -> bool:
     return size <= 2 * rows + 4096
 
 
-def _pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
+def pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     dtype = np.int32 if math.prod(sizes) < 2**31 else np.int64
     if len(codes) == 1:
         return codes[0].astype(dtype, copy=False)
@@ -95,7 +95,7 @@ def _pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
     return packed
 
 
-def _unpack(packed: Array, sizes: Sequence[int]) -> list[Array]:
+def unpack(packed: Array, sizes: Sequence[int]) -> list[Array]:
     codes = []
     for size in reversed(sizes[1:]):
         # NumPy vectorises division by a constant, but not the remainder.

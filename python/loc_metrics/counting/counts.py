@@ -1,18 +1,20 @@
 """Counts per cell, and merging those of separate batches."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import count_cells, find_cells, sum_by
+from loc_metrics.counting.cells import MOST_MODES, count_cells, find_cells, pack, sum_by, unpack
 from loc_metrics.counting.coded import Coded, concatenate
 from loc_metrics.counting.numbers import require_summable
 from loc_metrics.errors import InputError
 
 MERGE_AFTER_CELLS = 1 << 18
+MOST_WAITING_ROWS = 1 << 22
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,39 @@ class Counts:
 def tally(batch: Batch) -> Counts:
     codes, n = count_cells(*_codes_and_sizes(batch.keys), batch.weights)
     return Counts(_recoded(batch.keys, codes), n)
+
+
+def tally_each(batches: Iterable[Batch]) -> Iterator[Counts]:
+    """As `tally`, but a run of batches that are coded alike is counted in one go.
+
+    Batches can then be small enough for the processor's cache, and yet share the fixed costs.
+    """
+    waiting = np.empty(MOST_WAITING_ROWS, np.int16)
+    values: list[pa.Array] = []
+    filled = 0
+
+    def counted() -> Counts:
+        sizes = list(map(len, values))
+        n = sum_by(waiting[:filled], None, math.prod(sizes))
+        cells = n.nonzero()[0]
+        return Counts(list(map(Coded, unpack(cells, sizes), values)), n[cells])
+
+    for batch in batches:
+        (codes, sizes), own = _codes_and_sizes(batch.keys), [key.values for key in batch.keys]
+        rows = len(codes[0])
+        fits = batch.weights is None and math.prod(sizes) < MOST_MODES and 0 < rows <= len(waiting)
+        is_alike = fits and (not values or own == values)
+        if filled and not (is_alike and filled + rows <= len(waiting)):
+            yield counted()
+            filled = 0
+        if is_alike:
+            waiting[filled : filled + rows] = pack(codes, sizes)
+            filled += rows
+        else:
+            yield tally(batch)
+        values = own
+    if filled:
+        yield counted()
 
 
 def tally_keeping_rows(batch: Batch) -> Counts:

@@ -1,13 +1,13 @@
 """What to count, in a form that can be sent to a worker."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from loc_metrics.counting.coded import encode
-from loc_metrics.counting.counts import Batch, Counts, tally
+from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
 from loc_metrics.counting.numbers import read_numbers, read_weights
 from loc_metrics.errors import InputError
 
@@ -47,13 +47,20 @@ class Job:
     def run(self, columns: Mapping[str, pa.Array]) -> Counts:
         return self.run_on([columns[name] for name in self.keys], columns)
 
+    def run_all(self, tables: Iterable[Mapping[str, pa.Array]]) -> Counts:
+        batches = (self._batch([columns[n] for n in self.keys], columns) for columns in tables)
+        return merge(tally_each(batches) if self.count is tally else map(self.count, batches))
+
     def run_on(self, keys: Sequence[pa.Array], numbers: Mapping[str, pa.Array]) -> Counts:
+        return self.count(self._batch(keys, numbers))
+
+    def _batch(self, keys: Sequence[pa.Array], numbers: Mapping[str, pa.Array]) -> Batch:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
         scores = [read_numbers(numbers[name], name) for name in self.scores]
         batch = Batch([encode(key) for key in keys], weights, scores)
         if weights is not None and not weights.all():
-            batch = batch.take(np.flatnonzero(weights))
-        return self.count(batch)
+            return batch.take(np.flatnonzero(weights))
+        return batch
 
 
 def group_columns(group_by: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Parquet files, with text read as dictionary codes and never as strings."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,13 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loc_metrics.counting.buffers import repeated
+from loc_metrics.counting.cells import MOST_MODES
 from loc_metrics.errors import require_columns
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.streams import columns_of, empty_batch
 
 READ_BUFFER_BYTES = 1 << 20
-JOINED_ROWS = 3 * BATCH_ROWS
+JOINED_ROWS = 3 * SMALL_BATCH_ROWS
 
 
 class Shard(NamedTuple):
@@ -50,22 +52,30 @@ def read_parquet(
     Small files and row groups are joined, since threads gain little on small arrays.
     """
     waiting: list[pa.Table] = []
-    rows = 0
+    known: list[pa.Table] = []
+    # Keys alone are counted later, many batches at once. With numbers, each batch has its costs.
+    rows, enough = 0, JOINED_ROWS if len(coded) == len(columns) else 4 * JOINED_ROWS
     for shard in shards:
         for table in _tables(shard, columns, coded):
             waiting.append(table)
             rows += (added := table.num_rows)
-            if added >= SMALL_BATCH_ROWS or rows >= JOINED_ROWS:
-                yield from _joined(waiting)
-                rows = 0
+            if added >= SMALL_BATCH_ROWS or rows >= enough:
+                if len(waiting) > 1:
+                    table = pa.concat_tables(known + waiting)
+                table, waiting, rows = table.combine_chunks(), [], 0
+                known = _dictionaries(table) if added < SMALL_BATCH_ROWS else []
+                yield from _batches(table)
     if waiting:
-        yield from _joined(waiting)
+        yield from _batches(pa.concat_tables(known + waiting).combine_chunks())
 
 
-def _joined(tables: list[pa.Table]) -> Iterator[dict[str, pa.Array]]:
-    """Empties the list, so that the pieces are freed before the whole is counted."""
-    table = pa.concat_tables(tables).combine_chunks()
-    tables.clear()
+def _dictionaries(table: pa.Table) -> list[pa.Table]:
+    """No rows, but small dictionaries. What is joined to them keeps their codes."""
+    coded = [c.chunk(0) for c in table.columns if pa.types.is_dictionary(c.type)]
+    return [table[:0]] if math.prod(len(c.dictionary) for c in coded) <= MOST_MODES else []
+
+
+def _batches(table: pa.Table) -> Iterator[dict[str, pa.Array]]:
     return map(columns_of, table.to_batches() or [empty_batch(table.schema)])
 
 

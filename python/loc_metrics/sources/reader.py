@@ -55,7 +55,7 @@ class Reader:
             if file.format == "delimited" and job.count is tally and not job.numbers:
                 own = replace(job, weight=text.ROW_COUNT)
             batches = self._batches(run, own.keys, own.numbers, own.keys)
-            return replace(merge(map(own.run, batches)), origin=file.name)
+            return replace(own.run_all(batches), origin=file.name)
 
         return merge(_by_runs(count_run, shards))
 
@@ -98,8 +98,6 @@ class Reader:
                 elif file.format != "parquet" and is_text(cells.type):
                     batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
             yield batch
-            # The next batch can then take this one's place in the processor's cache.
-            batch.clear()
 
     def _delimited(
         self, files: list[DataFile], columns: list[str], numbers: Sequence[str]
