@@ -18,6 +18,7 @@ class DaskClient(Protocol):
 
 Cluster: TypeAlias = Executor | DaskClient
 
+TASKS_PER_THREAD = 8
 REMOTE_TASKS_IN_FLIGHT = 256
 PIECE_ROWS = 1 << 17
 

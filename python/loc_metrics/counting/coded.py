@@ -136,7 +136,8 @@ def _encode_views(array: pa.Array) -> Coded | None:
     often = {view: n for view, n in Counter(sample.tolist()).items() if n > 2}
     if sum(often.values()) <= len(sample) // 3:
         return None
-    common = np.frombuffer(b"".join(often), "V16")
+    # In this order, batches are mostly coded alike.
+    common = np.frombuffer(b"".join(sorted(often)), "V16")
     owner = np.zeros(1 << VIEW_SLOT_BITS, np.intp)
     owner[_slots(common)] = np.arange(len(common))
     slots = _slots(views)

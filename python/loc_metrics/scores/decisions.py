@@ -72,11 +72,14 @@ def _decide(
 
     def decide(columns: list[pl.Series]) -> pl.Series:
         frame = pl.DataFrame({str(position): series for position, series in enumerate(columns)})
-        has_none = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        unscored = 0
+        if any(series.null_count() for series in columns):
+            unscored = frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
         for name, series in zip(bound.values(), frame, strict=True):
             if not series.dtype.is_numeric():
                 raise InputError(f"Column {name!r} must hold numbers, but holds {series.dtype}.")
-            if series.null_count() > has_none.sum() or series.cast(float).is_nan().any():
+            has_nan = series.dtype.is_float() and series.is_nan().any()
+            if has_nan or series.null_count() > unscored:
                 raise InputError(f"Score column {name!r} holds a null or NaN. Fill in those rows.")
         return rule(frame, labels)
 

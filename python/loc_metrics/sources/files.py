@@ -11,7 +11,7 @@ import polars as pl
 from loc_metrics.counting.coded import Coded
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
-from loc_metrics.parallel import Cluster, run_tasks, thread_count
+from loc_metrics.parallel import TASKS_PER_THREAD, Cluster, run_tasks, thread_count
 from loc_metrics.sources import spelling, text
 from loc_metrics.sources.base import Derive, Source
 from loc_metrics.sources.layout import find_header
@@ -19,7 +19,6 @@ from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.parquet import Shard, parquet_names, split_parquet
 from loc_metrics.sources.reader import Reader, blaming
 
-TASKS_PER_THREAD = 8
 REMOTE_TASKS = 64
 MOST_TASK_BYTES = 64 << 20
 

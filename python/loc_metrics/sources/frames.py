@@ -8,7 +8,7 @@ import polars as pl
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import require_columns
-from loc_metrics.parallel import run_tasks, slices
+from loc_metrics.parallel import TASKS_PER_THREAD, run_tasks, slices, thread_count
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS, Compute, Derive, Frame, Source
 from loc_metrics.sources.plans import defer, derive_lazily
 from loc_metrics.sources.series import column, series_to_arrow
@@ -26,10 +26,14 @@ def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
         for rows in slices(length, BATCH_ROWS)
     ]
 
-    def count(batch: tuple[int, int]) -> Counts:
-        return job.run({series.name: series_to_arrow(series.slice(*batch)) for series in columns})
+    def count(run: slice) -> Counts:
+        return job.run_all(
+            {series.name: series_to_arrow(series.slice(*batch)) for series in columns}
+            for batch in batches[run]
+        )
 
-    return merge(run_tasks(count, batches))
+    step = max(1, len(batches) // (TASKS_PER_THREAD * thread_count()))
+    return merge(run_tasks(count, slices(len(batches), step)))
 
 
 def restore_groups(result: pl.DataFrame, schema: pl.Schema, groups: Sequence[str]) -> pl.DataFrame:
