@@ -186,3 +186,40 @@ def test_batches_counted_in_runs_equal_a_counter(monkeypatch, most_waiting, seed
     counts = merge(tally_each(batches))
     expected = Counter(pair for batch in batches for pair in pairs(batch.keys))
     assert dict(zip(pairs(counts.keys), counts.n, strict=True)) == expected
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("zero_division", [None, 0])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "coverage_curve",
+        "coverage_at_precision",
+        "coverage_summary",
+        "threshold_curve",
+        "macro_roc_curve",
+        "auc_summary",
+    ],
+)
+def test_curves_do_not_depend_on_the_bundles(monkeypatch, name, zero_division, weight):
+    """The first, a middle and the last group have no row that needs a score."""
+    group = (pl.col("protein") ** 0.6).cast(int) % 17
+    table = lm.example(900).with_columns(
+        pl.col("Nucleus", "score").round(1),
+        truth=pl.when(group % 8 > 0).then("truth"),
+        g=group,
+        w=pl.col("protein") % 3,
+    )
+    options = {
+        "truth": "truth",
+        "group_by": ["g"],
+        "weight": weight,
+        "zero_division": zero_division,
+    }
+    if "coverage" not in name:
+        options |= {"scores": ["Nucleus", "Membrane"], "labels": ["Nucleus", "Membrane"]}
+    expected = on_all_engines(name, table, **options)
+    monkeypatch.setattr("loc_metrics.scores.bundles.ROWS_PER_CELL", 0)
+    for scores in (2, 100, 400):
+        monkeypatch.setattr("loc_metrics.scores.bundles.BUNDLE_SCORES", scores)
+        assert_same(getattr(lm, name)(table, **options), expected)

@@ -1,6 +1,6 @@
 """Precision against coverage, for a predictor that withholds its least confident calls."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from loc_metrics.counting.ordering import previous, run_starts
 from loc_metrics.errors import InputError
 from loc_metrics.groups import Groups, every_pair, to_series
 from loc_metrics.labels import Label
+from loc_metrics.scores.bundles import in_bundles
 from loc_metrics.scores.calls import Calls, read_calls
 from loc_metrics.scores.narrowing import narrowed
 from loc_metrics.scores.ranking import closed_area
@@ -52,8 +53,12 @@ def coverage_curve(
 
     def derive(counts: Counts) -> pl.DataFrame:
         groups, calls = read_calls(counts, job, labels)
-        totals = calls.trace().rising(grid, groups.count)
-        return groups.table(totals.segment, calls.measures(totals, zero_division))
+
+        def table(calls: Calls) -> pl.DataFrame:
+            totals = calls.trace().rising(grid, groups.count)
+            return groups.table(totals.segment, calls.measures(totals, zero_division))
+
+        return _in_bundles(table, groups, calls) if grid is None else table(calls)
 
     return open_source(data, executor, storage_options).derive(job, derive)
 
@@ -118,10 +123,16 @@ def coverage_at_precision(
 
     def derive(counts: Counts) -> pl.DataFrame:
         groups, calls = read_calls(counts, job, labels)
-        totals = calls.trace()
-        curve = calls.measures(totals, zero_division)
-        rows = _reaching(totals.segment, groups.count, curve["micro_precision"], targets, last=True)
-        return _target_table(groups, targets, curve, rows)
+
+        def table(calls: Calls) -> pl.DataFrame:
+            totals = calls.trace()
+            curve = calls.measures(totals, zero_division)
+            rows = _reaching(
+                totals.segment, groups.count, curve["micro_precision"], targets, last=True
+            )
+            return _target_table(groups, targets, curve, rows)
+
+        return _in_bundles(table, groups, calls, len(targets))
 
     return open_source(data, None, storage_options).derive(job, derive)
 
@@ -152,15 +163,19 @@ def coverage_summary(
 
     def derive(counts: Counts) -> pl.DataFrame:
         groups, calls = read_calls(counts, job, labels)
-        totals = calls.trace()
-        group, curve = totals.segment, calls.measures(totals, zero_division)
-        gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
-        risk = gain * (1 - curve["micro_precision"])
-        is_defined = ~np.isnan(risk)
-        aurc = sum_by(group[is_defined], risk[is_defined], groups.count)
-        aurc[np.bincount(group[is_defined], minlength=groups.count) == 0] = np.nan
-        area = closed_area(group, curve["macro_fpr"], curve["macro_recall"], groups.count)
-        return groups.table(None, {"confidence_auc": area, "aurc": aurc})
+
+        def table(calls: Calls) -> pl.DataFrame:
+            totals = calls.trace()
+            group, curve = totals.segment, calls.measures(totals, zero_division)
+            gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
+            risk = gain * (1 - curve["micro_precision"])
+            is_defined = ~np.isnan(risk)
+            aurc = sum_by(group[is_defined], risk[is_defined], groups.count)
+            aurc[np.bincount(group[is_defined], minlength=groups.count) == 0] = np.nan
+            area = closed_area(group, curve["macro_fpr"], curve["macro_recall"], groups.count)
+            return groups.table(None, {"confidence_auc": area, "aurc": aurc})
+
+        return _in_bundles(table, groups, calls, 1)
 
     return open_source(data, None, storage_options).derive(job, derive)
 
@@ -180,6 +195,12 @@ def at_coverage(
     curve = calls.measures(totals, zero_division)
     groups = calls.confusion.groups
     return curve, _reaching(totals.segment, groups, curve["coverage"], targets, last=False)
+
+
+def _in_bundles(
+    table: Callable[[Calls], pl.DataFrame], groups: Groups, calls: Calls, each: int | None = None
+) -> pl.DataFrame:
+    return in_bundles(lambda own: table(Calls(calls.confusion, *own)), groups, [calls.rows], each)
 
 
 def _reaching(group: Array, groups: int, values: Array, targets: Array, last: bool) -> Array:

@@ -1,6 +1,8 @@
 """ROC and precision-recall curves, and their areas, from one score column per class."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,10 +14,11 @@ from loc_metrics.counting.buffers import Array
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job, group_columns
 from loc_metrics.errors import InputError, listed
-from loc_metrics.groups import every_pair, to_series
+from loc_metrics.groups import Groups, every_pair, to_series
 from loc_metrics.labels import Label
 from loc_metrics.parallel import Result, run_tasks
 from loc_metrics.scores.areas import AREAS, areas
+from loc_metrics.scores.bundles import in_bundles
 from loc_metrics.scores.columns import (
     ClassScores,
     Scores,
@@ -62,28 +65,8 @@ def threshold_curve(
 
     def derive(counts: Counts) -> pl.DataFrame:
         groups, scored = read_class_scores(counts, job, scores, labels, separators)
-
-        def curve(label: int) -> pl.DataFrame:
-            steps = scored.steps(label)
-            totals = steps.totals().rising(grid, groups.count)
-            outcomes = steps.outcomes(totals.segment, **totals.sums)
-            columns = {
-                "group": totals.segment.astype(np.uint32),
-                "label": np.full(len(totals.segment), label, np.uint32),
-                "threshold": totals.threshold,
-                **outcomes,
-                **{m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS},
-            }
-            return pl.DataFrame([to_series(*column) for column in columns.items()])
-
-        stacked = pl.concat(_each_class(curve, scored))
-        if groups.count > 1:
-            stacked = stacked.sort("group", maintain_order=True)
-        columns = stacked.to_dict()
-        group = columns.pop("group").to_numpy()
-        return groups.table(
-            group, columns | {"label": scored.classes.series(columns["label"].to_numpy())}
-        )
+        table = partial(_threshold_table, groups, grid, zero_division)
+        return _in_bundles(table, groups, scored) if grid is None else table(scored)
 
     return open_source(data, executor, storage_options).derive(job, derive)
 
@@ -114,8 +97,12 @@ def macro_roc_curve(
 
     def derive(counts: Counts) -> pl.DataFrame:
         groups, scored = read_class_scores(counts, job, scores, labels, separators)
-        steps = _each_class(scored.steps, scored)
-        return groups.table(*macro_roc(steps, grid, zero_division, rising=True))
+
+        def table(scored: ClassScores) -> pl.DataFrame:
+            steps = _each_class(scored.steps, scored)
+            return groups.table(*macro_roc(steps, grid, zero_division, rising=True))
+
+        return _in_bundles(table, groups, scored) if grid is None else table(scored)
 
     return open_source(data, executor, storage_options).derive(job, derive)
 
@@ -187,39 +174,8 @@ def auc_summary(
                 f"Column {truth!r} holds {listed(unscored)}, for which there is no score column. "
                 "Add one, name the classes to average in labels=, or use auc."
             )
-        support = scored.support(counts.n)
-
-        def measure(label: int) -> tuple[Steps, dict[str, Array]]:
-            if scored.truth is None:
-                ranked, pairwise = scored.ranked(label), np.full(groups.count, np.nan)
-            else:
-                ranked, balanced = scored.ranked_and_balanced(label, support)
-                pairwise = areas(*ranked[:2], balanced, groups.count)["roc_auc"]
-            return steps_of(*ranked, groups.count), areas(*ranked, groups.count) | {
-                "pairwise": pairwise
-            }
-
-        steps, measured = zip(*_each_class(measure, scored), strict=True)
-        each, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
-
-        def mean(name: str, weights: Array | None = None) -> Array:
-            return mean_by(group, or_zero(each[name], zero_division), groups.count, weights)
-
-        point_group, curve = macro_roc(steps, None, zero_division, rising=False)
-        area = closed_area(point_group, curve["macro_fpr"], curve["macro_recall"], groups.count)
-        pairwise = mean_by(group, each["pairwise"], groups.count)
-        return groups.table(
-            None,
-            {
-                "macro_auc": mean("roc_auc"),
-                "weighted_auc": or_zero(mean("roc_auc", each["support"]), zero_division),
-                "hand_till_auc": pairwise
-                if scored.truth is None
-                else or_zero(pairwise, zero_division),
-                "macro_curve_auc": or_zero(area, zero_division),
-                "macro_average_precision": mean("average_precision"),
-            },
-        )
+        table = partial(_summary_table, groups, scored.support(counts.n), zero_division)
+        return _in_bundles(table, groups, scored, 1)
 
     return open_source(data, None, storage_options).derive(job, derive)
 
@@ -243,6 +199,73 @@ def class_areas(scored: ClassScores, zero_division: int | None) -> dict[str, Arr
         return found | {name: or_zero(found[name], zero_division) for name in AREAS}
 
     return _by_group(_each_class(measure, scored))
+
+
+def _threshold_table(
+    groups: Groups, grid: Array | None, zero_division: int | None, scored: ClassScores
+) -> pl.DataFrame:
+    def curve(label: int) -> pl.DataFrame:
+        steps = scored.steps(label)
+        totals = steps.totals().rising(grid, groups.count)
+        outcomes = steps.outcomes(totals.segment, **totals.sums)
+        columns = {
+            "group": totals.segment.astype(np.uint32),
+            "label": np.full(len(totals.segment), label, np.uint32),
+            "threshold": totals.threshold,
+            **outcomes,
+            **{m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS},
+        }
+        return pl.DataFrame([to_series(*column) for column in columns.items()])
+
+    stacked = pl.concat(_each_class(curve, scored))
+    if not stacked["group"].is_sorted():
+        stacked = stacked.sort("group", maintain_order=True)
+    columns = stacked.to_dict()
+    group, label = columns.pop("group").to_numpy(), columns["label"].to_numpy()
+    return groups.table(group, columns | {"label": scored.classes.series(label)})
+
+
+def _summary_table(
+    groups: Groups, support: Array, zero_division: int | None, scored: ClassScores
+) -> pl.DataFrame:
+    def measure(label: int) -> tuple[Steps, dict[str, Array]]:
+        if scored.truth is None:
+            ranked, pairwise = scored.ranked(label), np.full(groups.count, np.nan)
+        else:
+            ranked, balanced = scored.ranked_and_balanced(label, support)
+            pairwise = areas(*ranked[:2], balanced, groups.count)["roc_auc"]
+        return steps_of(*ranked, groups.count), areas(*ranked, groups.count) | {
+            "pairwise": pairwise
+        }
+
+    steps, measured = zip(*_each_class(measure, scored), strict=True)
+    each, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
+
+    def mean(name: str, weights: Array | None = None) -> Array:
+        return mean_by(group, or_zero(each[name], zero_division), groups.count, weights)
+
+    point_group, curve = macro_roc(steps, None, zero_division, rising=False)
+    area = closed_area(point_group, curve["macro_fpr"], curve["macro_recall"], groups.count)
+    pairwise = mean_by(group, each["pairwise"], groups.count)
+    return groups.table(
+        None,
+        {
+            "macro_auc": mean("roc_auc"),
+            "weighted_auc": or_zero(mean("roc_auc", each["support"]), zero_division),
+            "hand_till_auc": pairwise if scored.truth is None else or_zero(pairwise, zero_division),
+            "macro_curve_auc": or_zero(area, zero_division),
+            "macro_average_precision": mean("average_precision"),
+        },
+    )
+
+
+def _in_bundles(
+    table: Callable[[ClassScores], pl.DataFrame],
+    groups: Groups,
+    scored: ClassScores,
+    each: int | None = None,
+) -> pl.DataFrame:
+    return in_bundles(lambda own: table(replace(scored, rows=own)), groups, scored.rows, each)
 
 
 def _each_class(work: Callable[[int], Result], scored: ClassScores) -> list[Result]:
