@@ -9,7 +9,7 @@ import score_workloads
 from generators import Cafa, Table
 from harness import TENTH, Peer, Workload, through
 
-# A sort of ten times the rows takes a fifth longer for each, and then the cache is outgrown.
+# "About" ten times as long: sorts grow faster than the rows, and the cache is outgrown.
 FLOOR = 1 / 15
 
 
