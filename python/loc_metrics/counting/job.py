@@ -44,9 +44,6 @@ class Job:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(self.keys + self.numbers))
 
-    def run(self, columns: Mapping[str, pa.Array]) -> Counts:
-        return self.run_on([columns[name] for name in self.keys], columns)
-
     def run_all(self, tables: Iterable[Mapping[str, pa.Array]]) -> Counts:
         batches = (self._batch([columns[n] for n in self.keys], columns) for columns in tables)
         return merge(tally_each(batches) if self.count is tally else map(self.count, batches))

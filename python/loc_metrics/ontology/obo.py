@@ -51,7 +51,7 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
         .with_columns(pl.col("namespace").fill_null(pl.lit(default, pl.String)), live_term="term")
     )
     retired = _retired(
-        live["term"],
+        set(live["term"].to_list()),
         obsolete["term"].to_list(),
         pairs(TAG == "alt_id", "old").select("old", "term").rows(),
         pairs(TAG == "replaced_by", "new").rows(),
@@ -101,13 +101,12 @@ def _clauses(block: Block) -> pl.DataFrame:
 
 
 def _retired(
-    live_terms: pl.Series,
+    live: set[str],
     obsolete: list[str],
     alternatives: list[tuple[str, ...]],
     replacements: list[tuple[str, ...]],
 ) -> pl.DataFrame:
     """Each retired id with the live terms that it leads to, or with null."""
-    live = set(live_terms.to_list())
     successors: defaultdict[str, set[str]] = defaultdict(set, {term: set() for term in obsolete})
     for old, new in alternatives + replacements:
         if old not in live:

@@ -13,7 +13,7 @@ from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keepi
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.ordering import count_at_most
 from loc_metrics.errors import InputError
-from loc_metrics.parallel import in_pieces, run_tasks
+from loc_metrics.parallel import in_pieces, run_tasks, slices
 
 MOST_EXACT_SCORES = 2**31 - 1
 
@@ -60,8 +60,7 @@ def levels(scores: Array, thresholds: Array) -> Array:
             thresholds = thresholds.astype(scores.dtype)
     passed = np.empty(len(scores), np.int32)
     # Pieces that fit in the processor's cache.
-    for start in range(0, len(scores), 1 << 15):
-        piece = slice(start, start + (1 << 15))
+    for piece in slices(len(scores), 1 << 15):
         passed[piece] = count_at_most(thresholds, scores[piece], 0, len(thresholds))
     return passed
 

@@ -47,7 +47,7 @@ class StreamSource(Source):
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         batches = batches_of(self._reader(job.columns))
-        return derive(merge(run_tasks(lambda batch: job.run(columns_of(batch)), batches)))
+        return derive(merge(run_tasks(lambda batch: job.run_all([columns_of(batch)]), batches)))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
