@@ -209,3 +209,12 @@ def test_plain_and_odd_blocks_read_alike(tmp_path, monkeypatch, odd):
         path.write_text("".join([*lines[:45], fault, *lines[45:]]))
         with pytest.raises(lm.InputError, match="line 46 "):
             lm.read_predictions(path)
+
+
+@pytest.mark.parametrize("value", ["", "X:1", "regulates ! X:1", "part_of"])
+def test_a_relationship_needs_a_relation_and_a_target(tmp_path, value):
+    (path := tmp_path / "go.obo").write_text(
+        f"[Term]\nid: X:1\n\n[Term]\nid: X:2\nrelationship: {value}\n"
+    )
+    with pytest.raises(lm.InputError, match="line 6 is malformed"):
+        lm.read_obo(path)

@@ -21,6 +21,7 @@ TAGS = (
 )
 UNUSED_CLAUSE = "^(name|def|synonym|xref|comment|subset|property_value|creat(ed_by|ion_date)):"
 PART_OF = r"^(?:part_of|BFO:0000050)(?:\s+|$)"
+WORD = r"(?:\\.|[^\s!{\\])+"
 HEADING = r"^\s*\[\w+\]\s*(!.*)?$"
 TEXT, TAG, VALUE = pl.col("text"), pl.col("tag"), pl.col("value")
 
@@ -87,13 +88,15 @@ def _clauses(block: Block) -> pl.DataFrame:
     is_malformed = pl.when(is_heading).then(~LINE.str.contains(HEADING)).otherwise(VALUE.is_null())
     refuse_lines(lines, is_malformed, "'tag: value' or a heading such as [Term]")
     lines = lines.with_columns(TAG.str.strip_chars_end(), VALUE.str.strip_chars_start())
+    lacks_target = is_relationship & ~VALUE.str.contains(rf"^{WORD}\s+{WORD}")
+    refuse_lines(lines, lacks_target, "a value after the tag")
     is_part_of = VALUE.str.contains(PART_OF)
     lines = lines.filter(is_heading | TAG.is_in(TAGS), ~is_relationship | is_part_of)
     value = pl.when(is_relationship).then(VALUE.str.replace(PART_OF, "")).otherwise(VALUE)
     # Patterns without groups run several times faster.
     lines = lines.with_columns(
         tag=pl.when(is_heading).then(TAG.str.extract(r"^\[\w+\]", 0)).otherwise(TAG),
-        value=value.str.extract(r"^(?:\\.|[^\s!{\\])+", 0),
+        value=value.str.extract(f"^{WORD}", 0),
     )
     refuse_lines(lines, ~is_heading & VALUE.is_null(), "a value after the tag")
     refuse_lines(lines, (TAG == "is_obsolete") & ~VALUE.is_in(["true", "false"]), "true or false")
