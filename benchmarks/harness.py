@@ -159,7 +159,7 @@ def through(interface, name, path, **options):
         lm.install(connection := connect())
         arguments = "".join(f", {key} := {literal(value)}" for key, value in options.items())
         return lambda: connection.sql(f"FROM loc_{name}('{path}'{arguments})").pl()
-    from loc_metrics.cli.scoring import ONTOLOGY_FILES, command_name
+    from loc_metrics.interfaces.cli.scoring import ONTOLOGY_FILES, command_name
 
     words = [options.pop(role, path) for role in ONTOLOGY_FILES.get(name, [None])]
     for key, value in options.items():

@@ -14,7 +14,7 @@ from typing import Any
 import jinja2
 
 from loc_metrics import arithmetic, catalog, formulas
-from loc_metrics.checks import MOST_THRESHOLDS
+from loc_metrics.core.checks import MOST_THRESHOLDS
 from loc_metrics.ontology.evaluation import DEFAULT_THRESHOLDS
 
 HERE = Path(__file__).parent
@@ -72,6 +72,9 @@ class Sql:
 
     def __str__(self) -> str:
         return self.text
+
+    def log(self) -> "Sql":
+        return Sql(f"ln({self})")
 
     def __pow__(self, exponent: float) -> "Sql":
         return Sql(f"sqrt({self})" if exponent == 0.5 else f"pow({self}, {exponent})")

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 
 import loc_metrics as lm
-from loc_metrics.cli import main
-from loc_metrics.cli.scoring import ONTOLOGY_FILES, command_name
+from loc_metrics.interfaces.cli import main
+from loc_metrics.interfaces.cli.scoring import ONTOLOGY_FILES, command_name
 
 
 def assert_same(actual, expected, **options):

@@ -6,19 +6,20 @@ Importing the package registers the `loc_metrics` namespace on frames and expres
 import importlib
 from typing import TYPE_CHECKING
 
-from loc_metrics import catalog, expressions, formulas, namespaces  # noqa: F401
+from loc_metrics import catalog, formulas
 from loc_metrics.errors import InputError
+from loc_metrics.interfaces import expressions, namespaces  # noqa: F401
 
 if TYPE_CHECKING:
-    from loc_metrics import plot as plot
-    from loc_metrics.alignment import align
-    from loc_metrics.classification import confusion_matrix, per_class, summary
+    from loc_metrics.analysis.intervals import bootstrap, compare
+    from loc_metrics.classification.multilabel import multilabel_per_class, multilabel_summary
+    from loc_metrics.classification.single_label import confusion_matrix, per_class, summary
     from loc_metrics.incompleteness.expected import expected_change
     from loc_metrics.incompleteness.grids import f1_grid, s2_grid
+    from loc_metrics.incompleteness.ranking import simulate_ranking
     from loc_metrics.incompleteness.releases import annotation_growth, observed_change
     from loc_metrics.incompleteness.simulation import simulate_f1, simulate_s2
-    from loc_metrics.macros import install
-    from loc_metrics.multilabel import multilabel_per_class, multilabel_summary
+    from loc_metrics.interfaces.macros import install
     from loc_metrics.ontology.cafa import cafa_curve, cafa_per_protein, cafa_summary
     from loc_metrics.ontology.propagation import information_accretion, propagate
     from loc_metrics.ontology.readers import (
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
         read_obo,
         read_predictions,
     )
+    from loc_metrics.output import plot as plot
     from loc_metrics.scores.coverage import (
         coverage_at_precision,
         coverage_curve,
@@ -36,14 +38,13 @@ if TYPE_CHECKING:
     from loc_metrics.scores.curves import auc, auc_summary, macro_roc_curve, threshold_curve
     from loc_metrics.scores.decisions import labels_above, top_label
     from loc_metrics.sources import files
-    from loc_metrics.synthetic import example
-    from loc_metrics.uncertainty.intervals import bootstrap, compare
-    from loc_metrics.uncertainty.ranking import simulate_ranking
+    from loc_metrics.sources.alignment import align
+    from loc_metrics.sources.synthetic import example
 else:
 
     def __getattr__(name: str) -> object:
         if name == "plot":
-            return importlib.import_module("loc_metrics.plot")
+            return importlib.import_module("loc_metrics.output.plot")
         if name not in catalog.HOMES:
             raise AttributeError(f"module 'loc_metrics' has no attribute {name!r}")
         return globals().setdefault(name, catalog.load(name))

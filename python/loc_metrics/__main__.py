@@ -6,7 +6,7 @@ import gc
 def run() -> None:
     # Imports make many objects and no garbage, yet collecting would take a fifth of a short run.
     gc.disable()
-    from loc_metrics.cli import main
+    from loc_metrics.interfaces.cli import main
 
     gc.freeze()
     gc.enable()

@@ -1,7 +1,7 @@
 """What lets one formula serve numbers, NumPy arrays, Polars expressions and SQL.
 
-A formula uses operators only, so it runs on whatever overloads them. It comes to 0/0 where it is
-undefined, and `formula` turns that into the caller's kind of null.
+A formula uses operators and the helpers here, so it runs on whatever overloads them. It comes to
+0/0 where it is undefined, and `formula` turns that into the caller's kind of null.
 """
 
 import inspect
@@ -24,6 +24,18 @@ FORMULAS: dict[str, Callable[..., Value]] = {}
 def or_one(denominator: Value) -> Value:
     """1 in place of 0, for a ratio whose limit there is 0."""
     return denominator + (denominator == 0)
+
+
+def at_least(value: Value, floor: Value) -> Value:
+    """The larger of two finite numbers."""
+    return value * (value >= floor) + floor * (value < floor)
+
+
+def log(value: Value) -> Value:
+    """The natural logarithm of a number above 0."""
+    if isinstance(value, Real):
+        return math.log(value)
+    return value.log() if hasattr(value, "log") else value.__array_namespace__().log(value)
 
 
 def only_where(condition: Value, value: Value) -> Value:

@@ -4,9 +4,9 @@ import importlib
 from typing import Any
 
 MODULES = {
-    "classification": ("confusion_matrix", "per_class", "summary"),
-    "multilabel": ("multilabel_per_class", "multilabel_summary"),
-    "alignment": ("align",),
+    "classification.single_label": ("confusion_matrix", "per_class", "summary"),
+    "classification.multilabel": ("multilabel_per_class", "multilabel_summary"),
+    "sources.alignment": ("align",),
     "scores.coverage": (
         "coverage_curve",
         "precision_at_coverage",
@@ -22,11 +22,11 @@ MODULES = {
     "incompleteness.simulation": ("simulate_f1", "simulate_s2"),
     "incompleteness.grids": ("f1_grid", "s2_grid"),
     "incompleteness.releases": ("annotation_growth", "observed_change"),
-    "uncertainty.intervals": ("bootstrap", "compare"),
-    "uncertainty.ranking": ("simulate_ranking",),
+    "analysis.intervals": ("bootstrap", "compare"),
+    "incompleteness.ranking": ("simulate_ranking",),
     "sources": ("files",),
-    "macros": ("install",),
-    "synthetic": ("example",),
+    "interfaces.macros": ("install",),
+    "sources.synthetic": ("example",),
 }
 HOMES = {name: f"loc_metrics.{module}" for module, names in MODULES.items() for name in names}
 

@@ -8,7 +8,7 @@ range is refused if it is a number, and gives null in an expression.
 from collections.abc import Callable
 from inspect import unwrap
 
-from loc_metrics.arithmetic import Value, at_most, formula, only_where, or_one
+from loc_metrics.arithmetic import Value, at_least, at_most, formula, log, only_where, or_one
 
 
 @formula
@@ -130,6 +130,33 @@ def multiclass_mcc(
 def kappa(total: Callable[[Value], Value], tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
     """Cohen's kappa; `total` sums over classes."""
     return total(tp * tn - fp * fn) / total((tp + fn) * (tn + fn))
+
+
+def hamming_loss(fp: Value, fn: Value, n_labels: Value) -> Value:
+    """The share of a row's labels that were decided wrongly."""
+    return (fp + fn) / n_labels
+
+
+def risk_area(gain: Value, precision: Value) -> Value:
+    """What a point of the coverage curve adds to AURC, given its gain in coverage."""
+    return gain * (1 - precision)
+
+
+def log_loss(probability: Value, epsilon: Value) -> Value:
+    """The loss of a row whose true class had this probability, held `epsilon` from 0 and 1."""
+    ceiling = 1 - epsilon
+    below = probability * (probability <= ceiling) + ceiling * (probability > ceiling)
+    return 0 - log(at_least(below, epsilon))
+
+
+def squared_error(probability: Value, is_true: Value) -> Value:
+    """What one class adds to a row's Brier score."""
+    return (probability - is_true) * (probability - is_true)
+
+
+def accretion(annotated: Value, eligible: Value, base: Value) -> Value:
+    """A term's information, from the proteins that have it and those that have all its parents."""
+    return log((eligible + 1) / (annotated + 1)) / log(base)
 
 
 @formula

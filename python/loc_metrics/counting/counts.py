@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import MOST_MODES, count_cells, find_cells, pack, sum_by, unpack
-from loc_metrics.counting.coded import Coded, concatenate
-from loc_metrics.counting.numbers import require_summable
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import MOST_MODES, count_cells, find_cells, pack, sum_by, unpack
+from loc_metrics.core.coded import Coded, concatenate
+from loc_metrics.core.numbers import require_summable
 from loc_metrics.errors import InputError
 
 MERGE_AFTER_CELLS = 1 << 18

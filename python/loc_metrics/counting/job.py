@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from loc_metrics.counting.coded import encode
+from loc_metrics.core.coded import encode
+from loc_metrics.core.numbers import read_numbers, read_weights
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
-from loc_metrics.counting.numbers import read_numbers, read_weights
 from loc_metrics.errors import InputError
 
 

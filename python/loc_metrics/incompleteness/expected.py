@@ -7,10 +7,10 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import RATES
-from loc_metrics.checks import in_range, number_column, one_number, read_numbers_argument
-from loc_metrics.class_counts import ratio
-from loc_metrics.groups import every_pair, require_result_rows, with_columns
-from loc_metrics.parallel import PIECE_ROWS, run_tasks, slices
+from loc_metrics.core.checks import in_range, number_column, one_number, read_numbers_argument
+from loc_metrics.core.groups import every_pair, require_result_rows, with_columns
+from loc_metrics.core.rates import ratio
+from loc_metrics.core.threads import PIECE_ROWS, run_tasks, slices
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
 

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from loc_metrics.checks import in_range, number_column
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.ordering import count_at_most
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.checks import in_range, number_column
+from loc_metrics.core.ordering import count_at_most
 from loc_metrics.errors import InputError
 
 New: TypeAlias = float | str | Iterable[float]

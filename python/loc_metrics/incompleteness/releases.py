@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
-from loc_metrics.class_counts import ratio
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import sum_by
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.groups import Columns
+from loc_metrics.core.rates import ratio
 from loc_metrics.errors import InputError
-from loc_metrics.groups import Columns
 from loc_metrics.ontology.cafa import protein_counts
 from loc_metrics.ontology.evaluation import (
     Evaluation,
@@ -20,12 +20,8 @@ from loc_metrics.ontology.evaluation import (
     prepare,
     without,
 )
-from loc_metrics.ontology.inputs import (
-    Submission,
-    load_annotations,
-    over_annotations,
-    over_submissions,
-)
+from loc_metrics.ontology.inputs import Submission, load_annotations
+from loc_metrics.ontology.submissions import over_annotations, over_submissions
 from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import index_of
 from loc_metrics.sources import Data, Frame, table_function

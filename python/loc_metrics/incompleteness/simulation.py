@@ -7,12 +7,14 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
-from loc_metrics.checks import number_column, one_number
-from loc_metrics.class_counts import ratio
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.ordering import run_starts
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.checks import number_column, one_number
+from loc_metrics.core.groups import with_columns
+from loc_metrics.core.ordering import run_starts
+from loc_metrics.core.rates import ratio
+from loc_metrics.core.seeds import Seeds, tails
+from loc_metrics.core.threads import slices
 from loc_metrics.errors import InputError, require_size
-from loc_metrics.groups import with_columns
 from loc_metrics.incompleteness.growth_model import (
     New,
     Sizes,
@@ -29,8 +31,6 @@ from loc_metrics.incompleteness.trials import (
     summarise,
     summarise_counted,
 )
-from loc_metrics.parallel import slices
-from loc_metrics.randomness import Streams, tails
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
 S2_COLUMNS = ("known_information", "remaining_uncertainty", "misinformation")
@@ -59,7 +59,7 @@ def simulate_f1(
     """
     require_size("trials", trials, MOST_TRIALS)
     one_number("recall_ratio", recall_ratio)
-    streams, cuts = Streams(seed), tails(level)
+    seeds, cuts = Seeds(seed), tails(level)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         tp, fp, fn = read_counts(table)
@@ -103,7 +103,7 @@ def simulate_f1(
             (by_outcome, small, outcomes[small].max(initial=1)),
             (by_trial, np.flatnonzero(is_open & ~is_small), trials),
         ]
-        found = run_blocks(plan, table.height, streams)
+        found = run_blocks(plan, table.height, seeds)
         exact, rows = np.full(table.height, np.nan), np.flatnonzero(is_open)
         for piece in slices(len(rows), max(1, BLOCK_VALUES // len(sizes.chances))):
             own = rows[piece]
@@ -136,7 +136,7 @@ def simulate_s2(
     """
     require_size("trials", trials, MOST_TRIALS)
     one_number("odds_ratio", odds_ratio)
-    streams, cuts = Streams(seed), tails(level)
+    seeds, cuts = Seeds(seed), tails(level)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         known, ru, mi = (
@@ -168,7 +168,7 @@ def simulate_s2(
             )
 
         rows = np.flatnonzero(is_open)[np.lexsort((found[is_open], ru[is_open]))]
-        statistics = run_blocks([(by_trial, rows, trials)], table.height, streams)
+        statistics = run_blocks([(by_trial, rows, trials)], table.height, seeds)
         return with_columns(table, _named("s2", statistics, formulas.s2(ru, mi)))
 
     return open_source(data).compute(compute, (), _inputs(S2_COLUMNS, new), others=True)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from loc_metrics.class_counts import ratio
-from loc_metrics.counting.buffers import Array
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.rates import ratio
+from loc_metrics.core.seeds import Seeds
+from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.errors import InputError
-from loc_metrics.parallel import run_tasks, slices
-from loc_metrics.randomness import Streams
 
 MOST_TRIALS = 2_000_000
 MOST_DRAWS = 10**11
@@ -26,7 +26,7 @@ def require_draws(draws: float) -> None:
         )
 
 
-def run_blocks(plan: Sequence[tuple[Block, Array, float]], cells: int, streams: Streams) -> Array:
+def run_blocks(plan: Sequence[tuple[Block, Array, float]], cells: int, seeds: Seeds) -> Array:
     """Blocks and their random streams depend on the input alone, never on the threads."""
     require_draws(sum(len(rows) * width for _, rows, width in plan))
     blocks = [
@@ -39,7 +39,7 @@ def run_blocks(plan: Sequence[tuple[Block, Array, float]], cells: int, streams: 
 
     def simulate(number: int) -> None:
         block, rows = blocks[number]
-        found[:, rows] = block(rows, streams.generator(number))
+        found[:, rows] = block(rows, seeds.generator(number))
 
     list(run_tasks(simulate, range(len(blocks))))
     return found

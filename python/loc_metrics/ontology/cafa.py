@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from loc_metrics.class_counts import remainder
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import sum_by
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.groups import Columns
+from loc_metrics.core.rates import remainder
+from loc_metrics.core.threads import Cluster, run_tasks
 from loc_metrics.errors import require_choice
-from loc_metrics.groups import Columns
-from loc_metrics.ontology.benchmark import Benchmark
 from loc_metrics.ontology.evaluation import (
     Evaluation,
     Scored,
@@ -24,7 +24,7 @@ from loc_metrics.ontology.evaluation import (
     read_grid,
 )
 from loc_metrics.ontology.graph import Annotations
-from loc_metrics.ontology.inputs import Submission, over_submissions
+from loc_metrics.ontology.inputs import Submission
 from loc_metrics.ontology.measures import (
     INFORMATION_MEASURES,
     NORMALIZATIONS,
@@ -32,8 +32,9 @@ from loc_metrics.ontology.measures import (
     level_totals,
     optima,
 )
+from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.ontology.tables import outline_of, table_of
-from loc_metrics.parallel import Cluster, run_tasks
+from loc_metrics.ontology.truth import Benchmark
 from loc_metrics.sources import Data, Frame, table_function
 
 MODELS_IN_FLIGHT = 32

@@ -8,10 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from loc_metrics.checks import read_numbers_argument
-from loc_metrics.counting.buffers import Array
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
-from loc_metrics.ontology.benchmark import Benchmark
 from loc_metrics.ontology.graph import Annotations
 from loc_metrics.ontology.inputs import (
     Submission,
@@ -20,6 +19,7 @@ from loc_metrics.ontology.inputs import (
     load_terms,
     load_vocabulary,
 )
+from loc_metrics.ontology.truth import Benchmark
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, index_of
 from loc_metrics.scores.rows import levels
 from loc_metrics.sources import Data, open_source

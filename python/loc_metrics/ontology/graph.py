@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.ordering import run_lengths, run_starts, sort_rows, spread
-from loc_metrics.parallel import run_tasks
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.ordering import run_lengths, run_starts, sort_rows, spread
+from loc_metrics.core.threads import run_tasks
 
 # With 2^28 score levels and a flag, these fill the 63 bits of a key.
 MOST_TERMS = 1 << 22

@@ -8,25 +8,23 @@ from functools import partial
 
 import polars as pl
 
-from loc_metrics.checks import require_filled
-from loc_metrics.counting.job import group_columns
+from loc_metrics.core.checks import require_filled
+from loc_metrics.core.groups import require_free_names
 from loc_metrics.errors import InputError
-from loc_metrics.groups import require_free_names
-from loc_metrics.ontology.formats import parse_annotations, parse_columns
-from loc_metrics.ontology.obo import parse_obo
+from loc_metrics.ontology.files.columns import parse_annotations, parse_columns
+from loc_metrics.ontology.files.obo import parse_obo
 from loc_metrics.ontology.vocabulary import (
     ONTOLOGY_COLUMNS,
     Vocabulary,
     build_vocabulary,
     flat_vocabulary,
 )
-from loc_metrics.sources import Data, Frame, open_source
+from loc_metrics.sources import Data, open_source
 from loc_metrics.sources.base import Source
-from loc_metrics.sources.files import FileSource
+from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.layout import find_header, open_text
 from loc_metrics.sources.locations import DataFile
 from loc_metrics.sources.reader import blaming
-from loc_metrics.sources.series import column
 
 PAIR = ("protein", "term")
 TABLE_ENDING = re.compile(r"\.(parquet|parq|pq|csv|json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -116,58 +114,7 @@ def load_obo(source: FileSource) -> pl.DataFrame:
     return pl.concat(parse_obo(file, source.reader.form.encoding) for file in source.files)
 
 
-def over_annotations(
-    data: Data,
-    compute: Callable[[pl.DataFrame], pl.DataFrame],
-    outline: Callable[[pl.DataFrame], pl.DataFrame],
-) -> Frame:
-    """Compute now, or when a LazyFrame is collected."""
-    if not isinstance(data, pl.LazyFrame):
-        return compute(load_annotations(data))
-    return open_source(data).compute(
-        lambda rows: compute(require_filled(rows)), PAIR, outline=lambda _: outline(pl.DataFrame())
-    )
-
-
-def over_submissions(
-    predictions: Data,
-    group_by: str | Sequence[str],
-    compute: Callable[[list[Submission]], pl.DataFrame],
-    outline: Callable[[pl.DataFrame], pl.DataFrame],
-    numbers: Sequence[str] = ("score",),
-) -> Frame:
-    """Compute on each group's predictions. A `model` column always sets groups apart.
-
-    For a LazyFrame, `outline` gives the result's schema from the group columns without rows.
-    """
-    source, groups = open_source(predictions), group_columns(group_by)
-    if (submissions := _file_submissions(source, groups)) is not None:
-        return compute(submissions)
-    if "model" in source.names(PAIR) and "model" not in groups:
-        groups = ("model", *groups)
-    require_free_names(groups, [*PAIR, "score"])
-    if numbers and not groups and isinstance(source, FileSource) and len(source.files) > 1:
-        _require_shards(source)
-
-    def split(rows: pl.DataFrame) -> pl.DataFrame:
-        require_filled(rows.select(*PAIR, *numbers))
-        keys = rows.select(map(column, groups))
-        if not groups or rows.is_empty():
-            return compute([Submission(keys.clear(1) if groups else keys, lambda: [rows])])
-        parts = [part for _, part in rows.group_by(map(column, groups))]
-        keys = pl.concat(part.head(1).select(map(column, groups)) for part in parts)
-        order = keys.select(pl.arg_sort_by(list(keys), nulls_last=True)).to_series()
-        return compute([Submission(keys[i], partial(list, [parts[i]])) for i in order])
-
-    return source.compute(
-        split,
-        [*groups, *PAIR],
-        numbers,
-        outline=lambda rows: outline(rows.select(map(column, groups))),
-    )
-
-
-def _require_shards(source: FileSource) -> None:
+def require_shards(source: FileSource) -> None:
     """Files that score the same pair are two submissions, unless a writer numbered them."""
     if all(SHARD_NAME.match(os.path.basename(file.path)) for file in source.files):
         return
@@ -180,7 +127,7 @@ def _require_shards(source: FileSource) -> None:
         )
 
 
-def _file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission] | None:
+def file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission] | None:
     """A submission for each text file, unless the files are the shards of a table."""
     if not isinstance(source, FileSource):
         return None

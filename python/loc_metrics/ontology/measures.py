@@ -10,12 +10,12 @@ import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
-from loc_metrics.class_counts import ratio, remainder
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import find_cells, sum_by
-from loc_metrics.ontology.benchmark import Benchmark, UnitSteps
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import find_cells, sum_by
+from loc_metrics.core.rates import ratio, remainder
 from loc_metrics.ontology.graph import Annotations
-from loc_metrics.scores.ranking import Totals, accumulate, changes_of
+from loc_metrics.ontology.truth import Benchmark, UnitSteps
+from loc_metrics.scores.steps import Totals, accumulate, changes_of
 
 NORMALIZATIONS = ("cafa", "pred", "gt")
 INFORMATION_MEASURES = (

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.ordering import run_starts, sort_rows
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.groups import Columns
+from loc_metrics.core.ordering import run_starts, sort_rows
+from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError, require_choice
-from loc_metrics.groups import Columns
 from loc_metrics.ontology.evaluation import report, score_values
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
@@ -20,12 +21,10 @@ from loc_metrics.ontology.inputs import (
     holds_scores,
     load_annotations,
     load_vocabulary,
-    over_annotations,
-    over_submissions,
 )
+from loc_metrics.ontology.submissions import over_annotations, over_submissions
 from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import Vocabulary, index_of
-from loc_metrics.parallel import run_tasks
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
 

@@ -4,13 +4,8 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from loc_metrics.ontology.inputs import (
-    Submission,
-    load_annotations,
-    load_information,
-    load_obo,
-    over_submissions,
-)
+from loc_metrics.ontology.inputs import Submission, load_annotations, load_information, load_obo
+from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.ontology.vocabulary import build_vocabulary
 from loc_metrics.sources import StorageOptions, files
 from loc_metrics.sources.locations import Path

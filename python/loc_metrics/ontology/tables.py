@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from loc_metrics.groups import Columns, require_free_names, to_series
+from loc_metrics.core.groups import Columns, require_free_names, to_series
 from loc_metrics.ontology.inputs import load_annotations
 from loc_metrics.sources import Data
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import count_cells
-from loc_metrics.counting.ordering import spread
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import count_cells
+from loc_metrics.core.ordering import spread
 from loc_metrics.errors import InputError, listed
 from loc_metrics.ontology.graph import MOST_TERMS, Annotations, Graph, peel_layers, term_on_cycle
 

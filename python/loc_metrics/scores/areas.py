@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from loc_metrics import formulas
-from loc_metrics.class_counts import ratio
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.ordering import run_sums
-from loc_metrics.parallel import PIECE_ROWS, run_tasks
-from loc_metrics.scores.ranking import Ranking
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.ordering import run_sums
+from loc_metrics.core.rates import ratio
+from loc_metrics.core.threads import PIECE_ROWS, run_tasks
+from loc_metrics.scores.steps import Ranking
 
 AREAS = ("roc_auc", "average_precision")
 

@@ -5,20 +5,20 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import sum_by
-from loc_metrics.groups import Groups
-from loc_metrics.parallel import run_tasks
-from loc_metrics.scores.rows import Rows
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.groups import Groups
+from loc_metrics.core.threads import run_tasks
+from loc_metrics.scores.rows import ScoredRows
 
 BUNDLE_SCORES = 1 << 19
 ROWS_PER_CELL = 8
 
 
 def in_bundles(
-    derive: Callable[[list[Rows]], pl.DataFrame],
+    derive: Callable[[list[ScoredRows]], pl.DataFrame],
     groups: Groups,
-    columns: list[Rows],
+    columns: list[ScoredRows],
     rows_per_group: int | None = None,
 ) -> pl.DataFrame:
     """`derive` of the score columns, which must have the same rows.

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from loc_metrics import formulas
-from loc_metrics.class_counts import or_zero, ratio, remainder
-from loc_metrics.confusion import Confusion, read_confusion
-from loc_metrics.counting.buffers import Array
+from loc_metrics.classification.confusion import Confusion, read_confusion
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.groups import Groups
+from loc_metrics.core.labels import Label
+from loc_metrics.core.rates import or_zero, ratio, remainder
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.groups import Groups
-from loc_metrics.labels import Label
-from loc_metrics.scores.ranking import Totals, accumulate, changes_of, rank_outcomes
-from loc_metrics.scores.rows import Rows, rows_of
+from loc_metrics.scores.rows import ScoredRows, rows_of
+from loc_metrics.scores.steps import Totals, accumulate, changes_of, rank_outcomes
 
 
 @dataclass(frozen=True)
-class Calls:
+class Confidences:
     """The rows that have a truth and a prediction, and the counts of all rows."""
 
     confusion: Confusion
-    rows: Rows
+    rows: ScoredRows
 
     def trace(self) -> Totals:
         """The sums behind the curve at every distinct score, from each class's own steps."""
@@ -72,7 +72,9 @@ class Calls:
         return {"threshold": totals.threshold.astype(float), "n": n, **rates}
 
 
-def read_calls(counts: Counts, job: Job, labels: Sequence[Label] | None) -> tuple[Groups, Calls]:
+def read_confidences(
+    counts: Counts, job: Job, labels: Sequence[Label] | None
+) -> tuple[Groups, Confidences]:
     groups, confusion = read_confusion(counts, job, labels)
     (rows,) = rows_of(counts, job)
-    return groups, Calls(confusion, rows.needed(confusion.is_called, job.scores[0]))
+    return groups, Confidences(confusion, rows.needed(confusion.is_called, job.scores[0]))

@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loc_metrics import formulas
-from loc_metrics.class_counts import or_zero, ratio
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import sum_by
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.groups import Groups, every_pair, number_groups
+from loc_metrics.core.label_sets import holds_sets, read_sets
+from loc_metrics.core.labels import Classes, Label, Spelled, number_labels, refuse_near_misses
+from loc_metrics.core.ordering import run_lengths
+from loc_metrics.core.rates import or_zero, ratio
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.ordering import run_lengths
 from loc_metrics.errors import InputError, listed
-from loc_metrics.groups import Groups, every_pair, number_groups
-from loc_metrics.label_sets import holds_sets, read_sets
-from loc_metrics.labels import Classes, Label, Spelled, number_labels, refuse_near_misses
-from loc_metrics.scores.ranking import Ranking, Totals, accumulate, changes_of, rank_outcomes
-from loc_metrics.scores.rows import Rows, rows_of
+from loc_metrics.scores.rows import ScoredRows, rows_of
+from loc_metrics.scores.steps import Ranking, Totals, accumulate, changes_of, rank_outcomes
 
 Scores: TypeAlias = str | Sequence[str] | Mapping[Any, str]
 
@@ -97,7 +97,7 @@ class ClassScores:
     member_cell: Array
     member_label: Array
     truth: Array | None
-    rows: list[Rows]
+    rows: list[ScoredRows]
 
     def is_positive(self, label: int) -> Array:
         """Which cells have the label."""

@@ -6,20 +6,20 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.arithmetic import ROUNDING
-from loc_metrics.checks import read_numbers_argument
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import sum_by
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.checks import read_numbers_argument
+from loc_metrics.core.groups import Groups, every_pair, to_series
+from loc_metrics.core.labels import Label
+from loc_metrics.core.ordering import previous, run_starts
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import group_columns
-from loc_metrics.counting.ordering import previous, run_starts
 from loc_metrics.errors import InputError
-from loc_metrics.groups import Groups, every_pair, to_series
-from loc_metrics.labels import Label
 from loc_metrics.scores.bundles import in_bundles
-from loc_metrics.scores.calls import Calls, read_calls
+from loc_metrics.scores.calls import Confidences, read_confidences
 from loc_metrics.scores.narrowing import narrowed
-from loc_metrics.scores.ranking import closed_area
 from loc_metrics.scores.rows import read_thresholds, score_job
+from loc_metrics.scores.steps import closed_area
 from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
 
 
@@ -52,9 +52,9 @@ def coverage_curve(
     job = score_job(group_columns(group_by), (truth, prediction), (score,), weight, grid)
 
     def derive(counts: Counts) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels)
+        groups, calls = read_confidences(counts, job, labels)
 
-        def table(calls: Calls) -> pl.DataFrame:
+        def table(calls: Confidences) -> pl.DataFrame:
             totals = calls.trace().rising(grid, groups.count)
             return groups.table(totals.segment, calls.measures(totals, zero_division))
 
@@ -90,7 +90,7 @@ def precision_at_coverage(
     job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
     def derive(counts: Counts) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels)
+        groups, calls = read_confidences(counts, job, labels)
         return _target_table(groups, targets, *at_coverage(calls, targets, zero_division))
 
     return open_source(data, None, storage_options).derive(job, derive)
@@ -122,9 +122,9 @@ def coverage_at_precision(
     job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
     def derive(counts: Counts) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels)
+        groups, calls = read_confidences(counts, job, labels)
 
-        def table(calls: Calls) -> pl.DataFrame:
+        def table(calls: Confidences) -> pl.DataFrame:
             totals = calls.trace()
             curve = calls.measures(totals, zero_division)
             rows = _reaching(
@@ -162,9 +162,9 @@ def coverage_summary(
     job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
     def derive(counts: Counts) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels)
+        groups, calls = read_confidences(counts, job, labels)
 
-        def table(calls: Calls) -> pl.DataFrame:
+        def table(calls: Confidences) -> pl.DataFrame:
             totals = calls.trace()
             group, curve = totals.segment, calls.measures(totals, zero_division)
             gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
@@ -188,7 +188,7 @@ def read_targets(name: str, values: float | Iterable[float]) -> Array:
 
 
 def at_coverage(
-    calls: Calls, targets: Array, zero_division: int | None
+    calls: Confidences, targets: Array, zero_division: int | None
 ) -> tuple[dict[str, Array], Array]:
     """Points of the curve, and which of them serves each group and target (-1 if none)."""
     totals = narrowed(calls, targets).trace()
@@ -198,9 +198,14 @@ def at_coverage(
 
 
 def _in_bundles(
-    table: Callable[[Calls], pl.DataFrame], groups: Groups, calls: Calls, each: int | None = None
+    table: Callable[[Confidences], pl.DataFrame],
+    groups: Groups,
+    calls: Confidences,
+    each: int | None = None,
 ) -> pl.DataFrame:
-    return in_bundles(lambda own: table(Calls(calls.confusion, *own)), groups, [calls.rows], each)
+    return in_bundles(
+        lambda own: table(Confidences(calls.confusion, *own)), groups, [calls.rows], each
+    )
 
 
 def _reaching(group: Array, groups: int, values: Array, targets: Array, last: bool) -> Array:

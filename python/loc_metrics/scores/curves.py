@@ -9,14 +9,14 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import apply
-from loc_metrics.class_counts import mean_by, or_zero
-from loc_metrics.counting.buffers import Array
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.groups import Groups, every_pair, to_series
+from loc_metrics.core.labels import Label
+from loc_metrics.core.rates import mean_by, or_zero
+from loc_metrics.core.threads import Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job, group_columns
 from loc_metrics.errors import InputError, listed
-from loc_metrics.groups import Groups, every_pair, to_series
-from loc_metrics.labels import Label
-from loc_metrics.parallel import Result, run_tasks
 from loc_metrics.scores.areas import AREAS, areas
 from loc_metrics.scores.bundles import in_bundles
 from loc_metrics.scores.columns import (
@@ -28,8 +28,8 @@ from loc_metrics.scores.columns import (
     read_class_scores,
     steps_of,
 )
-from loc_metrics.scores.ranking import closed_area
 from loc_metrics.scores.rows import read_thresholds, score_job
+from loc_metrics.scores.steps import closed_area
 from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
 
 CURVE_METRICS = (formulas.recall, formulas.precision, formulas.fpr)

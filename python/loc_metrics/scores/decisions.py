@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import to_arrow
+from loc_metrics.core.arrays import to_arrow
+from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.scores.columns import Scores, columns_by_label
-from loc_metrics.sources.series import column, series_to_arrow
 
 
 def top_label(scores: Scores) -> pl.Expr:

@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from loc_metrics.arithmetic import ROUNDING
-from loc_metrics.class_counts import ratio
-from loc_metrics.confusion import Confusion
-from loc_metrics.counting.buffers import Array
-from loc_metrics.counting.cells import count_cells, sum_by
-from loc_metrics.parallel import run_tasks, slices
-from loc_metrics.scores.calls import Calls
-from loc_metrics.scores.rows import Rows, levels
+from loc_metrics.classification.confusion import Confusion
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import count_cells, sum_by
+from loc_metrics.core.rates import ratio
+from loc_metrics.core.threads import run_tasks, slices
+from loc_metrics.scores.calls import Confidences
+from loc_metrics.scores.rows import ScoredRows, levels
 
 MOST_BINS = 1024
 FEWEST_BINS = 16
 ROWS_PER_BIN = 64
 
 
-def narrowed(calls: Calls, targets: Array) -> Calls:
+def narrowed(calls: Confidences, targets: Array) -> Confidences:
     """Fewer rows that give the same curve where it reaches these coverages.
 
     A histogram finds the bin in which each target is reached. Only those bins keep their rows.
@@ -36,7 +36,7 @@ def narrowed(calls: Calls, targets: Array) -> Calls:
         rows.take(piece) for piece in slices(len(rows.cell), max(1 << 19, 8 * shape[0] * shape[1]))
     ]
 
-    def histogram(piece: Rows) -> tuple[Array, Array]:
+    def histogram(piece: ScoredRows) -> tuple[Array, Array]:
         slot = levels(piece.score, edges)
         slot += first_bin.take(piece.cell)
         return slot, sum_by(slot, piece.weights, shape[0] * shape[1])
@@ -48,7 +48,7 @@ def narrowed(calls: Calls, targets: Array) -> Calls:
     zones = int(zone_of.max()) + 1
     passing_zone = np.where(is_exact, 0, zone_of).ravel()
 
-    def split(task: tuple[Rows, Array]) -> tuple[Rows, Array, list[Array], Array]:
+    def split(task: tuple[ScoredRows, Array]) -> tuple[ScoredRows, Array, list[Array], Array]:
         piece, slot = task
         exact = np.flatnonzero(is_exact.ravel().take(slot))
         codes = [piece.cell, passing_zone.take(slot)]
@@ -66,7 +66,7 @@ def narrowed(calls: Calls, targets: Array) -> Calls:
     weights = [np.ones(len(p.cell), np.int64) if p.weights is None else p.weights for p in kept]
     return replace(
         calls,
-        rows=Rows(
+        rows=ScoredRows(
             np.concatenate([*(piece.cell for piece in kept), cell]),
             np.append(score, top[cells.group[cell], zone]),
             np.concatenate([*weights, *ns]),

@@ -6,29 +6,29 @@ from functools import partial
 
 import numpy as np
 
-from loc_metrics.checks import read_numbers_argument
-from loc_metrics.counting.buffers import Array, to_numpy
-from loc_metrics.counting.coded import numbered
+from loc_metrics.core.arrays import Array, to_numpy
+from loc_metrics.core.checks import read_numbers_argument
+from loc_metrics.core.coded import numbered
+from loc_metrics.core.ordering import count_at_most
+from loc_metrics.core.threads import in_pieces, run_tasks, slices
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.ordering import count_at_most
 from loc_metrics.errors import InputError
-from loc_metrics.parallel import in_pieces, run_tasks, slices
 
 MOST_EXACT_SCORES = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScoredRows:
     """Each row's cell in the counts, its score, and its weight unless all are 1."""
 
     cell: Array
     score: Array
     weights: Array | None
 
-    def take(self, rows: Array | slice) -> "Rows":
+    def take(self, rows: Array | slice) -> "ScoredRows":
         weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.cell[rows], self.score[rows], weights)
+        return ScoredRows(self.cell[rows], self.score[rows], weights)
 
     def look_up(self, by_cell: Array) -> Array:
         """Each row's value in a table of cells."""
@@ -38,7 +38,7 @@ class Rows:
         )
         return found
 
-    def needed(self, is_needed: Array, column: str) -> "Rows":
+    def needed(self, is_needed: Array, column: str) -> "ScoredRows":
         """The rows of the cells that need a score. Each must have one."""
         rows = self if is_needed.all() else self.take(np.flatnonzero(self.look_up(is_needed)))
         if rows.score.dtype.kind == "f" and np.isnan(rows.score.max(initial=0)):
@@ -77,13 +77,13 @@ def score_job(
     return Job(groups, labels, weight, scores, partial(_tally_levels, thresholds))
 
 
-def rows_of(counts: Counts, job: Job) -> list[Rows]:
+def rows_of(counts: Counts, job: Job) -> list[ScoredRows]:
     """The rows of each score column. With thresholds, a row is a cell and its score a level."""
     if not counts.rows:
         column, level = (to_numpy(key.decode()) for key in counts.keys[-2:])
         score = level - 1 if level.all() else np.where(level > 0, level - 1, np.nan)
         cells = [np.flatnonzero(column == position) for position in range(len(job.scores))]
-        return [Rows(cell, score[cell], counts.n[cell]) for cell in cells]
+        return [ScoredRows(cell, score[cell], counts.n[cell]) for cell in cells]
     parts = counts.rows
     if sum(len(part.codes) for part in parts) * len(job.scores) > MOST_EXACT_SCORES:
         raise InputError(
@@ -106,7 +106,7 @@ def rows_of(counts: Counts, job: Job) -> list[Rows]:
 
     list(run_tasks(gather, range(len(parts))))
     weights = None if job.weight is None else columns.pop()
-    return [Rows(cell, score, weights) for score in columns]
+    return [ScoredRows(cell, score, weights) for score in columns]
 
 
 def _tally_levels(thresholds: Array, batch: Batch) -> Counts:

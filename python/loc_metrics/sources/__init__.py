@@ -7,10 +7,10 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overl
 
 import polars as pl
 
+from loc_metrics.core.threads import Cluster
 from loc_metrics.errors import InputError
-from loc_metrics.parallel import Cluster
 from loc_metrics.sources.base import Frame, Source
-from loc_metrics.sources.files import FileSource
+from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.frames import FrameSource
 from loc_metrics.sources.layout import TextFormat
 from loc_metrics.sources.locations import Path, StorageOptions, find_files

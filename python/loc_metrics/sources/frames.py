@@ -5,13 +5,13 @@ from itertools import accumulate
 
 import polars as pl
 
+from loc_metrics.core.series import column, series_to_arrow
+from loc_metrics.core.threads import TASKS_PER_THREAD, run_tasks, slices, thread_count
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import require_columns
-from loc_metrics.parallel import TASKS_PER_THREAD, run_tasks, slices, thread_count
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS, Compute, Derive, Frame, Source
 from loc_metrics.sources.plans import defer, derive_lazily
-from loc_metrics.sources.series import column, series_to_arrow
 
 
 def count_frame(frame: pl.DataFrame, job: Job) -> Counts:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from loc_metrics.counting.buffers import repeated
-from loc_metrics.counting.cells import MOST_MODES
+from loc_metrics.core.arrays import repeated
+from loc_metrics.core.cells import MOST_MODES
 from loc_metrics.errors import require_columns
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.locations import DataFile

@@ -6,13 +6,13 @@ from itertools import chain
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.coded import Coded, encode
+from loc_metrics.core.coded import Coded, encode
+from loc_metrics.core.numbers import read_weights
+from loc_metrics.core.series import column, series_to_arrow
+from loc_metrics.core.threads import run_tasks
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.numbers import read_weights
-from loc_metrics.parallel import run_tasks
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
-from loc_metrics.sources.series import column, series_to_arrow
 
 
 def defer(plan: pl.LazyFrame, compute: Compute, outline: Compute | None = None) -> pl.LazyFrame:

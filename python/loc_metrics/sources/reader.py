@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.counting.buffers import is_text, repeated
+from loc_metrics.core.arrays import is_text, repeated
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError

@@ -7,8 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loc_metrics.counting.buffers import is_text, to_arrow
-from loc_metrics.counting.coded import encode
+from loc_metrics.core.arrays import is_text, to_arrow
+from loc_metrics.core.coded import encode
 from loc_metrics.errors import InputError
 
 WHOLE = r"^-?(0|[1-9][0-9]{0,17})(\.0+)?$"

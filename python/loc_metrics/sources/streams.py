@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.counting.counts import merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns
-from loc_metrics.parallel import run_tasks, slices
 from loc_metrics.sources.base import BATCH_ROWS, Derive, Source
 
 

@@ -1,0 +1,1 @@
+"""What takes any measure: intervals, comparisons and slices."""

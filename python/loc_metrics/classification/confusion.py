@@ -1,0 +1,112 @@
+"""Confusion counts with numbered groups and labels, and what follows from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from loc_metrics import formulas
+from loc_metrics.classification.class_counts import AVERAGES, ClassCounts, find_slots
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.groups import Groups, number_groups
+from loc_metrics.core.labels import Classes, Label, number_labels, refuse_near_misses
+from loc_metrics.core.rates import or_zero, ratio
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import Job
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """A row per cell. A label of -1 is null: unannotated in the truth, else an abstention."""
+
+    classes: Classes
+    groups: int
+    group: Array
+    truth: Array
+    prediction: Array
+    n: Array
+
+    @property
+    def is_labelled(self) -> Array:
+        return self.truth >= 0
+
+    @property
+    def is_called(self) -> Array:
+        return self.is_labelled & (self.prediction >= 0)
+
+    def take(self, cells: Array) -> "Confusion":
+        group, truth, prediction = self.group[cells], self.truth[cells], self.prediction[cells]
+        return replace(self, group=group, truth=truth, prediction=prediction, n=self.n[cells])
+
+    def total(self, chosen: Array) -> Array:
+        """Each group's weight in the chosen cells."""
+        return sum_by(self.group, self.n * chosen, self.groups)
+
+    @cached_property
+    def slotted(self) -> tuple[ClassCounts, Array]:
+        """The counts of every class, and the row there of each cell's prediction (-1 if none)."""
+        is_labelled = self.is_labelled
+        labelled = slice(None) if is_labelled.all() else np.flatnonzero(is_labelled)
+        group, truth, prediction = (c[labelled] for c in (self.group, self.truth, self.prediction))
+        n, is_right = self.n[labelled], truth == prediction
+        abstains = prediction < 0
+        slot_group, slot_label, slots = find_slots(
+            np.tile(group, 2),
+            np.append(truth, np.where(abstains, truth, prediction)),
+            self.groups,
+            len(self.classes.labels),
+            self.classes.requested,
+        )
+        true_slot, predicted_slot = np.split(slots, 2)
+        wrong = n * ~is_right
+        counts = ClassCounts(
+            slot_group,
+            slot_label,
+            tp=sum_by(true_slot[is_right], n[is_right], len(slot_group)),
+            fp=sum_by(predicted_slot, wrong * ~abstains, len(slot_group)),
+            fn=sum_by(true_slot, wrong, len(slot_group)),
+            n=sum_by(group, n, self.groups),
+        )
+        slot = np.full(len(self.n), -1)
+        slot[labelled] = np.where(abstains, -1, predicted_slot)
+        return counts, slot
+
+    def per_class(self) -> ClassCounts:
+        return self.slotted[0].reported(self.classes.requested)
+
+    def agreement(self, zero_division: int | None) -> dict[str, Array]:
+        """The measures that take in every class, whatever `labels=` says."""
+        every = self.slotted[0]
+        abstained = self.total(self.is_labelled & (self.prediction < 0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            measures = {
+                "accuracy": formulas.recall(every.total(every.tp), every.total(every.fn)),
+                "mcc": formulas.multiclass_mcc(every.total, **every.floats, abstained=abstained),
+                "kappa": formulas.kappa(every.total, **every.floats),
+            }
+        return {name: or_zero(values, zero_division) for name, values in measures.items()}
+
+    def summary(self, zero_division: int | None) -> dict[str, Array]:
+        reported = self.per_class()
+        return {
+            "n": reported.n,
+            "unlabelled": self.total(~self.is_labelled),
+            "coverage": or_zero(ratio(self.total(self.is_called), reported.n), zero_division),
+            "n_labels": np.bincount(reported.group, minlength=self.groups),
+            **self.agreement(zero_division),
+            **reported.averages(formulas.AVERAGED_METRICS, AVERAGES, zero_division),
+            **reported.averages(formulas.MACRO_ONLY_METRICS, ["macro"], zero_division),
+            "n_never_predicted": reported.total(reported.tp + reported.fp == 0),
+        }
+
+
+def read_confusion(
+    counts: Counts, job: Job, labels: Iterable[Label] | None
+) -> tuple[Groups, Confusion]:
+    groups = number_groups(job.groups, counts.keys)
+    columns = list(zip(job.labels, counts.keys[len(job.groups) :], strict=False))
+    classes, (truth, prediction) = number_labels(columns, labels)
+    refuse_near_misses(classes, truth, np.where(truth >= 0, prediction, -1), job.labels[1])
+    return groups, Confusion(classes, groups.count, groups.index, truth, prediction, counts.n)

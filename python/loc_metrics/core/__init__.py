@@ -1,0 +1,1 @@
+"""What every step shares: arrays, codes, threads, seeds, groups and labels."""

@@ -1,0 +1,105 @@
+"""Group-by on integer codes. A cell is a combination of codes that occurs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from loc_metrics.core.arrays import Array, to_arrow, to_numpy
+from loc_metrics.core.ordering import run_lengths, run_starts, run_sums, sort_rows
+
+MOST_PACKED = 2**62
+MOST_MODES = 1 << 15
+ROWS_PER_MODE = 100
+
+
+def sum_by(index: Array, values: Array | None, size: int) -> Array:
+    """The sum of the values at each index, in 64 bits; without values, how often it occurs.
+
+    `numpy.bincount` would sum integers as floats, and is slower.
+    """
+    sums = np.zeros(size, float if values is not None and values.dtype.kind == "f" else np.int64)
+    if values is None and 0 < size <= MOST_MODES and len(index) >= ROWS_PER_MODE * size + 8192:
+        # Arrow counts faster, and without Python's lock, but then ranks every count.
+        found, counts = pc.mode(to_arrow(index), size).flatten()
+        sums[to_numpy(found)] = to_numpy(counts)
+    else:
+        np.add.at(sums, index, 1 if values is None else values.astype(sums.dtype, copy=False))
+    return sums
+
+
+def count_cells(
+    codes: Sequence[Array], sizes: Sequence[int], weights: Array | None = None
+) -> tuple[list[Array], Array]:
+    """The cells in sorted order, and the weight of each. Cells of no weight are left out."""
+    size = math.prod(sizes)
+    if size > MOST_PACKED:
+        cells, cell = find_cells(codes, sizes)
+        (kept,), sums = count_cells([cell], [len(cells[0])], weights)
+        return [column[kept] for column in cells], sums
+    packed = pack(codes, sizes)
+    if _is_dense(size, len(packed)):
+        sums = sum_by(packed, weights, size)
+        found = sums.nonzero()[0]
+        return unpack(found.astype(packed.dtype), sizes), sums[found]
+    if weights is None:
+        packed = np.sort(packed)
+        starts = run_starts(packed)
+        return unpack(packed[starts], sizes), run_lengths(starts, len(packed))
+    _, packed, weights = sort_rows(None, packed, weights)
+    starts = run_starts(packed)
+    sums = run_sums(weights, starts)
+    if not sums.all():
+        starts, sums = starts[sums > 0], sums[sums > 0]
+    return unpack(packed[starts], sizes), sums
+
+
+def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
+    """The cells in sorted order, and the cell of each row."""
+    size = math.prod(sizes)
+    if size > MOST_PACKED:
+        heads, head = find_cells(codes[:-1], sizes[:-1])
+        (first, last), cell = find_cells([head, codes[-1]], [len(heads[0]), sizes[-1]])
+        return [*(column[first] for column in heads), last], cell
+    packed = pack(codes, sizes)
+    if _is_dense(size, len(packed)):
+        packed = packed.astype(np.intp, copy=False)
+        occurs = np.zeros(size, bool)
+        occurs[packed] = True
+        found = occurs.nonzero()[0]
+        if len(found) < size:
+            packed = (np.cumsum(occurs) - 1).take(packed)
+        return unpack(found, sizes), packed
+    _, packed, rows = sort_rows(None, packed, np.arange(len(packed)))
+    starts = run_starts(packed)
+    cell = np.empty(len(rows), np.intp)
+    cell[rows] = np.repeat(np.arange(len(starts)), run_lengths(starts, len(rows)))
+    return unpack(packed[starts], sizes), cell
+
+
+def _is_dense(size: int, rows: int) -> bool:
+    """Whether a table with a slot for every combination is cheaper than sorting the rows."""
+    return size <= 2 * rows + 4096
+
+
+def pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
+    dtype = np.int32 if math.prod(sizes) < 2**31 else np.int64
+    if len(codes) == 1:
+        return codes[0].astype(dtype, copy=False)
+    packed: Array = np.multiply(codes[0], sizes[1], dtype=dtype, casting="unsafe")
+    for position in range(1, len(codes)):
+        if position > 1:
+            packed *= sizes[position]
+        np.add(packed, codes[position], out=packed, dtype=dtype, casting="unsafe")
+    return packed
+
+
+def unpack(packed: Array, sizes: Sequence[int]) -> list[Array]:
+    codes = []
+    for size in reversed(sizes[1:]):
+        # NumPy vectorises division by a constant, but not the remainder.
+        rest = packed // max(size, 1)
+        codes.append(packed - rest * size)
+        packed = rest
+    return [packed, *reversed(codes)]

@@ -1,0 +1,204 @@
+"""Key columns as small integer codes into a list of values."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loc_metrics.core.arrays import Array, is_list, is_text, to_arrow, to_numpy, validity
+
+FEWEST_VIEWS = 1 << 14
+VIEWS_PER_SAMPLE = 127
+VIEW_SLOT_BITS = 12
+VIEW = pa.string_view()
+BOOLEANS = to_arrow(np.array([False, True]))
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A column whose row i is values[codes[i]]. Values may repeat, be unused, or be null."""
+
+    codes: Array
+    values: pa.Array
+
+    def take(self, rows: Array | slice) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+    def decode(self) -> pa.Array:
+        return self.values.take(to_arrow(self.codes))
+
+    def compact(self) -> "Coded":
+        """The same column without unused values."""
+        used = np.zeros(len(self.values), bool)
+        used[self.codes] = True
+        if used.all():
+            return self
+        renumber = np.cumsum(used, dtype=np.int32) - 1
+        return Coded(renumber[self.codes], self.values.filter(to_arrow(used)))
+
+
+def numbered(codes: Array, size: int) -> Coded:
+    """A column of the integers below `size`."""
+    return Coded(codes, to_arrow(np.arange(size)))
+
+
+def encode(array: pa.Array) -> Coded:
+    if isinstance(array, pa.DictionaryArray):
+        indices = array.indices
+        return _with_nulls(indices, to_numpy(indices), array.dictionary)
+    kind = array.type
+    if array.null_count == len(array):
+        return Coded(np.zeros(len(array), np.int32), pa.nulls(1, _plain(kind)))
+    if pa.types.is_integer(kind):
+        return _encode_integers(array)
+    if pa.types.is_boolean(kind):
+        return _with_nulls(array, to_numpy(array).view(np.uint8), BOOLEANS)
+    if is_list(kind):
+        return _encode_sets(array)
+    if pa.types.is_nested(kind):
+        return Coded(np.arange(len(array)), array)
+    if kind == VIEW and (coded := _encode_views(array)):
+        return coded
+    return encode(array.dictionary_encode())
+
+
+def list_items(lists: pa.Array) -> tuple[Array, Coded]:
+    """The items of all the lists, and the list that each is in."""
+    lengths = pc.list_value_length(lists)
+    sizes = to_numpy(lengths) * validity(lengths) if lengths.null_count else to_numpy(lengths)
+    return np.repeat(np.arange(len(lists)), sizes), encode(lists.flatten())
+
+
+def concatenate(columns: Sequence[Coded]) -> Coded:
+    """Stack columns that were coded apart."""
+    shared = encode(pa.concat_arrays(_same_type([column.values for column in columns])))
+    codes = np.empty(sum(len(column.codes) for column in columns), shared.codes.dtype)
+    value = row = 0
+    for column in columns:
+        end = row + len(column.codes)
+        shared.codes[value:].take(column.codes, out=codes[row:end], mode="clip")
+        value, row = value + len(column.values), end
+    return Coded(codes, shared.values)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The type that values take once they are coded. Arrow cannot gather from string views."""
+    if is_list(kind):
+        return pa.large_list(_plain(kind.value_type))
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    return pa.large_string() if kind == VIEW else kind
+
+
+def _with_nulls(array: pa.Array, codes: Array, values: pa.Array) -> Coded:
+    if values.type.id == VIEW.id:
+        values = values.cast(_plain(values.type))
+    if codes.dtype.kind == "u" and codes.itemsize >= 4:
+        codes = codes.view(f"i{codes.itemsize}")
+    if array.null_count:
+        codes = np.add(codes, 1, dtype=np.int32, casting="unsafe")
+        codes *= validity(array)
+        values = pa.concat_arrays([pa.nulls(1, values.type), values])
+    return Coded(codes, values)
+
+
+def _encode_integers(array: pa.Array) -> Coded:
+    """Integers that lie close together are their own codes, with no hashing."""
+    numbers = to_numpy(array)
+    if array.null_count:
+        numbers = numbers * validity(array)
+    low, high = int(numbers.min()), int(numbers.max())
+    if high - low > len(numbers) + 1024:
+        return encode(array.dictionary_encode())
+    values = np.arange(high - low + 1).astype(numbers.dtype) + numbers.dtype.type(low)
+    if low:
+        numbers = (numbers - values[0]).view(f"u{numbers.itemsize}")
+    return _with_nulls(array, numbers, to_arrow(values))
+
+
+def _encode_views(array: pa.Array) -> Coded | None:
+    """Code text by its 16-byte views, which repeat where it is short or came from a dictionary.
+
+    Equal views are equal text. So rows whose view is common in a sample take its code, and only
+    the others are hashed as text. It gives up if those would be most.
+    """
+    if len(array) < FEWEST_VIEWS:
+        return None
+    _, buffer, *text = array.buffers()
+    views = np.frombuffer(buffer, "V16", len(array), 16 * array.offset)
+    # A null's view may point anywhere.
+    is_valid = validity(array) if array.null_count else None
+    sampled = slice(None, None, VIEWS_PER_SAMPLE)
+    sample = views[sampled] if is_valid is None else views[sampled][is_valid[sampled]]
+    often = {view: n for view, n in Counter(sample.tolist()).items() if n > 2}
+    if sum(often.values()) <= len(sample) // 3:
+        return None
+    # In this order, batches are mostly coded alike.
+    common = np.frombuffer(b"".join(sorted(often)), "V16")
+    owner = np.zeros(1 << VIEW_SLOT_BITS, np.intp)
+    owner[_slots(common)] = np.arange(len(common))
+    slots = _slots(views)
+    differs = common[owner].take(slots, mode="clip").view(np.uint64) != views.view(np.uint64)
+    others = np.flatnonzero(differs.view(np.uint16) != 0) if differs.any() else slots[:0]
+    others = others if is_valid is None else others[is_valid[others]]
+    hashed = np.append(common, views[others])
+    buffers = [None, pa.py_buffer(hashed), *text]
+    coded = encode(pa.Array.from_buffers(array.type, len(hashed), buffers).dictionary_encode())
+    codes = coded.codes[owner].take(slots, mode="clip")
+    codes[others] = coded.codes[len(common) :]
+    return _with_nulls(array, codes, coded.values)
+
+
+def _slots(views: Array) -> Array:
+    words = views.view(np.uint64)
+    slots: Array = words[::2] + words[1::2]
+    slots *= np.uint64(0xD6E8FEB86659FD93)
+    slots >>= 64 - VIEW_SLOT_BITS
+    return slots.view(np.intp)
+
+
+def _encode_sets(lists: pa.Array) -> Coded:
+    """Lists of the same labels share a code, if the labels are few enough for a bit mask."""
+    rows, items = list_items(lists)
+    if len(items.values) > 62:
+        codes = np.arange(len(lists))
+        first = codes
+    else:
+        masks = np.zeros(len(lists), np.int64)
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        masks[rows[starts]] = np.bitwise_or.reduceat(np.int64(1) << items.codes, starts)
+        if lists.null_count:
+            masks[~validity(lists)] = -1
+        coded = encode(to_arrow(masks)).compact()
+        codes, first = coded.codes, np.zeros(len(coded.values), np.intp)
+        first[codes] = np.arange(len(codes))
+    item_type = items.values.type
+    if lists.type != pa.large_list(item_type):
+        offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=len(lists))))
+        nulls = lists.is_null() if lists.null_count else None
+        lists = pa.LargeListArray.from_arrays(to_arrow(offsets), items.decode(), mask=nulls)
+    return Coded(codes, lists if first is codes else lists.take(to_arrow(first)))
+
+
+def _same_type(arrays: list[pa.Array]) -> list[pa.Array]:
+    """Writers disagree on widths, and pandas turns integers with nulls into floats."""
+    first = arrays[0].type
+    if all(array.type == first for array in arrays):
+        return arrays
+    kinds = {array.type for array in arrays if array.null_count < len(array)} or {first}
+    kind = _common_type(kinds)
+    return [
+        array.cast(kind) if array.null_count < len(array) else pa.nulls(len(array), kind)
+        for array in arrays
+    ]
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    """The type that holds them all. Raises ArrowTypeError if there is none."""
+    if all(map(is_text, kinds)):
+        return pa.large_string()
+    schemas = [pa.schema({"values": kind}) for kind in kinds]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

@@ -1,0 +1,189 @@
+"""The rules for labels: their kinds, their order, and telling a typo from a class."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from loc_metrics.core.arrays import Array, is_list, is_text
+from loc_metrics.core.coded import Coded
+from loc_metrics.errors import InputError, listed
+
+Label: TypeAlias = str | int | bool
+Kind: TypeAlias = type[str] | type[int] | type[bool]
+
+KIND_NAMES: dict[type, str] = {str: "text", int: "numbers", bool: "booleans"}
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,2})?")
+
+
+class Spelled(str):
+    """A label that could only be given as text, such as a column's name, and may be a number."""
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Every label in the order of the results. Those that `labels=` asked for come first."""
+
+    labels: list[Label]
+    requested: int | None
+    dtype: pl.DataType
+
+    def series(self, index: Array) -> pl.Series:
+        """The labels at these positions, with null for -1."""
+        return pl.Series([*self.labels, None], dtype=self.dtype)[index]
+
+
+def number_labels(
+    columns: Sequence[tuple[str, Coded]], labels: Iterable[Label] | None
+) -> tuple[Classes, list[Array]]:
+    """One numbering for the labels of all the columns, in which null is -1. The truth is first."""
+    compacted = [(name, column.compact()) for name, column in columns]
+    values = [_label_values(name, column.values) for name, column in compacted]
+    kind, dtype = _shared_kind([(name, column.values) for name, column in compacted])
+    wanted = None if labels is None else _requested(labels, kind, columns[0][0])
+    if kind is None and wanted:
+        dtype = pl.Series(wanted).dtype
+    found: set[Any] = set().union(*values) - {None}
+    ordered = [*(wanted or ()), *sorted(found.difference(wanted or ()))]
+    position = {label: index for index, label in enumerate(ordered)}
+    indices = [
+        np.array([position.get(label, -1) for label in own], np.int32).take(column.codes)
+        for own, (_, column) in zip(values, compacted, strict=True)
+    ]
+    return Classes(ordered, None if wanted is None else len(wanted), dtype), indices
+
+
+def refuse_near_misses(classes: Classes, true: Array, predicted: Array, column: str | None) -> None:
+    """A misspelt prediction would pass for a class of its own, and every such row for an error.
+
+    Without a column, the predicted labels are the names of score columns.
+    """
+    if classes.requested is not None or classes.dtype != pl.String:
+        return
+    is_true, is_predicted = np.zeros((2, len(classes.labels) + 1), bool)
+    is_true[true] = is_predicted[predicted] = True
+    strangers = np.flatnonzero((is_predicted & ~is_true)[:-1])
+    if len(strangers) == 0:
+        return
+    known = {_folded(classes.labels[i]): classes.labels[i] for i in np.flatnonzero(is_true[:-1])}
+    for label in (classes.labels[i] for i in strangers):
+        if (twin := known.get(_folded(label))) is not None:
+            holder = "A score column is named" if column is None else f"Column {column!r} holds"
+            raise InputError(
+                f"{holder} {label!r}, which is not in the truth, but {twin!r} is. "
+                "Spell them alike, or pass labels= if they are different classes."
+            )
+
+
+def _folded(label: Label) -> str | Decimal:
+    text = unicodedata.normalize("NFC", str(label)).strip().lower()
+    return Decimal(text) if NUMBER.fullmatch(text) else text
+
+
+def _label_values(name: str, values: pa.Array) -> list[Label | None]:
+    if is_list(values.type):
+        raise InputError(
+            f"Column {name!r} holds lists. "
+            "For several labels per row, use multilabel_per_class or multilabel_summary."
+        )
+    _kind_of(name, values)
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+        return [_whole(name, value) for value in values.to_pylist()]
+    labels: list[Label | None] = values.to_pylist()
+    return labels
+
+
+def _whole(name: str, value: Any) -> int | None:
+    if value is None or value != value:
+        return None
+    if abs(value) >= (2**63 if isinstance(value, float) else 2**127) or value != int(value):
+        raise InputError(
+            f"Column {name!r} holds {value}, which is not a label. Labels are text, whole numbers "
+            "or booleans: apply a threshold to scores first, or pass them to auc."
+        )
+    return int(value)
+
+
+def _kind_of(name: str, values: pa.Array) -> Kind | None:
+    kind = values.type
+    if is_text(kind):
+        return str
+    if pa.types.is_boolean(kind):
+        return bool
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return int
+    if pa.types.is_null(kind):
+        return None
+    raise InputError(
+        f"Column {name!r} holds {kind}. Labels are text, whole numbers or booleans: cast it first."
+    )
+
+
+def _shared_kind(columns: list[tuple[str, pa.Array]]) -> tuple[Kind | None, pl.DataType]:
+    """The types alone decide, so that a lazy plan knows its schema.
+
+    A column of nothing but nulls may have any type, as pandas gives it floats.
+    """
+    typed = [(name, values) for name, values in columns if _kind_of(name, values)]
+    if not typed:
+        return None, pl.String()
+    first = min(typed, key=lambda column: pa.types.is_floating(column[1].type))
+    kind = _kind_of(*first)
+    for other in typed:
+        other_kind = _kind_of(*other)
+        if other_kind is not kind and any(label is not None for label in _label_values(*other)):
+            assert kind
+            assert other_kind
+            raise InputError(
+                f"Column {first[0]!r} holds {KIND_NAMES[kind]} but column {other[0]!r} holds "
+                f"{KIND_NAMES[other_kind]}, so no label could match. Cast one to the other's type."
+            )
+    if kind is not int:
+        return kind, pl.String() if kind is str else pl.Boolean()
+    types = {values.type for _, values in typed}
+    if types == {pa.uint64()}:
+        return kind, pl.UInt64()
+    is_wide = any(t == pa.uint64() or getattr(t, "precision", 0) > 18 for t in types)
+    return kind, pl.Int128() if is_wide else pl.Int64()
+
+
+def _requested(labels: Iterable[Label], kind: Kind | None, column: str) -> list[Label]:
+    if isinstance(labels, str) or not isinstance(labels, Collection):
+        raise InputError(f"labels= takes a list of labels, not {labels!r}.")
+    wanted = [_as_kind(label, kind, column) for label in labels]
+    if not wanted or len({type(label) for label in wanted}) > 1:
+        raise InputError(f"labels= needs one or more labels of one kind, not {listed(wanted)}.")
+    if repeated := [label for label, times in Counter(wanted).items() if times > 1]:
+        raise InputError(f"labels= repeats {listed(repeated)}. Give each label once.")
+    return wanted
+
+
+def _as_kind(label: Any, kind: Kind | None, column: str) -> Label:
+    if isinstance(label, Spelled):
+        label = _parsed(label, kind)
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
+    if isinstance(label, str):
+        label = str.__str__(label)
+    if type(label) not in KIND_NAMES or (kind and type(label) is not kind):
+        holds = KIND_NAMES[kind] if kind else "no labels"
+        raise InputError(f"{label!r} cannot be a label of column {column!r}, which holds {holds}.")
+    result: Label = label
+    return result
+
+
+def _parsed(text: str, kind: Kind | None) -> Label | float:
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if kind is int and isinstance(number := _folded(text), Decimal):
+        return int(number) if number == int(number) else float(number)
+    return text

@@ -1,0 +1,69 @@
+"""A measure laid out by the units that are resampled."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from loc_metrics.core.arrays import Array
+from loc_metrics.errors import InputError
+
+Evaluate: TypeAlias = Callable[[Array], dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One group, ready to be resampled.
+
+    Unit i stands for frequency[i] like units. `evaluate` takes resamples by units and gives each
+    metric for each resample and each of `rows`, at a cost of `width` values a resample. Samples of
+    one stratum have the same units, and meet the same resamples.
+    """
+
+    stratum: int
+    frequency: Array
+    rows: Array
+    width: int
+    evaluate: Evaluate
+
+
+@dataclass(frozen=True)
+class Study:
+    """A sample for each row of `groups`. Its rows are positions in `key`, if there is one."""
+
+    groups: list[pl.Series]
+    key: pl.Series | None
+    samples: Iterable[Sample]
+
+
+def summing(
+    unit: Array, cell: Array, amount: Array, shape: tuple[int, int]
+) -> Callable[[Array], Array]:
+    """The function from resamples by units to resamples by cells, given what each unit adds."""
+    if shape[0] * shape[1] <= 16 * len(unit) + (1 << 16):
+        slot = unit.astype(np.intp) * shape[1] + cell
+        matrix = np.bincount(slot, amount, shape[0] * shape[1]).reshape(shape)
+    else:
+        from scipy.sparse import csr_array
+
+        matrix = csr_array((amount.astype(float), (unit, cell)), shape)
+    return lambda times: np.asarray(times.astype(float, copy=False) @ matrix)
+
+
+def percentiles(values: Array, cuts: tuple[float, float]) -> Array:
+    """Interpolated quantiles along the first axis, skipping the resamples that are undefined."""
+    ordered = np.sort(values, axis=0)
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    place = np.multiply.outer(cuts, last)
+    below = np.take_along_axis(ordered, np.floor(place).astype(np.intp), axis=0)
+    above = np.take_along_axis(ordered, np.ceil(place).astype(np.intp), axis=0)
+    return np.asarray(below + (above - below) * (place % 1))
+
+
+def different_units(count: int, name: str, example: object) -> InputError:
+    return InputError(
+        f"The models were scored on different units: {count:,} values of {name!r}, such as "
+        f"{example!r}, are missing for some model. Hold them all to one truth with lm.align."
+    )

@@ -1,0 +1,1 @@
+"""The namespaces, the expressions, the macros and the command."""

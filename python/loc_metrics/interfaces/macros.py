@@ -1,0 +1,37 @@
+"""The DuckDB macros, as text and in a connection."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+PACKAGED = Path(__file__).with_name("loc_metrics.sql")
+IN_CHECKOUT = Path(__file__).parents[3] / "sql" / "loc_metrics.sql"
+
+
+def macro_text(temporary: bool = False) -> str:
+    text = (PACKAGED if PACKAGED.exists() else IN_CHECKOUT).read_text(encoding="utf-8")
+    return text.replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO") if temporary else text
+
+
+def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) -> None:
+    """Load the `loc_` macros into a DuckDB connection, replacing those of an earlier release.
+
+    They are stored in the database, where its cursors see them too. If it is read-only, or in a
+    storage format before 1.4, which cannot hold them, they last as long as the connection.
+    `temporary` makes that choice by hand.
+
+    >>> import duckdb
+    >>> connection = duckdb.connect()
+    >>> install(connection)
+    >>> connection.sql("SELECT loc_f1(3, 1, 1)").fetchall()
+    [(0.75,)]
+    """
+    if temporary is None:
+        ((temporary,),) = connection.execute(
+            r"""SELECT readonly
+                    OR coalesce(regexp_matches(tags['storage_version'], '^v(0|1\.[0-3])\.'), false)
+                FROM duckdb_databases() WHERE database_name = current_database()"""
+        ).fetchall()
+    connection.execute(macro_text(bool(temporary)))

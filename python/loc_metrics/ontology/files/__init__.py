@@ -1,0 +1,1 @@
+"""The field's file formats: OBO, GAF and CAFA's columns of text."""

@@ -1,0 +1,155 @@
+"""Charts of curves. Long ones are thinned for drawing only."""
+
+from typing import Any, Literal
+
+import altair as alt
+import polars as pl
+
+from loc_metrics.errors import InputError, require_choice
+from loc_metrics.output.plot.data import (
+    UNIT_SCALE,
+    Chart,
+    chart_of,
+    colour,
+    panels,
+    spelt,
+    thinned,
+    with_groups,
+)
+from loc_metrics.sources import Frame
+
+TITLES = {
+    "coverage": "Coverage",
+    "precision": "Precision",
+    "recall": "Recall",
+    "fpr": "False positive rate",
+    "macro_recall": "Macro recall",
+    "macro_fpr": "Macro false positive rate",
+    "remaining_uncertainty": "Remaining uncertainty",
+    "misinformation": "Misinformation",
+}
+
+
+def coverage_curve(result: Frame) -> Chart:
+    """Micro and macro precision against coverage, with a line for each group."""
+    return _coverage(result, "threshold")
+
+
+def precision_at_coverage(result: Frame) -> Chart:
+    """Micro and macro precision at the coverage that each target achieved."""
+    return _coverage(result, "target")
+
+
+def threshold_curve(result: Frame, kind: Literal["roc", "pr"] = "roc") -> Chart:
+    """Each class's ROC or precision-recall curve, with a panel for each group."""
+    require_choice("kind", kind, ("roc", "pr"))
+    x, y = ("fpr", "recall") if kind == "roc" else ("recall", "precision")
+    table, groups = with_groups(result, "label", [x, y])
+    table = thinned(table, x, y, ["group", "label"])
+    table = table.with_columns(label=spelt([table["label"]], table.height))
+    if kind == "roc":
+        lines = _roc(table, x, y, "label", "Class")
+    else:
+        # Thresholds rise along the line, and each precision holds down to the next recall.
+        lines = _lines(table, x, y, "label", "Class").mark_line(interpolate="step-after")
+    chart: Chart = panels(lines, table, title=groups)
+    return chart
+
+
+def macro_roc_curve(result: Frame) -> Chart:
+    """The macro-averaged ROC curves of all groups in one chart."""
+    x, y = "macro_fpr", "macro_recall"
+    table, groups = with_groups(result, "threshold", [x, y])
+    chart: Chart = _roc(thinned(table.drop("threshold"), x, y, ["group"]), x, y, "group", groups)
+    return chart
+
+
+def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
+    """Precision against recall with Fmax marked, or the ru-mi curve with Smin, per namespace."""
+    require_choice("kind", kind, ("pr", "ru-mi"))
+    x, y, measure = ("recall", "precision", "f1")
+    if kind == "ru-mi":
+        x, y, measure = "remaining_uncertainty", "misinformation", "s2"
+    table, groups = with_groups(result, "namespace", [x, y, measure])
+    table = table.with_columns(
+        namespace=spelt([table["namespace"]], table.height, "")
+    ).with_row_index("row")
+    if table[measure].null_count() == table.height:
+        raise InputError(f"Column {measure!r} is all null. The ru-mi curve needs information=.")
+    best = pl.col(measure).arg_max() if kind == "pr" else pl.col(measure).arg_min()
+    table = table.with_columns(is_best=(pl.int_range(pl.len()) == best).over("group", "namespace"))
+    kept = thinned(table, x, y, ["group", "namespace"])["row"]
+    table = table.filter(pl.col("row").is_in(kept.implode()) | pl.col("is_best")).rename(
+        {"row": "step"}
+    )
+    note = "Fmax" if kind == "pr" else "Smin"
+    table = table.with_columns(
+        note=pl.format(f"{note} {{}}", pl.col(measure).round(3)),
+        note_y=12 + 13 * pl.col("group").rle_id().over("namespace"),
+    )
+    lines = _lines(table, x, y, "group", groups, is_rate=kind == "pr")
+    optimum = lines.transform_filter(alt.datum.is_best)
+    layers = alt.layer(
+        lines,
+        optimum.mark_point(size=90, filled=True, opacity=1, stroke="black"),
+        optimum.mark_text(align="right", fontWeight="bold").encode(
+            text="note:N", x=alt.value(314), y=alt.Y("note_y:Q", scale=None)
+        ),
+    )
+    chart = panels(layers, table, "namespace")
+    is_shared = kind == "pr" or chart is layers
+    resolved: Chart = chart if is_shared else chart.resolve_scale(x="independent", y="independent")
+    return resolved
+
+
+def _coverage(result: Frame, first: str) -> Chart:
+    measures = {"micro_precision": "Micro precision", "macro_precision": "Macro precision"}
+    table, groups = with_groups(result, first, ["coverage", *measures])
+    table = pl.concat(
+        thinned(
+            table.select("group", "coverage", precision=name, panel=pl.lit(title)),
+            "coverage",
+            "precision",
+            ["group"],
+        )
+        for name, title in measures.items()
+    )
+    lines = _lines(table, "coverage", "precision", "group", groups)
+    is_sparse = table.height <= 40 * table["group"].n_unique()
+    lines = lines.mark_line(point=is_sparse).encode(
+        y=alt.Y("precision:Q", title="Precision").scale(zero=False)
+    )
+    chart: Chart = panels(lines, table, "panel")
+    return chart
+
+
+def _lines(
+    table: pl.DataFrame, x: str, y: str, series: str, title: str, is_rate: bool = True
+) -> Any:
+    scale = UNIT_SCALE if is_rate else alt.Scale()
+    return (
+        chart_of(table)
+        .mark_line()
+        .encode(
+            x=alt.X(f"{x}:Q", title=TITLES[x], scale=scale),
+            y=alt.Y(f"{y}:Q", title=TITLES[y], scale=scale),
+            order="step:Q",
+            **colour(table, series, title),
+        )
+    )
+
+
+def _roc(table: pl.DataFrame, x: str, y: str, series: str, title: str) -> Any:
+    """The curves closed at both corners, over the diagonal of chance."""
+    lines = table.drop(x, y, "step").unique(maintain_order=True)
+    corners = [
+        lines.with_columns(
+            pl.lit(corner).alias(x), pl.lit(corner).alias(y), step=step, is_corner=True
+        )
+        for corner, step in ((1.0, -1), (0.0, 2**40))
+    ]
+    curves = _lines(pl.concat([table, *corners], how="diagonal_relaxed"), x, y, series, title)
+    chance = curves.transform_filter(alt.datum.is_corner).mark_line(
+        strokeDash=[4, 4], strokeWidth=1
+    )
+    return alt.layer(chance.encode(color=alt.value("#bbb")), curves)

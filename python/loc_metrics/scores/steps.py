@@ -1,0 +1,159 @@
+"""Walking down the scores: what is gained at each distinct one, and the totals so far."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.groups import every_pair
+from loc_metrics.core.ordering import (
+    previous,
+    run_lengths,
+    run_starts,
+    run_sums,
+    running_sums,
+    sort_rows,
+)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows by segment and falling score. A step is a run of rows that tie."""
+
+    row_segment: Array
+    row_key: Array
+    carried: list[Array]
+    to_score: Callable[[Array], Array]
+
+    @cached_property
+    def starts(self) -> Array:
+        return run_starts(self.row_segment, self.row_key)
+
+    @cached_property
+    def segment(self) -> Array:
+        is_constant = self.row_segment.strides == (0,)
+        return (
+            self.row_segment[: len(self.starts)] if is_constant else self.row_segment[self.starts]
+        )
+
+    @cached_property
+    def firsts(self) -> Array:
+        """The first step of each segment."""
+        return run_starts(self.segment)
+
+    @property
+    def score(self) -> Array:
+        return self.to_score(self.row_key[self.starts])
+
+    def gains(self, is_hit: Array, weights: Array | None) -> tuple[Array, Array]:
+        """The weight of each step's hits and of its misses, from values in the sorted order."""
+        if weights is not None:
+            return run_sums(weights * is_hit, self.starts), run_sums(weights * ~is_hit, self.starts)
+        hits = run_sums(is_hit, self.starts)
+        return hits, run_lengths(self.starts, len(is_hit)) - hits
+
+    def so_far(self, gains: Array) -> Array:
+        return running_sums(gains, self.firsts)
+
+
+def rank(segment: Array | None, score: Array, *carried: Array) -> Ranking:
+    key, to_score = _falling_keys(score)
+    segment, key, *rest = sort_rows(segment, key, *carried)
+    return Ranking(segment, key, rest, to_score)
+
+
+def rank_outcomes(
+    segment: Array | None, score: Array, outcome: Array, weights: Array | None
+) -> tuple[Ranking, Array, Array | None]:
+    """The ranking, with each row's outcome and weight in its order."""
+    if weights is None:
+        ranking = rank(segment, score, outcome)
+        return ranking, ranking.carried[0], None
+    ranking = rank(segment, score, outcome, weights)
+    return ranking, ranking.carried[0], ranking.carried[1]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over all that passes each threshold, by segment and falling threshold."""
+
+    segment: Array
+    threshold: Array
+    sums: dict[str, Array]
+
+    def take(self, steps: Array) -> "Totals":
+        sums = {name: values[steps] for name, values in self.sums.items()}
+        return Totals(self.segment[steps], self.threshold[steps], sums)
+
+    def rising(self, thresholds: Array | None, segments: int) -> "Totals":
+        """The rows of a curve: each distinct score, or each of the thresholds.
+
+        In the second case the scores must be levels: the number of thresholds that they pass.
+        """
+        if thresholds is None:
+            firsts = run_starts(self.segment)
+            lengths = run_lengths(firsts, len(self.segment))
+            mirror = np.repeat(2 * firsts + lengths - 1, lengths)
+            rising = self.take(mirror - np.arange(len(mirror)))
+            return Totals(rising.segment, rising.threshold.astype(float), rising.sums)
+        segment, position = every_pair(segments, len(thresholds))
+        step: Array = np.full((segments, len(thresholds) + 1), -1)
+        step[self.segment, self.threshold.astype(np.intp)] = np.arange(len(self.segment))
+        step = np.maximum.accumulate(step[:, :0:-1], axis=1)[:, ::-1].ravel()
+        sums = {name: np.append(values, 0)[step] for name, values in self.sums.items()}
+        return Totals(segment, thresholds[position], sums)
+
+
+def accumulate(segment: Array | None, score: Array, changes: Mapping[str, Array]) -> Totals:
+    """Add up changes that each happen at a score, so that no class meets every threshold."""
+    ranking = rank(segment, score, np.arange(len(score)))
+    (order,) = ranking.carried
+    sums = {
+        name: ranking.so_far(run_sums(values.take(order), ranking.starts))
+        for name, values in changes.items()
+    }
+    return Totals(ranking.segment, ranking.score, sums)
+
+
+def changes_of(values: Array, firsts: Array) -> Array:
+    """How a metric moves from step to step, with 0 standing for undefined and for the start."""
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0.0, values)
+    return np.asarray(values - previous(values, firsts))
+
+
+def closed_area(segment: Array, x: Array, y: Array, segments: int) -> Array:
+    """Trapezoids under each segment's points from (0, 0) to (1, 1); NaN if it has none."""
+    area = np.full(segments, np.nan)
+    firsts = run_starts(segment)
+    lasts = firsts + run_lengths(firsts, len(x)) - 1
+    inside = run_sums((x - previous(x, firsts)) * (y + previous(y, firsts)), firsts)
+    area[segment[firsts]] = (inside + (1 - x[lasts]) * (1 + y[lasts])) / 2
+    return area
+
+
+def _falling_keys(score: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """Small unsigned integers that rise as the scores fall, and the way back."""
+    is_float = score.dtype.kind == "f"
+    bits = score.view(f"i{score.itemsize}") if is_float else score
+    dtype = bits.dtype
+    is_flipped = is_float and len(bits) > 0 and bits.min() < 0
+
+    def flip(values: Array) -> Array:
+        """Negative floats run the other way in their bits."""
+        sign = values >> (8 * score.itemsize - 1)
+        return np.asarray(values ^ (sign & np.iinfo(dtype).max))
+
+    if is_flipped:
+        # Adding 0 turns -0.0 into 0.0, with which it ties.
+        bits = flip((score + 0).view(dtype))
+    highest = bits.max() if len(bits) else dtype.type(0)
+    score_type = score.dtype
+
+    def to_score(keys: Array) -> Array:
+        values = highest - keys.view(dtype)
+        return np.asarray(flip(values) if is_flipped else values).view(score_type)
+
+    return (highest - bits).view(f"u{score.itemsize}"), to_score

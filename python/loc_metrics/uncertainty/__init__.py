@@ -1,1 +1,0 @@
-"""Intervals, paired comparisons, and rankings under incomplete truth."""

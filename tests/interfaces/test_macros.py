@@ -1,0 +1,113 @@
+import runpy
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+from scipy.stats import binomtest
+
+import loc_metrics as lm
+from engines import assert_same, cli, connection, sql
+from tables import calls
+
+SQL = Path(__file__).parents[2] / "sql"
+QUERY = "WITH rows(truth, prediction) AS (VALUES (1, 1), (2, 1)) SELECT accuracy FROM loc_summary('rows')"
+
+
+def test_the_built_file_is_not_stale():
+    built = (SQL / "loc_metrics.sql").read_text("utf-8")
+    is_fresh = runpy.run_path(str(SQL / "build.py"))["render"]() == built
+    assert is_fresh, "run: python sql/build.py"
+    assert cli("sql").stdout == built
+
+
+def test_every_macro_has_a_comment():
+    comments = dict(
+        connection()
+        .sql("SELECT function_name, comment FROM duckdb_functions() WHERE NOT internal")
+        .fetchall()
+    )
+    assert comments["loc_per_class"] == "Score each class against the rest."
+    assert all(name.startswith("loc_") and comment for name, comment in comments.items())
+
+
+def test_stored_macros_outlive_the_connection(tmp_path):
+    with duckdb.connect(tmp_path / "a.db") as database:
+        lm.install(database)
+        lm.install(database)
+        assert database.cursor().sql(QUERY).fetchall() == [(0.5,)]
+    with duckdb.connect(tmp_path / "a.db", read_only=True) as database:
+        assert database.sql(QUERY).fetchall() == [(0.5,)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"read_only": True}, {"config": {"storage_compatibility_version": "v1.0.0"}}]
+)
+def test_databases_that_cannot_store_them(tmp_path, options):
+    duckdb.connect(tmp_path / "a.db", config=options.get("config", {})).close()
+    with duckdb.connect(tmp_path / "a.db", **options) as database:
+        lm.install(database)
+        assert database.sql(QUERY).fetchall() == [(0.5,)]
+
+
+@pytest.mark.parametrize("is_read_only", [False, True])
+def test_the_duckdb_cli_reads_the_file(tmp_path, is_read_only):
+    program = shutil.which("duckdb", path=sysconfig.get_path("scripts"))
+    duckdb.connect(tmp_path / "a.db").close()
+    (tmp_path / "macros.sql").write_bytes(cli("sql", *["--temporary"] * is_read_only).stdout_bytes)
+    lm.example(300).write_parquet(tmp_path / "in.parquet")
+    script = ".output ignored\n.read macros.sql\n.output\nFROM loc_per_class('*.parquet', group_by := ['model']);"
+    command = [program, "-bail", "-csv", *["-readonly"] * is_read_only, "a.db"]
+    printed = subprocess.run(
+        command, input=script.encode(), cwd=tmp_path, capture_output=True, check=True
+    ).stdout
+    assert_same(
+        pl.read_csv(printed, null_values="NULL"), lm.per_class(lm.example(300), group_by="model")
+    )
+
+
+@pytest.mark.parametrize("name", ["data", "cells", "labels", "truth"])
+def test_the_users_tables_are_not_captured(name):
+    query = (
+        f"WITH {name}(truth, prediction) AS (VALUES ('a', 'a')) SELECT n FROM loc_summary('{name}')"
+    )
+    assert connection().sql(query).fetchall() == [(1,)]
+
+
+def test_text_stays_text():
+    evil = "x'); DROP TABLE t; --"
+    table = pl.DataFrame({evil: [evil], "prediction": [evil]})
+    assert sql("per_class", table, evil, labels=[evil]).select("label", "tp").row(0) == (evil, 1)
+
+
+def test_a_stream_is_read_only_once():
+    table = lm.example(3000)
+    for name in ("summary", "precision_at_coverage"):
+        connection().register("stream", table.to_arrow().to_reader(100))
+        assert_same(sql(name, "stream"), getattr(lm, name)(table))
+
+
+def test_checks_fire_whatever_is_selected():
+    connection().register("misspelt", calls("a", "A"))
+    with pytest.raises(duckdb.InvalidInputException, match="Spell them alike"):
+        connection().sql("SELECT count(*) FROM loc_per_class('misspelt')").fetchall()
+
+
+@pytest.mark.parametrize(("successes", "n"), [(0, 5), (5, 5), (568, 637), (10**12, 3 * 10**12)])
+def test_wilson_equals_scipy(successes, n):
+    ((found,),) = connection().sql(f"SELECT loc_wilson({successes}, {n})").fetchall()
+    assert tuple(found.values()) == pytest.approx(
+        tuple(binomtest(successes, n, successes / n).proportion_ci(method="wilson")), abs=1e-8
+    )
+
+
+def test_scalar_macros_give_null_or_refuse():
+    assert connection().sql(
+        "SELECT loc_wilson(0, 0), loc_f1(NULL, 1, 1), loc_delta_f1(0.9, 0.5, 1)"
+    ).fetchall() == [(None,) * 3]
+    for call in ("loc_wilson(3, 2)", "loc_f1(-1, 1, 1)", "loc_delta_f1(2, 0.5, 1)"):
+        with pytest.raises(duckdb.InvalidInputException, match=r"needs|must be"):
+            connection().sql(f"SELECT {call}").fetchall()
