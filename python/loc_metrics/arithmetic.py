@@ -9,7 +9,9 @@ import math
 from collections.abc import Callable
 from functools import cache, wraps
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, NamedTuple, ParamSpec, TypeAlias
+
+import polars as pl
 
 from loc_metrics.errors import InputError
 
@@ -19,6 +21,19 @@ Options = ParamSpec("Options")
 ROUNDING = 1e-12
 RATES = ("precision", "recall")
 FORMULAS: dict[str, Callable[..., Value]] = {}
+
+
+class Bounds(NamedTuple):
+    lower: Value
+    upper: Value
+
+
+def bounds(name: str, lower: Value, upper: Value) -> Value:
+    """The ends of an interval: a named pair or, for Polars, a struct that is null if they are."""
+    if not isinstance(lower, pl.Expr | pl.Series):
+        return Bounds(lower, upper)
+    both = pl.when(lower.is_not_null()).then(pl.struct(lower=lower, upper=upper)).alias(name)
+    return both if isinstance(lower, pl.Expr) else pl.select(both).to_series()
 
 
 def or_one(denominator: Value) -> Value:
@@ -56,8 +71,20 @@ def requirement(name: str) -> str:
     return f"{name} must be " + ("between 0 and 1" if name in RATES else "finite and not negative")
 
 
+def require(condition: Value, need: str, *given: Value) -> None:
+    """Refuse plain numbers that fail a condition. Arrays and columns are left to `only_where`."""
+    if condition is False:
+        raise InputError(f"{need}, not {', '.join(map(str, given))}.")
+
+
 def formula(function: Callable[Options, Value]) -> Callable[Options, Value]:
     """Make a function public: as a Python function, a Polars expression and a SQL macro."""
+    evaluate = FORMULAS[function.__name__] = checked(function)
+    return evaluate
+
+
+def checked(function: Callable[Options, Value]) -> Callable[Options, Value]:
+    """Check a function's arguments, run it in floats, and give null where it is undefined."""
     signature = inspect.signature(function)
 
     @wraps(function)
@@ -68,7 +95,6 @@ def formula(function: Callable[Options, Value]) -> Callable[Options, Value]:
         given = {name: _operand(name, value) for name, value in given.items()}
         return _evaluate(function, given)
 
-    FORMULAS[function.__name__] = evaluate
     return evaluate
 
 

@@ -8,7 +8,18 @@ range is refused if it is a number, and gives null in an expression.
 from collections.abc import Callable
 from inspect import unwrap
 
-from loc_metrics.arithmetic import Value, at_least, at_most, formula, log, only_where, or_one
+from loc_metrics.arithmetic import (
+    Value,
+    at_least,
+    at_most,
+    bounds,
+    checked,
+    formula,
+    log,
+    only_where,
+    or_one,
+    require,
+)
 
 
 @formula
@@ -142,6 +153,11 @@ def risk_area(gain: Value, precision: Value) -> Value:
     return gain * (1 - precision)
 
 
+def trapezoid(x0: Value, y0: Value, x: Value, y: Value) -> Value:
+    """The area under the line from (x0, y0) to (x, y)."""
+    return (x - x0) * (y + y0) / 2
+
+
 def log_loss(probability: Value, epsilon: Value) -> Value:
     """The loss of a row whose true class had this probability, held `epsilon` from 0 and 1."""
     ceiling = 1 - epsilon
@@ -157,6 +173,12 @@ def squared_error(probability: Value, is_true: Value) -> Value:
 def accretion(annotated: Value, eligible: Value, base: Value) -> Value:
     """A term's information, from the proteins that have it and those that have all its parents."""
     return log((eligible + 1) / (annotated + 1)) / log(base)
+
+
+@checked
+def normalized(part: Value, whole: Value) -> Value:
+    """A share of the information in a protein's true and predicted terms. Undefined at 0/0."""
+    return part / whole
 
 
 @formula
@@ -228,4 +250,33 @@ def delta_s2(ru: Value, mi: Value, new: Value, predicted: Value) -> Value:
 def wilson_bound(successes: Value, n: Value, z: Value) -> Value:
     """An end of Wilson's score interval: the lower for a negative z. Undefined at n = 0."""
     spread = (successes * (n - successes) / n + z * z / 4) ** 0.5
-    return (successes + z * z / 2 + z * spread) / (n + z * z)
+    # In this form one part is exactly 0 at either extreme, so the bound is exactly 0 or 1.
+    hits, misses = successes + z * (z / 2 + spread), n - successes + z * (z / 2 - spread)
+    return hits / (hits + misses)
+
+
+def wilson(successes: Value, n: Value, z: Value = 1.959964) -> Value:
+    """Wilson's score interval for a proportion, as `lower` and `upper`. Null if n is 0.
+
+    Numbers and arrays give a named pair, and Polars gives a struct.
+
+    Args:
+        successes: How many of the cases count, such as tp.
+        n: How many cases there are, such as tp + fn.
+        z: The normal quantile of the level. The default is that of 95%.
+
+    >>> lower, upper = wilson(3, 3)
+    >>> round(lower, 4), upper
+    (0.4385, 1.0)
+    """
+
+    def end(sign: int) -> Value:
+        @checked
+        def bound(successes: Value, n: Value, z: Value) -> Value:
+            is_valid = (successes <= n) & (z > 0)
+            require(is_valid, "wilson needs 0 <= successes <= n and z > 0", successes, n, z)
+            return only_where(is_valid, wilson_bound(successes, n, sign * z))
+
+        return bound(successes, n, z)
+
+    return bounds("wilson", end(-1), end(1))
