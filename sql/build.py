@@ -5,36 +5,29 @@ Run `python sql/build.py` after changing either.
 
 import inspect
 import math
+import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from loc_metrics import arithmetic, catalog, formulas
+import loc_metrics
+from loc_metrics import arithmetic, formulas
 from loc_metrics.core.checks import MOST_THRESHOLDS
 from loc_metrics.ontology.evaluation import DEFAULT_THRESHOLDS
 
 HERE = Path(__file__).parent
 BUILT = HERE / "loc_metrics.sql"
-TOPICS = (
-    "values",
-    "formulas",
-    "classification",
-    "multilabel",
-    "coverage",
-    "curves",
-    "ontology",
-    "cafa",
-    "incompleteness",
-)
 HEADER = """-- Classifier metrics as DuckDB macros. Load them with `.read loc_metrics.sql`.
 -- Built by sql/build.py from sql/src and loc_metrics/formulas.py: edit those, not this file.
 -- Names that begin with loc__ are internal.
 """
 CONDITION, COMPARISON, SUM, PRODUCT, ATOM = range(5)
+QUOTED = r"--[^\n]*|'[^']*'|\"[^\"]*\""
 
 
 def _operator(symbol: str, level: int, reflected: bool = False) -> Callable[["Sql", Any], "Sql"]:
@@ -112,6 +105,35 @@ def headline(function: Callable[..., Any]) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0].replace("`", "")
 
 
+def column_names(select_list: str) -> list[str]:
+    """The last word of each item, which is its name."""
+    names, depth = [""], 0
+    for token in re.findall(rf"{QUOTED}|\w+|\S", select_list):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            names.append("")
+        elif not token.startswith("--"):
+            names[-1] = token.strip('"')
+    return [name for name in names if name]
+
+
+def with_float_division(text: str) -> str:
+    """Under DuckDB's setting `integer_division`, `/` would truncate integers."""
+    return re.sub(rf"({QUOTED})|(?<!::DOUBLE) / ", lambda found: found[1] or "::DOUBLE / ", text)
+
+
+def in_order_of_use(topics: list[str]) -> list[str]:
+    """Each topic after those whose macros it calls, since DuckDB looks them up at once."""
+    homes = {name: topic for topic in topics for name in re.findall(r"REPLACE MACRO (\w+)", topic)}
+    needs = {
+        topic: [
+            homes[name] for name in re.findall(r"(\w+)\(", topic) if homes.get(name, topic) != topic
+        ]
+        for topic in topics
+    }
+    return list(TopologicalSorter(needs).static_order())
+
+
 def render() -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE / "src"),
@@ -120,6 +142,8 @@ def render() -> str:
         lstrip_blocks=True,
     )
     environment.filters["text"] = lambda text: "'" + text.replace("'", "''") + "'"
+    environment.filters["column_names"] = column_names
+    environment.filters["names"] = lambda functions: [function.__name__ for function in functions]
     environment.globals.update(
         formula=render_formula,
         formulas=formulas,
@@ -132,9 +156,15 @@ def render() -> str:
         requirement=arithmetic.requirement,
         parameters_of=parameters_of,
         headline=headline,
-        function=catalog.load,
+        function=lambda name: getattr(loc_metrics, name),
+        constant=lambda name: pkgutil.resolve_name(f"loc_metrics.{name}"),
     )
-    topics = [environment.get_template(f"{topic}.sql").render().strip() for topic in TOPICS]
+    # A template that only holds parts for others renders to nothing.
+    rendered = [
+        environment.get_template(name).render().strip()
+        for name in environment.list_templates(["sql"])
+    ]
+    topics = in_order_of_use([with_float_division(text) for text in rendered if text])
     return re.sub(r"\n{3,}", "\n\n", "\n\n".join([HEADER, *topics])) + "\n"
 
 

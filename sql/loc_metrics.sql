@@ -117,2483 +117,6 @@ COMMENT ON MACRO loc__advanced IS 'Internal: one step of a binary search among s
 CREATE OR REPLACE MACRO loc__score_columns(x VARCHAR) AS MAP([x], [x]), (x VARCHAR[]) AS MAP(list_distinct(x), list_distinct(x)), (x) AS x;
 COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from label to column.';
 
--- Every public formula of loc_metrics.formulas.
-
-CREATE OR REPLACE MACRO loc_recall(tp, fn) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_recall IS 'Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
-
-CREATE OR REPLACE MACRO loc_precision(tp, fp) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_precision IS 'Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
-
-CREATE OR REPLACE MACRO loc_specificity(tn, fp) AS CASE
-    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_specificity IS 'Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
-
-CREATE OR REPLACE MACRO loc_fpr(fp, tn) AS CASE
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
-    ELSE (fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_fpr IS 'False positive rate: fp/(tn+fp). Null if no other class occurs.';
-
-CREATE OR REPLACE MACRO loc_fnr(fn, tp) AS CASE
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    ELSE (fn::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_fnr IS 'False negative rate: fn/(tp+fn). Null if the class never occurs.';
-
-CREATE OR REPLACE MACRO loc_npv(tn, fn) AS CASE
-    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_npv IS 'Negative predictive value: tn/(tn+fn). Null if the class is always predicted.';
-
-CREATE OR REPLACE MACRO loc_jaccard(tp, fp, fn) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_jaccard IS 'Intersection over union: tp/(tp+fp+fn). Null if the class is on neither side.';
-
-CREATE OR REPLACE MACRO loc_f1(tp, fp, fn) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    ELSE (2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_f1 IS 'Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
-
-CREATE OR REPLACE MACRO loc_f_beta(tp, fp, fn, beta := 1) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    WHEN NOT (beta::DOUBLE >= 0 AND beta::DOUBLE < 'inf'::DOUBLE) THEN error('beta must be finite and not negative, not ' || beta || '.')
-    ELSE ((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE / nullif((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE + beta::DOUBLE * beta::DOUBLE * fn::DOUBLE + fp::DOUBLE, 0))
-END;
-COMMENT ON MACRO loc_f_beta IS 'F-measure in which recall counts beta times as much as precision. Null at 0/0.';
-
-CREATE OR REPLACE MACRO loc_mcc(tp, fp, fn, tn) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
-    ELSE ((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0))
-END;
-COMMENT ON MACRO loc_mcc IS 'Matthews correlation of one class with the rest. Null if either side is constant.';
-
-CREATE OR REPLACE MACRO loc_harmonic_mean(precision, recall) AS CASE
-    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
-    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
-    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))
-END;
-COMMENT ON MACRO loc_harmonic_mean IS 'F1 from precision and recall, and 0 if both are 0.';
-
-CREATE OR REPLACE MACRO loc_s2(ru, mi) AS CASE
-    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
-    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
-    ELSE (sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE))
-END;
-COMMENT ON MACRO loc_s2 IS 'Semantic distance: the Euclidean norm of remaining uncertainty and misinformation.';
-
-CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted) AS CASE
-    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
-    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
-    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
-    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
-    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
-    ELSE ((2 * predicted::DOUBLE - 2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0) * new::DOUBLE) / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + new::DOUBLE, 0) * (predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
-END;
-COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive, predicted of which had been predicted.';
-
-CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1) AS CASE
-    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
-    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
-    WHEN NOT (rho::DOUBLE >= 0 AND rho::DOUBLE < 'inf'::DOUBLE) THEN error('rho must be finite and not negative, not ' || rho || '.')
-    WHEN NOT (recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('recall_ratio must be finite and not negative, not ' || recall_ratio || '.')
-    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE = 0)::INTEGER, 0) * (precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER, 0))
-END;
-COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations grow by the share rho. Null where that is infeasible.';
-
-CREATE OR REPLACE MACRO loc_delta_s2(ru, mi, new, predicted) AS CASE
-    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
-    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
-    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
-    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
-    ELSE ((sqrt((ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) * (ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) + (mi::DOUBLE - predicted::DOUBLE) * (mi::DOUBLE - predicted::DOUBLE)) - sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE)) * (predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER / nullif((predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
-END;
-COMMENT ON MACRO loc_delta_s2 IS 'Change in S2 when new information arrives, predicted of which had been predicted.';
-
-CREATE OR REPLACE MACRO loc_wilson(successes, n, z := 1.959964) AS CASE
-    WHEN NOT (successes >= 0 AND successes <= n AND z > 0 AND isfinite(n::DOUBLE + z))
-        THEN error('loc_wilson needs 0 <= successes <= n and z > 0, not ' || concat_ws(', ', successes, n, z) || '.')
-    WHEN n > 0 AND successes + z IS NOT NULL THEN {
-        'lower': loc__clipped(((successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0)))) / nullif(successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0))) + (n::DOUBLE - successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) - sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0)))), 0))),
-        'upper': loc__clipped(((successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0)))) / nullif(successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0))) + (n::DOUBLE - successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) - sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE) / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0)))), 0)))
-    }
-END;
-COMMENT ON MACRO loc_wilson IS 'Wilson''s score interval for a proportion, as a struct of lower and upper. Null if n is 0.';
-
--- One true and one predicted label per row.
-
-CREATE OR REPLACE MACRO loc_confusion_matrix(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['truth', 'prediction', 'n'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        t AS "truth",
-        p AS "prediction",
-        w AS "n"
-    FROM (
-        FROM (SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
-            FROM (
-                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
-                -- Null and NaN are one cell.
-                UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
-            )
-            LEFT JOIN loc__wanted a ON a.label = t
-            LEFT JOIN loc__wanted b ON b.label = p)
-        WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, true_place NULLS LAST, t NULLS LAST, predicted_place NULLS LAST, p NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
-
-CREATE OR REPLACE MACRO loc_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        label AS "label",
-        tp + fn AS "support",
-        tp AS "tp",
-        fp AS "fp",
-        fn AS "fn",
-        tn AS "tn",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
-        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "specificity",
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
-        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
-        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
-    FROM (
-        FROM (FROM loc__classes WHERE reported)
-        WHERE (FROM loc__checked)
-        ORDER BY position NULLS LAST, place NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
-
-CREATE OR REPLACE MACRO loc_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_f1,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_f1,
-        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_specificity,
-        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_fpr
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__agreement AS (
-    SELECT k, n, unlabelled, called,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
-    FROM loc__groups LEFT JOIN loc__classes USING (k)
-    GROUP BY k, n, unlabelled, called, abstained
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
-             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
-             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
-             'macro_fpr', 'n_never_predicted'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        n AS "n",
-        unlabelled AS "unlabelled",
-        coalesce(called / nullif(n, 0), zero_division::DOUBLE) AS "coverage",
-        coalesce(n_labels, 0) AS "n_labels",
-        coalesce(accuracy, zero_division::DOUBLE) AS "accuracy",
-        coalesce(mcc, zero_division::DOUBLE) AS "mcc",
-        coalesce(kappa, zero_division::DOUBLE) AS "kappa",
-        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
-        coalesce(micro_recall, zero_division::DOUBLE) AS "micro_recall",
-        coalesce(micro_f1, zero_division::DOUBLE) AS "micro_f1",
-        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
-        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
-        coalesce(macro_f1, zero_division::DOUBLE) AS "macro_f1",
-        coalesce(weighted_precision, zero_division::DOUBLE) AS "weighted_precision",
-        coalesce(weighted_recall, zero_division::DOUBLE) AS "weighted_recall",
-        coalesce(weighted_f1, zero_division::DOUBLE) AS "weighted_f1",
-        coalesce(macro_specificity, zero_division::DOUBLE) AS "macro_specificity",
-        coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr",
-        coalesce(n_never_predicted, 0) AS "n_never_predicted"
-    FROM (
-        FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
-        WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
-
--- Several labels per row.
-
-CREATE OR REPLACE MACRO loc_multilabel_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(t, separators, truth)
-                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS t,
-                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(p, separators, prediction)
-                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS p
-            FROM loc__counted
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        label AS "label",
-        tp + fn AS "support",
-        tp AS "tp",
-        fp AS "fp",
-        fn AS "fn",
-        tn AS "tn",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
-        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "specificity",
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr",
-        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "f1",
-        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE) / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), zero_division::DOUBLE) AS "mcc"
-    FROM (
-        FROM (FROM loc__classes WHERE reported)
-        WHERE (FROM loc__checked)
-        ORDER BY position NULLS LAST, place NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
-
-CREATE OR REPLACE MACRO loc_multilabel_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(t, separators, truth)
-                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS t,
-                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(p, separators, prediction)
-                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS p
-            FROM loc__counted
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__item_means AS (
-    SELECT k,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * w) / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS item_f1,
-        sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
-        sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
-        sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
-    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
-    GROUP BY k
-),
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE)) AS macro_f1,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) * (tp + fn)) / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_f1
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
-             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
-             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
-             'weighted_recall', 'weighted_f1'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        n AS "n",
-        unlabelled AS "unlabelled",
-        coalesce(n_labels, 0) AS "n_labels",
-        coalesce(exact_match, zero_division::DOUBLE) AS "exact_match",
-        coalesce(any_match, zero_division::DOUBLE) AS "any_match",
-        coalesce(mistakes / nullif(n_labels, 0), zero_division::DOUBLE) AS "hamming_loss",
-        coalesce(item_precision, zero_division::DOUBLE) AS "item_precision",
-        coalesce(item_recall, zero_division::DOUBLE) AS "item_recall",
-        coalesce(item_f1, zero_division::DOUBLE) AS "item_f1",
-        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
-        coalesce(micro_recall, zero_division::DOUBLE) AS "micro_recall",
-        coalesce(micro_f1, zero_division::DOUBLE) AS "micro_f1",
-        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
-        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
-        coalesce(macro_f1, zero_division::DOUBLE) AS "macro_f1",
-        coalesce(weighted_precision, zero_division::DOUBLE) AS "weighted_precision",
-        coalesce(weighted_recall, zero_division::DOUBLE) AS "weighted_recall",
-        coalesce(weighted_f1, zero_division::DOUBLE) AS "weighted_f1"
-    FROM (
-        FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
-        WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
-
--- Precision against coverage.
-
-CREATE OR REPLACE MACRO loc_coverage_curve(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
-    group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM loc__rows
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, p, level
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-    UNION ALL
-    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
-             'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-        covered AS "n",
-        coalesce(share, zero_division::DOUBLE) AS "coverage",
-        coalesce(micro_precision, zero_division::DOUBLE) AS "micro_precision",
-        coalesce(macro_precision, zero_division::DOUBLE) AS "macro_precision",
-        coalesce(macro_recall, zero_division::DOUBLE) AS "macro_recall",
-        coalesce(macro_fpr, zero_division::DOUBLE) AS "macro_fpr"
-    FROM (
-        FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
-        WHERE (FROM loc__checked)
-        ORDER BY gid NULLS LAST, s NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
-
-CREATE OR REPLACE MACRO loc_precision_at_coverage(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
-    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
--- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
-loc__scale AS MATERIALIZED (
-    SELECT low, bins, least(bins / greatest(high - low, 1e-300), 1e300) AS scale
-    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
-        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
-),
-loc__binned AS MATERIALIZED (
-    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
-),
-loc__bins AS MATERIALIZED (
-    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
-        lambda target: target BETWEEN (covered - w) / n - 1e-9 AND covered / n + 1e-9)) > 0 AS decides
-    FROM (
-        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
-        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
-    ) JOIN loc__numbered USING (gid)
-),
-loc__narrowed AS MATERIALIZED (
-    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
-),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, max(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
-        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC) / n AS reached
-        FROM loc__narrowed JOIN loc__numbered USING (gid))
-        GROUP BY ALL
-    ), unnest(loc__numbers(coverage)) targets(target)
-    WHERE target <= loc__numbers(coverage)[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__narrowed c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
-            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        target AS "target",
-        s::DOUBLE AS "threshold",
-        covered AS "n",
-        CASE WHEN s IS NOT NULL THEN coalesce(share, zero_division::DOUBLE) END AS "coverage",
-        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, zero_division::DOUBLE) END AS "micro_precision",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, zero_division::DOUBLE) END AS "macro_precision",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, zero_division::DOUBLE) END AS "macro_recall",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
-    FROM (
-        FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
-        WHERE (FROM loc__checked)
-        ORDER BY gid NULLS LAST, target NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
-
-CREATE OR REPLACE MACRO loc_coverage_at_precision(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', precision := [0.95,
-    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__kept AS MATERIALIZED (FROM loc__calls),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, min(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers(precision), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
-        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
-            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
-                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
-            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-        ))
-        GROUP BY ALL
-    ), unnest(loc__numbers(precision)) targets(target)
-    WHERE target <= loc__numbers(precision)[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__kept c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers(precision)) > 0 AND list_max(loc__numbers(precision)) <= 1, false)
-            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        target AS "target",
-        s::DOUBLE AS "threshold",
-        covered AS "n",
-        CASE WHEN s IS NOT NULL THEN coalesce(share, zero_division::DOUBLE) END AS "coverage",
-        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, zero_division::DOUBLE) END AS "micro_precision",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, zero_division::DOUBLE) END AS "macro_precision",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, zero_division::DOUBLE) END AS "macro_recall",
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, zero_division::DOUBLE) END AS "macro_fpr"
-    FROM (
-        FROM (FROM (SELECT gid, k, unnest(loc__numbers(precision)) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
-        WHERE (FROM loc__checked)
-        ORDER BY gid NULLS LAST, target NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
-
-CREATE OR REPLACE MACRO loc_coverage_summary(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
-    := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__areas AS (
-    SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS confidence_auc, sum(gain * risk) AS aurc
-    FROM (
-        SELECT gid, coalesce(macro_fpr, zero_division::DOUBLE) AS x, coalesce(macro_recall, zero_division::DOUBLE) AS y,
-            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
-            share - lag(share, 1, 0) OVER down AS gain, 1 - coalesce(micro_precision, zero_division::DOUBLE) AS risk
-        FROM loc__curve
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-    )
-    GROUP BY gid
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['confidence_auc', 'aurc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        confidence_auc AS "confidence_auc",
-        aurc AS "aurc"
-    FROM (
-        FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid))
-        WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
-
--- ROC and precision-recall curves from one score column per class.
-
-CREATE OR REPLACE MACRO loc_threshold_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, col, level
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__curve AS (
-    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-    FROM (
-        FROM loc__gains WHERE thresholds IS NULL
-        UNION ALL
-        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
-        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
-        WHERE thresholds IS NOT NULL
-    )
-    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        label AS "label",
-        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-        tp AS "tp",
-        fp AS "fp",
-        fn AS "fn",
-        tn AS "tn",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), zero_division::DOUBLE) AS "recall",
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "precision",
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), zero_division::DOUBLE) AS "fpr"
-    FROM (
-        FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
-            FROM (
-                SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
-                FROM loc__curve JOIN loc__slots USING (slot)
-            ))
-        WHERE (FROM loc__checked)
-        ORDER BY slot NULLS LAST, s NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
-
-CREATE OR REPLACE MACRO loc_macro_roc_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, col, level
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
-        x - fpr_gain / with_fpr AS x0, y - recall_gain / with_recall AS y0
-    FROM (
-        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
-            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-            UNION ALL
-            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-        y AS "macro_recall",
-        x AS "macro_fpr"
-    FROM (
-        FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
-        WHERE (FROM loc__checked)
-        ORDER BY gid NULLS LAST, s NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
-
-CREATE OR REPLACE MACRO loc_auc(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT slot, gid, k, label, positives,
-        loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(precisions / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses / 2)) AS outranked,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'roc_auc', 'average_precision'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        label AS "label",
-        positives AS "support",
-        coalesce(roc_auc, zero_division::DOUBLE) AS "roc_auc",
-        coalesce(average_precision, zero_division::DOUBLE) AS "average_precision"
-    FROM (
-        FROM (FROM loc__areas)
-        WHERE (FROM loc__checked)
-        ORDER BY slot NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
-
-CREATE OR REPLACE MACRO loc_auc_summary(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
--- Hand and Till's measure is the mean AUC when every class weighs the same.
-loc__balanced AS (
-    SELECT c.*, coalesce(1 / nullif(positives, 0), 0) AS balance
-    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
-),
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-        , sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w * balance END) AS balanced
-    FROM (
-        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT slot, gid, k, label, positives,
-        loc__clipped(1 - outranked / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(1 - balanced_outranked / nullif(positives * balanced, 0)) AS pairwise_auc,
-        loc__clipped(precisions / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses / 2)) AS outranked,
-            sum(hits * (balanced_fp - balanced / 2)) AS balanced_outranked, sum(balanced) AS balanced,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-                , sum(balanced) OVER down AS balanced_fp
-            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(fprs / nullif(with_fpr, 0)) AS x, loc__clipped(recalls / nullif(with_recall, 0)) AS y,
-        x - fpr_gain / with_fpr AS x0, y - recall_gain / with_recall AS y0
-    FROM (
-        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
-            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
-             'macro_average_precision'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            )),
-        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
-                || ' classes to average in labels, or use loc_auc.')
-            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        macro_auc AS "macro_auc",
-        coalesce(weighted_auc, zero_division::DOUBLE) AS "weighted_auc",
-        CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, zero_division::DOUBLE) END AS "hand_till_auc",
-        coalesce(area, zero_division::DOUBLE) AS "macro_curve_auc",
-        macro_average_precision AS "macro_average_precision"
-    FROM (
-        FROM (FROM (
-                SELECT gid, avg(coalesce(roc_auc, zero_division::DOUBLE)) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
-                    sum(coalesce(roc_auc, zero_division::DOUBLE) * positives) / nullif(sum(positives) FILTER (coalesce(roc_auc, zero_division::DOUBLE) IS NOT NULL), 0) AS weighted_auc,
-                    avg(coalesce(average_precision, zero_division::DOUBLE)) AS macro_average_precision
-                FROM loc__areas GROUP BY gid
-            ) JOIN loc__numbered USING (gid) LEFT JOIN (SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2 AS area FROM loc__macro GROUP BY gid) USING (gid))
-        WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
-
--- Ancestors and information.
-
-CREATE OR REPLACE MACRO loc_propagate(
-    annotations, ontology, group_by := [], propagation := 'max'
-) AS TABLE WITH RECURSIVE
-loc__given AS MATERIALIZED (
-    SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
-            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
-            loc__number(struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1), 'score') AS s
-        FROM (SELECT *, 1 AS loc__one FROM query_table(annotations)) a
-    )
-),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
-
-loc__flat AS (
-    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
-    FROM (SELECT DISTINCT term FROM loc__given)
-),
-loc__ontology AS MATERIALIZED (
-    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
-    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
-),
--- A term that takes part in an edge is live, even if the table does not say so.
-loc__nodes AS MATERIALIZED (
-    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
-    FROM loc__ontology
-    WHERE live_term = term OR (live_term IS NULL
-        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
-    GROUP BY term
-),
--- As a join condition, the namespace would make the planner pair all its terms first.
-loc__edges AS MATERIALIZED (
-    SELECT c.tid AS child, p.tid AS parent
-    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
-),
-loc__terms AS MATERIALIZED (
-    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
-        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
-    FROM loc__nodes
-),
-loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
-loc__live AS MATERIALIZED (
-    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
-),
-loc__closure(tid, ancestor) AS MATERIALIZED (
-    SELECT tid, tid FROM loc__nodes
-    UNION
-    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
-),
-
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
-    FROM (SELECT DISTINCT protein FROM loc__given)
-),
-
-loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
-),
-loc__own AS MATERIALIZED (
-    FROM loc__direct WHERE NULL IS NULL
-    UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
-),
--- A score climbs until it meets a term that has its own.
-loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE propagation = 'fill'
-    UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
-),
-loc__propagated AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
-        UNION ALL
-        FROM loc__filled WHERE propagation = 'fill'
-    )
-    GROUP BY ALL
-),
-
--- A struct that has the field `score` only if the input has that column.
-loc__shape AS (
-    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__none'))) AS shape
-    FROM (SELECT *, 1 AS loc__none FROM query_table(annotations) LIMIT 0)
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
-        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
-            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
-        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
-            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
-        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
-            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')) FROM (
-    SELECT unnest(k), protein, term,
-        unnest(cast_to_type({'score': s, 'loc__none': 1}, replace_type((FROM loc__shape), NULL::FLOAT, NULL::DOUBLE)))
-    FROM loc__propagated JOIN loc__groups USING (gid) JOIN loc__proteins USING (pid) JOIN loc__terms USING (tid)
-    WHERE (FROM loc__checked)
-    ORDER BY k, pid, tid
-);
-COMMENT ON MACRO TABLE loc_propagate IS 'Give each annotation its ancestors, roots included.';
-
-CREATE OR REPLACE MACRO loc_information_accretion(
-    annotations, ontology, base := 2
-) AS TABLE WITH RECURSIVE
-loc__given AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(annotations) a
-),
-
-loc__flat AS (
-    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
-    FROM (SELECT DISTINCT term FROM loc__given)
-),
-loc__ontology AS MATERIALIZED (
-    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
-    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
-),
--- A term that takes part in an edge is live, even if the table does not say so.
-loc__nodes AS MATERIALIZED (
-    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
-    FROM loc__ontology
-    WHERE live_term = term OR (live_term IS NULL
-        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
-    GROUP BY term
-),
--- As a join condition, the namespace would make the planner pair all its terms first.
-loc__edges AS MATERIALIZED (
-    SELECT c.tid AS child, p.tid AS parent
-    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
-),
-loc__terms AS MATERIALIZED (
-    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
-        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
-    FROM loc__nodes
-),
-loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
-loc__live AS MATERIALIZED (
-    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
-),
-loc__closure(tid, ancestor) AS MATERIALIZED (
-    SELECT tid, tid FROM loc__nodes
-    UNION
-    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
-),
-
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
-    FROM (SELECT DISTINCT protein FROM loc__given)
-),
-
-loc__pairs AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__given a JOIN loc__proteins ON spelling = a.protein::VARCHAR
-    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
-loc__having AS MATERIALIZED (SELECT tid, count(*) AS n FROM loc__pairs GROUP BY tid),
--- Only the proteins that have a term's rarest parent can have them all.
-loc__rarest AS MATERIALIZED (
-    SELECT child, count(*) AS parents, arg_min(parent, coalesce(n, 0)) AS parent, min(coalesce(n, 0)) AS n
-    FROM loc__edges LEFT JOIN loc__having ON tid = parent GROUP BY child
-),
-loc__eligible AS (
-    SELECT child AS tid, n FROM loc__rarest WHERE parents = 1
-    UNION ALL
-    SELECT child, count(*) FROM (
-        SELECT r.child FROM loc__rarest r
-        JOIN loc__pairs first ON first.tid = r.parent
-        JOIN loc__edges e ON e.child = r.child AND e.parent <> r.parent
-        JOIN loc__pairs other ON other.tid = e.parent AND other.pid = first.pid
-        WHERE parents > 1
-        GROUP BY r.child, parents, first.pid HAVING count(*) = parents - 1
-    ) GROUP BY child
-    UNION ALL
-    SELECT tid, n FROM loc__terms
-    JOIN (SELECT space, count(DISTINCT pid) AS n FROM loc__pairs JOIN loc__terms USING (tid) GROUP BY space) USING (space)
-    WHERE tid NOT IN (SELECT child FROM loc__edges)
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END,
-        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
-            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
-        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
-            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        term AS "term",
-        log2((eligible + 1) / (annotated + 1)) / log2(base::DOUBLE) AS "information"
-    FROM (
-        FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
-            FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid))
-        WHERE (FROM loc__checked)
-        ORDER BY tid NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
-
 -- The CAFA measures.
 
 CREATE OR REPLACE MACRO loc__cafa_grid(x) AS coalesce(loc__numbers(x), '[0.01,0.02,0.03,0.04,0.05,0.06,0.07,0.08,0.09,0.1,0.11,0.12,0.13,0.14,0.15,0.16,0.17,0.18,0.19,0.2,0.21,0.22,0.23,0.24,0.25,0.26,0.27,0.28,0.29,0.3,0.31,0.32,0.33,0.34,0.35,0.36,0.37,0.38,0.39,0.4,0.41,0.42,0.43,0.44,0.45,0.46,0.47,0.48,0.49,0.5,0.51,0.52,0.53,0.54,0.55,0.56,0.57,0.58,0.59,0.6,0.61,0.62,0.63,0.64,0.65,0.66,0.67,0.68,0.69,0.7,0.71,0.72,0.73,0.74,0.75,0.76,0.77,0.78,0.79,0.8,0.81,0.82,0.83,0.84,0.85,0.86,0.87,0.88,0.89,0.9,0.91,0.92,0.93,0.94,0.95,0.96,0.97,0.98,0.99,1.0]'::DOUBLE[]);
@@ -2796,16 +319,16 @@ loc__curve AS (
     SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
         CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
         CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
-        covered / n AS coverage,
-        loc__clipped(precisions / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
-        loc__clipped(recalls / nullif(proteins, 0)) AS recall,
+        covered::DOUBLE / n AS coverage,
+        loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+        loc__clipped(recalls::DOUBLE / nullif(proteins, 0)) AS recall,
         (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
         (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
         (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
-        loc__clipped(ia_precisions / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
-        loc__clipped(ia_recalls / nullif(weighed, 0)) AS information_recall,
-        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia) / nullif(weighed, 0) AS remaining_uncertainty,
-        miss_ia / nullif(weighed, 0) AS misinformation
+        loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+        loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation
     FROM loc__sums JOIN loc__sizes USING (space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
@@ -2852,28 +375,26 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        namespace AS "namespace",
-        cut AS "threshold",
-        n AS "n",
-        loc__row.coverage AS "coverage",
-        loc__row.precision AS "precision",
-        loc__row.recall AS "recall",
-        loc__row.f1 AS "f1",
-        loc__row.micro_precision AS "micro_precision",
-        loc__row.micro_recall AS "micro_recall",
-        loc__row.micro_f1 AS "micro_f1",
-        loc__row.information_precision AS "information_precision",
-        loc__row.information_recall AS "information_recall",
-        loc__row.information_f1 AS "information_f1",
-        loc__row.remaining_uncertainty AS "remaining_uncertainty",
-        loc__row.misinformation AS "misinformation",
-        loc__row.s2 AS "s2"
+    SELECT unnest(k), namespace AS "namespace",
+    cut AS "threshold",
+    n AS "n",
+    loc__row.coverage AS "coverage",
+    loc__row.precision AS "precision",
+    loc__row.recall AS "recall",
+    loc__row.f1 AS "f1",
+    loc__row.micro_precision AS "micro_precision",
+    loc__row.micro_recall AS "micro_recall",
+    loc__row.micro_f1 AS "micro_f1",
+    loc__row.information_precision AS "information_precision",
+    loc__row.information_recall AS "information_recall",
+    loc__row.information_f1 AS "information_f1",
+    loc__row.remaining_uncertainty AS "remaining_uncertainty",
+    loc__row.misinformation AS "misinformation",
+    loc__row.s2 AS "s2",
     FROM (
-        FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+        FROM (FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)))
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, space NULLS LAST, cut NULLS LAST
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST, cut ASC NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_curve IS 'The CAFA measures at each threshold, per model and namespace.';
@@ -3075,16 +596,16 @@ loc__curve AS (
     SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
         CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
         CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
-        covered / n AS coverage,
-        loc__clipped(precisions / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
-        loc__clipped(recalls / nullif(proteins, 0)) AS recall,
+        covered::DOUBLE / n AS coverage,
+        loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+        loc__clipped(recalls::DOUBLE / nullif(proteins, 0)) AS recall,
         (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
         (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
         (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
-        loc__clipped(ia_precisions / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
-        loc__clipped(ia_recalls / nullif(weighed, 0)) AS information_recall,
-        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia) / nullif(weighed, 0) AS remaining_uncertainty,
-        miss_ia / nullif(weighed, 0) AS misinformation
+        loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+        loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation
     FROM loc__sums JOIN loc__sizes USING (space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
@@ -3148,25 +669,23 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        namespace AS "namespace",
-        n AS "n",
-        fmax AS "fmax",
-        fmax_threshold AS "fmax_threshold",
-        coalesce(covered, 0) / n AS "coverage",
-        information_fmax AS "information_fmax",
-        information_fmax_threshold AS "information_fmax_threshold",
-        smin AS "smin",
-        smin_threshold AS "smin_threshold",
-        coalesce(unknown_terms, 0) AS "unknown_terms"
+    SELECT unnest(k), namespace AS "namespace",
+    n AS "n",
+    fmax AS "fmax",
+    fmax_threshold AS "fmax_threshold",
+    coalesce(covered, 0)::DOUBLE / n AS "coverage",
+    information_fmax AS "information_fmax",
+    information_fmax_threshold AS "information_fmax_threshold",
+    smin AS "smin",
+    smin_threshold AS "smin_threshold",
+    coalesce(unknown_terms, 0) AS "unknown_terms",
     FROM (
-        FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
+        FROM (FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
             LEFT JOIN loc__optima USING (gid, space)
             LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
-            LEFT JOIN loc__unknown USING (k))
+            LEFT JOIN loc__unknown USING (k)))
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, space NULLS LAST
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax, weighted Fmax and Smin per model and namespace.';
@@ -3342,28 +861,1966 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        namespace AS "namespace",
-        protein AS "protein",
-        coalesce(hits, 0) AS "tp",
-        coalesce(misses, 0) AS "fp",
-        n_true - coalesce(hits, 0) AS "fn",
-        true_ia AS "known_information",
-        loc__remainder(true_ia, coalesce(hit_ia, 0)) AS "remaining_uncertainty",
-        coalesce(miss_ia, 0 * true_ia) AS "misinformation"
+    SELECT unnest(k), namespace AS "namespace",
+    protein AS "protein",
+    coalesce(hits, 0) AS "tp",
+    coalesce(misses, 0) AS "fp",
+    n_true - coalesce(hits, 0) AS "fn",
+    true_ia AS "known_information",
+    loc__remainder(true_ia, coalesce(hit_ia, 0)) AS "remaining_uncertainty",
+    coalesce(miss_ia, 0 * true_ia) AS "misinformation",
     FROM (
-        FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+        FROM (FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
             LEFT JOIN (
                 SELECT gid, pid, space, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
                     sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
                 FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
-            ) USING (gid, pid, space))
+            ) USING (gid, pid, space)))
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, space NULLS LAST, pid NULLS LAST
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST, pid ASC NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts at one threshold.';
+
+-- One true and one predicted label per row.
+
+CREATE OR REPLACE MACRO loc_confusion_matrix(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['truth', 'prediction', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), t AS "truth", p AS "prediction", w AS n
+    FROM (
+        FROM (FROM (
+                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
+                -- Null and NaN are one cell.
+                UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
+            )
+            LEFT JOIN loc__wanted a(t, true_place) USING (t)
+            LEFT JOIN loc__wanted b(p, predicted_place) USING (p))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST, true_place ASC NULLS LAST, t ASC NULLS LAST, predicted_place ASC NULLS LAST, p ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
+
+CREATE OR REPLACE MACRO loc_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label AS "label",
+    tp + fn AS "support",
+    tp AS "tp",
+    fp AS "fp",
+    fn AS "fn",
+    tn AS "tn",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+    coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "specificity",
+    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
+    coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "f1",
+    coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
+    FROM (
+        FROM (FROM (FROM loc__classes WHERE reported))
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
+
+CREATE OR REPLACE MACRO loc_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_specificity,
+        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_fpr
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__agreement AS (
+    SELECT k, n, unlabelled, called,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
+    FROM loc__groups LEFT JOIN loc__classes USING (k)
+    GROUP BY k, n, unlabelled, called, abstained
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
+             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
+             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
+             'macro_fpr', 'n_never_predicted'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n AS "n",
+    unlabelled AS "unlabelled",
+    coalesce(called::DOUBLE / nullif(n, 0), nullif(zero_division::DOUBLE, 'nan')) AS "coverage",
+    coalesce(n_labels, 0) AS "n_labels",
+    coalesce(accuracy, nullif(zero_division::DOUBLE, 'nan')) AS "accuracy",
+    coalesce(mcc, nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
+    coalesce(kappa, nullif(zero_division::DOUBLE, 'nan')) AS "kappa",
+    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "micro_recall",
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "micro_f1",
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "macro_f1",
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_precision",
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_recall",
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_f1",
+    coalesce(macro_specificity, nullif(zero_division::DOUBLE, 'nan')) AS "macro_specificity",
+    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS "macro_fpr",
+    coalesce(n_never_predicted, 0) AS "n_never_predicted",
+    FROM (
+        FROM (FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
+
+-- Precision against coverage.
+
+CREATE OR REPLACE MACRO loc_coverage_curve(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
+    group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM loc__rows
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, p, level
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+    UNION ALL
+    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
+             'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+    covered AS "n",
+    coalesce(share, nullif(zero_division::DOUBLE, 'nan')) AS "coverage",
+    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
+    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS "macro_fpr",
+    FROM (
+        FROM (FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
+
+CREATE OR REPLACE MACRO loc_precision_at_coverage(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
+    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
+),
+
+-- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
+loc__scale AS MATERIALIZED (
+    SELECT low, bins, least(bins::DOUBLE / greatest(high - low, 1e-300), 1e300) AS scale
+    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
+        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
+),
+loc__binned AS MATERIALIZED (
+    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
+),
+loc__bins AS MATERIALIZED (
+    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
+        lambda target: target BETWEEN (covered - w)::DOUBLE / n - 1e-9 AND covered::DOUBLE / n + 1e-9)) > 0 AS decides
+    FROM (
+        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
+        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
+    ) JOIN loc__numbered USING (gid)
+),
+loc__narrowed AS MATERIALIZED (
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
+    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, max(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
+        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC)::DOUBLE / n AS reached
+        FROM loc__narrowed JOIN loc__numbered USING (gid))
+        GROUP BY ALL
+    ), unnest(loc__numbers(coverage)) targets(target)
+    WHERE target <= loc__numbers(coverage)[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__narrowed c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
+            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target AS "target",
+    s::DOUBLE AS "threshold",
+    covered AS "n",
+    CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS "coverage",
+    CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "micro_precision",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_precision",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_recall",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_fpr",
+    FROM (
+        FROM (FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
+
+CREATE OR REPLACE MACRO loc_coverage_at_precision(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', precision := [0.95,
+    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
+),
+
+loc__kept AS MATERIALIZED (FROM loc__calls),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, min(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(precision), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
+        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
+            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
+                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
+            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+        ))
+        GROUP BY ALL
+    ), unnest(loc__numbers(precision)) targets(target)
+    WHERE target <= loc__numbers(precision)[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__kept c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(precision)) > 0 AND list_max(loc__numbers(precision)) <= 1, false)
+            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target AS "target",
+    s::DOUBLE AS "threshold",
+    covered AS "n",
+    CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS "coverage",
+    CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "micro_precision",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_precision",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_recall",
+    CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_fpr",
+    FROM (
+        FROM (FROM (FROM (SELECT gid, k, unnest(loc__numbers(precision)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
+
+CREATE OR REPLACE MACRO loc_coverage_summary(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
+    := NULL, weight := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, t = label AS is_right, s, w
+    FROM (
+        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
+        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
+        WHERE t IS NOT NULL
+    ) JOIN loc__slots USING (k, label)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every,
+        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
+        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
+        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__areas AS (
+    SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y)))::DOUBLE / 2 AS confidence_auc, sum(gain * risk) AS aurc
+    FROM (
+        SELECT gid, coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS x, coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS y,
+            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
+            share - lag(share, 1, 0) OVER down AS gain, 1 - coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS risk
+        FROM loc__curve
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+    )
+    GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['confidence_auc', 'aurc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), confidence_auc AS "confidence_auc",
+    aurc AS "aurc",
+    FROM (
+        FROM (FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid)))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
+
+-- ROC and precision-recall curves from one score column per class.
+
+CREATE OR REPLACE MACRO loc_threshold_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, col, level
+),
+loc__cells AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
+    GROUP BY slot, s
+),
+
+loc__curve AS (
+    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+    FROM (
+        FROM loc__gains WHERE thresholds IS NULL
+        UNION ALL
+        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
+        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
+        WHERE thresholds IS NOT NULL
+    )
+    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label AS "label",
+    CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+    tp AS "tp",
+    fp AS "fp",
+    fn AS "fn",
+    tn AS "tn",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
+    FROM (
+        FROM (FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+            FROM (
+                SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+                FROM loc__curve JOIN loc__slots USING (slot)
+            )))
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
+
+CREATE OR REPLACE MACRO loc_macro_roc_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, col, level
+),
+loc__cells AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
+    GROUP BY slot, s
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS x, loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS y,
+        x - fpr_gain::DOUBLE / with_fpr AS x0, y - recall_gain::DOUBLE / with_recall AS y0
+    FROM (
+        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+            UNION ALL
+            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
+    y AS "macro_recall",
+    x AS "macro_fpr",
+    FROM (
+        FROM (FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
+
+CREATE OR REPLACE MACRO loc_auc(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
+),
+loc__cells AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+    FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT slot, gid, k, label, positives,
+        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'roc_auc', 'average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label AS "label",
+    positives AS "support",
+    coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) AS "roc_auc",
+    coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS "average_precision",
+    FROM (
+        FROM (FROM (FROM loc__areas))
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
+
+CREATE OR REPLACE MACRO loc_auc_summary(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
+    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
+            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
+),
+loc__cells AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
+        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
+    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__bound AS MATERIALIZED (
+    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
+        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
+        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
+            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
+    END AS label
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+-- Hand and Till's measure is the mean AUC when every class weighs the same.
+loc__balanced AS (
+    SELECT c.*, coalesce(1::DOUBLE / nullif(positives, 0), 0) AS balance
+    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
+),
+loc__gains AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, s,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
+        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
+        , sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w * balance END) AS balanced
+    FROM (
+        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT slot, gid, k, label, positives,
+        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(1 - balanced_outranked::DOUBLE / nullif(positives * balanced, 0)) AS pairwise_auc,
+        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
+            sum(hits * (balanced_fp - balanced::DOUBLE / 2)) AS balanced_outranked, sum(balanced) AS balanced,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+                , sum(balanced) OVER down AS balanced_fp
+            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
+        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS x, loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS y,
+        x - fpr_gain::DOUBLE / with_fpr AS x0, y - recall_gain::DOUBLE / with_recall AS y0
+    FROM (
+        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
+            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
+             'macro_average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
+                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
+            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            )),
+        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
+                || ' classes to average in labels, or use loc_auc.')
+            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), macro_auc AS "macro_auc",
+    coalesce(weighted_auc, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_auc",
+    CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, nullif(zero_division::DOUBLE, 'nan')) END AS "hand_till_auc",
+    coalesce(area, nullif(zero_division::DOUBLE, 'nan')) AS "macro_curve_auc",
+    macro_average_precision AS "macro_average_precision",
+    FROM (
+        FROM (FROM (FROM (
+                SELECT gid, avg(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan'))) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
+                    sum(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_auc,
+                    avg(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan'))) AS macro_average_precision
+                FROM loc__areas GROUP BY gid
+            ) JOIN loc__numbered USING (gid) LEFT JOIN (SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y)))::DOUBLE / 2 AS area FROM loc__macro GROUP BY gid) USING (gid)))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
+
+-- Every public formula of loc_metrics.formulas.
+
+CREATE OR REPLACE MACRO loc_recall(tp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_recall IS 'Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
+
+CREATE OR REPLACE MACRO loc_precision(tp, fp) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_precision IS 'Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
+
+CREATE OR REPLACE MACRO loc_specificity(tn, fp) AS CASE
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_specificity IS 'Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
+
+CREATE OR REPLACE MACRO loc_fpr(fp, tn) AS CASE
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE (fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_fpr IS 'False positive rate: fp/(tn+fp). Null if no other class occurs.';
+
+CREATE OR REPLACE MACRO loc_fnr(fn, tp) AS CASE
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    ELSE (fn::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_fnr IS 'False negative rate: fn/(tp+fn). Null if the class never occurs.';
+
+CREATE OR REPLACE MACRO loc_npv(tn, fn) AS CASE
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_npv IS 'Negative predictive value: tn/(tn+fn). Null if the class is always predicted.';
+
+CREATE OR REPLACE MACRO loc_jaccard(tp, fp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_jaccard IS 'Intersection over union: tp/(tp+fp+fn). Null if the class is on neither side.';
+
+CREATE OR REPLACE MACRO loc_f1(tp, fp, fn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    ELSE (2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_f1 IS 'Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
+
+CREATE OR REPLACE MACRO loc_f_beta(tp, fp, fn, beta := 1) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (beta::DOUBLE >= 0 AND beta::DOUBLE < 'inf'::DOUBLE) THEN error('beta must be finite and not negative, not ' || beta || '.')
+    ELSE ((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE / nullif((1 + beta::DOUBLE * beta::DOUBLE) * tp::DOUBLE + beta::DOUBLE * beta::DOUBLE * fn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_f_beta IS 'F-measure in which recall counts beta times as much as precision. Null at 0/0.';
+
+CREATE OR REPLACE MACRO loc_mcc(tp, fp, fn, tn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE ((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0))
+END;
+COMMENT ON MACRO loc_mcc IS 'Matthews correlation of one class with the rest. Null if either side is constant.';
+
+CREATE OR REPLACE MACRO loc_harmonic_mean(precision, recall) AS CASE
+    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
+    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_harmonic_mean IS 'F1 from precision and recall, and 0 if both are 0.';
+
+CREATE OR REPLACE MACRO loc_s2(ru, mi) AS CASE
+    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
+    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
+    ELSE (sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE))
+END;
+COMMENT ON MACRO loc_s2 IS 'Semantic distance: the Euclidean norm of remaining uncertainty and misinformation.';
+
+CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
+    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
+    ELSE ((2 * predicted::DOUBLE - 2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0) * new::DOUBLE)::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + new::DOUBLE, 0) * (predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive, predicted of which had been predicted.';
+
+CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1) AS CASE
+    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+    WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
+    WHEN NOT (rho::DOUBLE >= 0 AND rho::DOUBLE < 'inf'::DOUBLE) THEN error('rho must be finite and not negative, not ' || rho || '.')
+    WHEN NOT (recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('recall_ratio must be finite and not negative, not ' || recall_ratio || '.')
+    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE = 0)::INTEGER, 0) * (precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations grow by the share rho. Null where that is infeasible.';
+
+CREATE OR REPLACE MACRO loc_delta_s2(ru, mi, new, predicted) AS CASE
+    WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
+    WHEN NOT (mi::DOUBLE >= 0 AND mi::DOUBLE < 'inf'::DOUBLE) THEN error('mi must be finite and not negative, not ' || mi || '.')
+    WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
+    WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
+    ELSE ((sqrt((ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) * (ru::DOUBLE + (new::DOUBLE - predicted::DOUBLE)) + (mi::DOUBLE - predicted::DOUBLE) * (mi::DOUBLE - predicted::DOUBLE)) - sqrt(ru::DOUBLE * ru::DOUBLE + mi::DOUBLE * mi::DOUBLE)) * (predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((predicted::DOUBLE <= mi::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+END;
+COMMENT ON MACRO loc_delta_s2 IS 'Change in S2 when new information arrives, predicted of which had been predicted.';
+
+CREATE OR REPLACE MACRO loc_wilson(successes, n, z := 1.959964) AS CASE
+    WHEN NOT (successes >= 0 AND successes <= n AND z > 0 AND isfinite(n::DOUBLE + z))
+        THEN error('loc_wilson needs 0 <= successes <= n and z > 0, not ' || concat_ws(', ', successes, n, z) || '.')
+    WHEN n > 0 AND successes + z IS NOT NULL THEN {
+        'lower': loc__clipped(((successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0))))::DOUBLE / nullif(successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0))) + (n::DOUBLE - successes::DOUBLE + (-z)::DOUBLE * ((-z)::DOUBLE / nullif(2, 0) - sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + (-z)::DOUBLE * (-z)::DOUBLE / nullif(4, 0)))), 0))),
+        'upper': loc__clipped(((successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0))))::DOUBLE / nullif(successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) + sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0))) + (n::DOUBLE - successes::DOUBLE + z::DOUBLE * (z::DOUBLE / nullif(2, 0) - sqrt(successes::DOUBLE * (n::DOUBLE - successes::DOUBLE)::DOUBLE / nullif(n::DOUBLE, 0) + z::DOUBLE * z::DOUBLE / nullif(4, 0)))), 0)))
+    }
+END;
+COMMENT ON MACRO loc_wilson IS 'Wilson''s score interval for a proportion, as a struct of lower and upper. Null if n is 0.';
 
 -- Incomplete annotations.
 
@@ -3386,7 +2843,7 @@ loc__rates AS (
     ) t
 ),
 loc__changes AS (
-    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((loc__precision::DOUBLE <= 1 / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change FROM loc__rates
+    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change FROM loc__rates
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
@@ -3400,7 +2857,7 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
-    loc__change / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
+    loc__change::DOUBLE / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
     CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
 FROM loc__changes
 WHERE (FROM loc__checked);
@@ -3508,24 +2965,23 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        namespace AS "namespace",
-        protein AS "protein",
-        n_true AS "known",
-        added AS "added",
-        removed AS "removed",
-        added / nullif(n_true, 0) AS "rho",
-        true_ia AS "known_information",
-        added_ia AS "added_information"
+    SELECT namespace AS "namespace",
+    protein AS "protein",
+    n_true AS "known",
+    added AS "added",
+    removed AS "removed",
+    added::DOUBLE / nullif(n_true, 0) AS "rho",
+    true_ia AS "known_information",
+    added_ia AS "added_information",
     FROM (
-        FROM (FROM (
+        FROM (FROM (FROM (
                 SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
                     sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
                 FROM loc__both GROUP BY pid, space
             ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-            WHERE n_true > 0 OR include_new_proteins)
+            WHERE n_true > 0 OR include_new_proteins))
         WHERE (FROM loc__checked)
-        ORDER BY space NULLS LAST, pid NULLS LAST
+        ORDER BY space ASC NULLS LAST, pid ASC NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_annotation_growth IS 'How many terms each protein had, gained and lost between two releases, ancestors included.';
@@ -3727,27 +3183,532 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        unnest(k),
-        namespace AS "namespace",
-        n_true AS "known",
-        added AS "added",
-        tp_grown - tp_old AS "added_predicted",
-        removed AS "removed",
-        added / n_true AS "rho",
-        (tp_grown - tp_old) / nullif(added, 0) AS "new_recall",
-        (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS "f1_old",
-        (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS "f1_grown",
-        (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS "f1_new",
-        (sqrt((ru_old / n)::DOUBLE * (ru_old / n)::DOUBLE + (mi_old / n)::DOUBLE * (mi_old / n)::DOUBLE)) AS "s2_old",
-        (sqrt((ru_grown / n)::DOUBLE * (ru_grown / n)::DOUBLE + (mi_grown / n)::DOUBLE * (mi_grown / n)::DOUBLE)) AS "s2_grown",
-        (sqrt((ru_new / n)::DOUBLE * (ru_new / n)::DOUBLE + (mi_new / n)::DOUBLE * (mi_new / n)::DOUBLE)) AS "s2_new",
-        (2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added / n_true)::DOUBLE = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER / nullif((old_precision::DOUBLE <= 1 / nullif(1 + 1 * (added / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS "expected_delta_f1"
+    SELECT unnest(k), namespace AS "namespace",
+    n_true AS "known",
+    added AS "added",
+    tp_grown - tp_old AS "added_predicted",
+    removed AS "removed",
+    added::DOUBLE / n_true AS "rho",
+    (tp_grown - tp_old)::DOUBLE / nullif(added, 0) AS "new_recall",
+    (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS "f1_old",
+    (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS "f1_grown",
+    (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS "f1_new",
+    (sqrt((ru_old::DOUBLE / n)::DOUBLE * (ru_old::DOUBLE / n)::DOUBLE + (mi_old::DOUBLE / n)::DOUBLE * (mi_old::DOUBLE / n)::DOUBLE)) AS "s2_old",
+    (sqrt((ru_grown::DOUBLE / n)::DOUBLE * (ru_grown::DOUBLE / n)::DOUBLE + (mi_grown::DOUBLE / n)::DOUBLE * (mi_grown::DOUBLE / n)::DOUBLE)) AS "s2_grown",
+    (sqrt((ru_new::DOUBLE / n)::DOUBLE * (ru_new::DOUBLE / n)::DOUBLE + (mi_new::DOUBLE / n)::DOUBLE * (mi_new::DOUBLE / n)::DOUBLE)) AS "s2_new",
+    (2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * (added::DOUBLE / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * (added::DOUBLE / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS "expected_delta_f1",
     FROM (
-        FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
-            FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+        FROM (FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
+            FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)))
         WHERE (FROM loc__checked)
-        ORDER BY k NULLS LAST, space NULLS LAST
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_observed_change IS 'How F1 and S2 moved between two releases, beside the change that the closed form expects.';
+
+-- Several labels per row.
+
+CREATE OR REPLACE MACRO loc_multilabel_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(t, separators, truth)
+                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS t,
+                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(p, separators, prediction)
+                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS p
+            FROM loc__counted
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label AS "label",
+    tp + fn AS "support",
+    tp AS "tp",
+    fp AS "fp",
+    fn AS "fn",
+    tn AS "tn",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
+    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+    coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "specificity",
+    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
+    coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "f1",
+    coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
+    FROM (
+        FROM (FROM (FROM loc__classes WHERE reported))
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
+
+CREATE OR REPLACE MACRO loc_multilabel_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(t, separators, truth)
+                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS t,
+                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
+                    THEN loc__set(p, separators, prediction)
+                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
+                        || ' joined text, name the characters between the labels with separators.') END AS p
+            FROM loc__counted
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
+        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__item_means AS (
+    SELECT k,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_f1,
+        sum(w * (fp + fn = 0)::INTEGER)::DOUBLE / sum(w) AS exact_match,
+        sum(w * (tp > 0)::INTEGER)::DOUBLE / sum(w) AS any_match,
+        sum(w::DOUBLE * (fp + fn))::DOUBLE / sum(w) AS mistakes
+    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
+    GROUP BY k
+),
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
+             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
+             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
+             'weighted_recall', 'weighted_f1'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
+                || ''' is. Spell them alike, or pass labels if they are different classes.')
+            FROM (
+                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
+                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
+                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
+                GROUP BY loc__folded(label::VARCHAR)
+            ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n AS "n",
+    unlabelled AS "unlabelled",
+    coalesce(n_labels, 0) AS "n_labels",
+    coalesce(exact_match, nullif(zero_division::DOUBLE, 'nan')) AS "exact_match",
+    coalesce(any_match, nullif(zero_division::DOUBLE, 'nan')) AS "any_match",
+    coalesce(mistakes::DOUBLE / nullif(n_labels, 0), nullif(zero_division::DOUBLE, 'nan')) AS "hamming_loss",
+    coalesce(item_precision, nullif(zero_division::DOUBLE, 'nan')) AS "item_precision",
+    coalesce(item_recall, nullif(zero_division::DOUBLE, 'nan')) AS "item_recall",
+    coalesce(item_f1, nullif(zero_division::DOUBLE, 'nan')) AS "item_f1",
+    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "micro_recall",
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "micro_f1",
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "macro_f1",
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_precision",
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_recall",
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_f1",
+    FROM (
+        FROM (FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
+
+-- Ancestors and information.
+
+CREATE OR REPLACE MACRO loc_propagate(
+    annotations, ontology, group_by := [], propagation := 'max'
+) AS TABLE WITH RECURSIVE
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
+                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1), 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(annotations)) a
+    )
+),
+loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__given)
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
+    GROUP BY ALL
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE NULL IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+-- A struct that has the field `score` only if the input has that column.
+loc__shape AS (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__none'))) AS shape
+    FROM (SELECT *, 1 AS loc__none FROM query_table(annotations) LIMIT 0)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
+            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')) FROM (
+    SELECT unnest(k), protein, term,
+        unnest(cast_to_type({'score': s, 'loc__none': 1}, replace_type((FROM loc__shape), NULL::FLOAT, NULL::DOUBLE)))
+    FROM loc__propagated JOIN loc__groups USING (gid) JOIN loc__proteins USING (pid) JOIN loc__terms USING (tid)
+    WHERE (FROM loc__checked)
+    ORDER BY k, pid, tid
+);
+COMMENT ON MACRO TABLE loc_propagate IS 'Give each annotation its ancestors, roots included.';
+
+CREATE OR REPLACE MACRO loc_information_accretion(
+    annotations, ontology, base := 2
+) AS TABLE WITH RECURSIVE
+loc__given AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(annotations) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    FROM (SELECT DISTINCT protein FROM loc__given)
+),
+
+loc__pairs AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__given a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__having AS MATERIALIZED (SELECT tid, count(*) AS n FROM loc__pairs GROUP BY tid),
+-- Only the proteins that have a term's rarest parent can have them all.
+loc__rarest AS MATERIALIZED (
+    SELECT child, count(*) AS parents, arg_min(parent, coalesce(n, 0)) AS parent, min(coalesce(n, 0)) AS n
+    FROM loc__edges LEFT JOIN loc__having ON tid = parent GROUP BY child
+),
+loc__eligible AS (
+    SELECT child AS tid, n FROM loc__rarest WHERE parents = 1
+    UNION ALL
+    SELECT child, count(*) FROM (
+        SELECT r.child FROM loc__rarest r
+        JOIN loc__pairs first ON first.tid = r.parent
+        JOIN loc__edges e ON e.child = r.child AND e.parent <> r.parent
+        JOIN loc__pairs other ON other.tid = e.parent AND other.pid = first.pid
+        WHERE parents > 1
+        GROUP BY r.child, parents, first.pid HAVING count(*) = parents - 1
+    ) GROUP BY child
+    UNION ALL
+    SELECT tid, n FROM loc__terms
+    JOIN (SELECT space, count(DISTINCT pid) AS n FROM loc__pairs JOIN loc__terms USING (tid) GROUP BY space) USING (space)
+    WHERE tid NOT IN (SELECT child FROM loc__edges)
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__given JOIN loc__live USING (term))
+            THEN 'No term of the annotations is in the ontology. Check that the ids are spelt alike.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT term AS "term",
+    log2((eligible + 1)::DOUBLE / (annotated + 1))::DOUBLE / log2(base::DOUBLE) AS "information",
+    FROM (
+        FROM (FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
+            FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)))
+        WHERE (FROM loc__checked)
+        ORDER BY tid ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';

@@ -7,17 +7,17 @@
 {% call shared.table("confusion_matrix", parameters) %}
 {{ shared.count_pairs() }}
 {{ classes.cells() }}
-{% call shared.result({"truth": "t", "prediction": "p", "n": "w"}, ["true_place", "t", "predicted_place", "p"],
-    [shared.bad_labels, shared.near_miss(
+{% call shared.result(order=["true_place", "t", "predicted_place", "p"],
+    problems=[shared.bad_labels, shared.near_miss(
         "SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p", classes.holder)]) %}
-SELECT k, t, p, w, a.place AS true_place, b.place AS predicted_place
+SELECT t AS "truth", p AS "prediction", w AS n
 FROM (
     FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
     -- Null and NaN are one cell.
     UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
 )
-LEFT JOIN loc__wanted a ON a.label = t
-LEFT JOIN loc__wanted b ON b.label = p
+LEFT JOIN loc__wanted a(t, true_place) USING (t)
+LEFT JOIN loc__wanted b(p, predicted_place) USING (p)
 {% endcall %}
 {% endcall %}
 

@@ -30,26 +30,31 @@ loc__checked AS MATERIALIZED (
 )
 {% endmacro %}
 
-{# The group columns, then `columns`, from the caller's rows, sorted by `key` and `order`. #}
-{% macro result(columns, order, problems=[], grouped=true, key="k") %}
+{# The caller is a query whose FROM begins a line, and whose rows have the group key k. Its columns
+   follow the group columns, sorted by `key` and `order`, unless one of the `problems` is found. #}
+{% macro result(columns=none, order=[], problems=[], grouped=true, key="k") %}
+{% set query %}
+{% if columns %}
+SELECT {% for name, value in columns.items() %}{{ value | trim }} AS "{{ name }}",
+{% endfor %}
+FROM ({{ caller() | trim }})
+{% else %}
+{{ caller() }}
+{% endif %}
+{% endset %}
+{% set selected, rows = query.split("SELECT", 1)[1].split("\nFROM ", 1) %}
 {% set clash %}
 'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-    [{{ columns | map("text") | join(", ") | wordwrap(88) | indent(5) }}])[1]
+    [{{ selected | column_names | map("text") | join(", ") | wordwrap(88) | indent(5) }}])[1]
     || ''' is named like a column of the result. Rename it.'
 {% endset %}
 {{ refusal(([clash] if grouped else []) + problems) }}
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT
-        {% if grouped %}
-        unnest(k),
-        {% endif %}
-        {% for name, value in columns.items() %}
-        {{ value | trim }} AS "{{ name }}"{{ "," if not loop.last }}
-        {% endfor %}
+    SELECT {{ "unnest(k), " if grouped }}{{ selected | trim | indent(4) }}
     FROM (
-        FROM ({{ caller() | trim | indent(12) }})
+        FROM (FROM {{ rows | trim | indent(12) }})
         WHERE (FROM loc__checked)
-        ORDER BY {{ (([key] if grouped else []) + order) | join(" NULLS LAST, ") }} NULLS LAST
+        ORDER BY {{ (([key] if grouped else []) + order) | join(" ASC NULLS LAST, ") }} ASC NULLS LAST
     ) loc__row
 )
 {% endmacro %}
@@ -112,8 +117,10 @@ CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
     THEN 'labels needs one or more labels, each once and none null.' END
 {% endset %}
 
+{# What stands for an undefined value. #}
+{% set filler = "nullif(zero_division::DOUBLE, 'nan')" %}
 {% set bad_zero_division %}
-CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END
+CASE WHEN {{ filler }} NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END
 {% endset %}
 
 {# The query gives labels, each beside whether it is in the truth there. #}
@@ -128,7 +135,7 @@ CASE WHEN zero_division <> 0 THEN 'zero_division must be NULL or 0.' END
     ))
 {% endmacro %}
 
-{% macro or_zero(value) %}coalesce({{ value }}, zero_division::DOUBLE){% endmacro %}
+{% macro or_zero(value) %}coalesce({{ value }}, {{ filler }}){% endmacro %}
 
 {# Sums of many changes can stray from 0..1 in the last digit. #}
 {% macro rate(total, count) %}loc__clipped({{ total }} / nullif({{ count }}, 0)){% endmacro %}

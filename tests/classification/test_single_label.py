@@ -207,7 +207,7 @@ def test_float_weights_leave_no_speck_in_place_of_a_null(engine):
         ({}, {"group_by": "fold"}, "fold"),
         ({}, {"labels": ["a", "a"]}, "once"),
         ({"truth": [1], "prediction": [1]}, {"labels": ["a"]}, "numbers"),
-        ({}, {"zero_division": 1}, "zero.division"),
+        ({}, {"zero_division": 2}, "zero.division"),
     ],
 )
 def test_refusals(engine, columns, options, message):

@@ -64,7 +64,7 @@ class ClassCounts:
     def total(self, values: Array) -> Array:
         return sum_by(self.group, values, len(self.n))
 
-    def metrics(self, zero_division: int | None) -> dict[str, Array]:
+    def metrics(self, zero_division: float | None) -> dict[str, Array]:
         return {
             metric.__name__: or_zero(apply(metric, self.floats), zero_division)
             for metric in formulas.CLASS_METRICS
@@ -74,7 +74,7 @@ class ClassCounts:
         self,
         metrics: Iterable[Callable[..., Value]],
         kinds: Iterable[str],
-        zero_division: int | None,
+        zero_division: float | None,
     ) -> dict[str, Array]:
         """Columns named `<kind>_<metric>`, with a row per group."""
         each = {metric: or_zero(apply(metric, self.floats), zero_division) for metric in metrics}

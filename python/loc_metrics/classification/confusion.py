@@ -76,7 +76,7 @@ class Confusion:
     def per_class(self) -> ClassCounts:
         return self.slotted[0].reported(self.classes.requested)
 
-    def agreement(self, zero_division: int | None) -> dict[str, Array]:
+    def agreement(self, zero_division: float | None) -> dict[str, Array]:
         """The measures that take in every class, whatever `labels=` says."""
         every = self.slotted[0]
         abstained = self.total(self.is_labelled & (self.prediction < 0))
@@ -88,7 +88,7 @@ class Confusion:
             }
         return {name: or_zero(values, zero_division) for name, values in measures.items()}
 
-    def summary(self, zero_division: int | None) -> dict[str, Array]:
+    def summary(self, zero_division: float | None) -> dict[str, Array]:
         reported = self.per_class()
         return {
             "n": reported.n,

@@ -116,7 +116,7 @@ class SetCounts:
         n = sum_by(self.group, self.n * ((self.label < 0) & self.is_labelled), self.groups)
         return ClassCounts(group, label, tp, fp, fn, n)
 
-    def summary(self, zero_division: int | None) -> dict[str, Array]:
+    def summary(self, zero_division: float | None) -> dict[str, Array]:
         classes = self.per_class()
         items = self.take(np.flatnonzero((self.label < 0) & self.is_labelled))
         n_labels = np.bincount(classes.group, minlength=self.groups)
