@@ -12,10 +12,6 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-# glibc gives freed memory back to the system until it has seen one block this large freed. Each
-# batch would then fault its arrays in anew, which can take longer than the work on them.
-np.empty(24 << 20, np.uint8)
-
 # By the id, since hashing an Arrow type spells it out.
 NUMPY_TYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
 

@@ -1,8 +1,8 @@
 """Counts per cell, and merging those of separate batches."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -42,12 +42,34 @@ class KeptRows:
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """The total weight `n` of each combination of keys."""
+    """The total weight `n` of each cell, and its named `sums`. All of them add up."""
 
     keys: list[Coded]
     n: Array
     rows: Sequence[KeptRows] = ()
     origin: str = ""
+    sums: Mapping[str, Array] = field(default_factory=dict)
+
+    def reweighted(self, cells: Array, times: Array) -> "Counts":
+        """These cells, each counted so many times. A cell may be named more than once."""
+        assert not self.rows
+        sums = {name: values[cells] * times for name, values in self.sums.items()}
+        return Counts([key.take(cells) for key in self.keys], self.n[cells] * times, sums=sums)
+
+    def rolled_up(self, keys: Sequence[Coded]) -> "Counts":
+        """The counts by other keys, such as fewer of their own, which have a row for each cell."""
+        return _added([self], list(keys))
+
+
+def tally_sums(batch: Batch, values: Mapping[str, Array]) -> Counts:
+    """As `tally`, with each cell's sum of these values of the rows, times their weights."""
+    codes, cell = find_cells(*_codes_and_sizes(batch.keys))
+    size, weights = len(codes[0]), batch.weights
+    sums = {
+        name: sum_by(cell, own if weights is None else own * weights, size)
+        for name, own in values.items()
+    }
+    return Counts(_recoded(batch.keys, codes), sum_by(cell, weights, size), sums=sums)
 
 
 def tally(batch: Batch) -> Counts:
@@ -112,20 +134,27 @@ def merge(parts: Iterable[Counts]) -> Counts:
 def _merged(parts: list[Counts]) -> Counts:
     if len(parts) == 1:
         return parts[0]
-    keys = [_stacked_key(parts, position) for position in range(len(parts[0].keys))]
-    stacked = Batch(keys, np.concatenate([part.n for part in parts]))
-    assert stacked.weights is not None
-    require_summable(stacked.weights)
-    if not parts[0].rows:
-        return replace(tally(stacked), origin=parts[0].origin)
-    merged = tally_keeping_rows(stacked)
-    cells = np.split(merged.rows[0].codes, np.cumsum([len(part.n) for part in parts]))
+    return _added(parts, [_stacked_key(parts, place) for place in range(len(parts[0].keys))])
+
+
+def _added(parts: list[Counts], keys: list[Coded]) -> Counts:
+    """The keys have a row for each cell of each part."""
+    first, n = parts[0], np.concatenate([part.n for part in parts])
+    require_summable(n)
+    if not first.rows and not first.sums:
+        return replace(tally(Batch(keys, n)), origin=first.origin)
+    codes, cell = find_cells(*_codes_and_sizes(keys))
+    size, cells = len(codes[0]), np.split(cell, np.cumsum([len(part.n) for part in parts]))
+    sums = {
+        name: sum_by(cell, np.concatenate([part.sums[name] for part in parts]), size)
+        for name in first.sums
+    }
     rows = [
-        replace(kept, cell_of=cell[kept.cell_of])
-        for part, cell in zip(parts, cells, strict=False)
+        replace(kept, cell_of=own[kept.cell_of])
+        for part, own in zip(parts, cells, strict=False)
         for kept in part.rows
     ]
-    return Counts(merged.keys, merged.n, rows, parts[0].origin)
+    return Counts(_recoded(keys, codes), sum_by(cell, n, size), rows, first.origin, sums)
 
 
 def _stacked_key(parts: list[Counts], position: int) -> Coded:

@@ -1,7 +1,9 @@
 """What to count, in a form that can be sent to a worker."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +11,18 @@ import pyarrow as pa
 from loc_metrics.core.coded import encode
 from loc_metrics.core.numbers import read_numbers, read_weights
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
+from loc_metrics.counting.reshaping import Columns, Reshape
 from loc_metrics.errors import InputError
 
 
 @dataclass(frozen=True)
 class Job:
-    """The columns that a function reads, and how a batch of them is counted.
+    """The columns that a measure reads, and how a batch of them is counted.
 
     The keys of the counts begin with the groups. The label columns come next, unless `count`
     looks into their values and makes keys of its own, which `reads_labels` declares.
+    `score_labels` has the label that each score column stands for, and `has_labels` says that the
+    user listed the classes. The `reshapes` run first, in order.
     """
 
     groups: tuple[str, ...]
@@ -26,32 +31,48 @@ class Job:
     scores: tuple[str, ...] = ()
     count: Callable[[Batch], Counts] = tally
     reads_labels: bool = False
-
-    def __post_init__(self) -> None:
-        for name in self.keys + self.numbers:
-            if not isinstance(name, str):
-                raise InputError(f"Columns are given by their names, not as {type(name).__name__}.")
+    score_labels: tuple[Any, ...] = ()
+    has_labels: bool = False
+    reshapes: tuple[Reshape, ...] = ()
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return self.groups + self.labels
+        """The stored columns that are counted by their values."""
+        return self._stored(self.groups + self.labels)
 
     @property
     def numbers(self) -> tuple[str, ...]:
-        return self.scores if self.weight is None else (*self.scores, self.weight)
+        """The stored columns that hold scores or weights."""
+        return self._stored(self.scores if self.weight is None else (*self.scores, self.weight))
+
+    @cached_property
+    def typed(self) -> tuple[str, ...]:
+        """The stored columns that expressions read, which need their own types."""
+        names: list[str] = []
+        for reshape in reversed(self.reshapes):
+            names = [*reshape.origins(names), *reshape.inputs]
+        return tuple(dict.fromkeys(names))
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(self.keys + self.numbers))
+        return list(dict.fromkeys(self.keys + self.numbers + self.typed))
 
-    def run_all(self, tables: Iterable[Mapping[str, pa.Array]]) -> Counts:
-        batches = (self._batch([columns[n] for n in self.keys], columns) for columns in tables)
+    def run_all(self, tables: Iterable[Columns]) -> Counts:
+        for reshape in self.reshapes:
+            tables = reshape.of_batches(tables)
+        keys = self.groups + self.labels
+        batches = (self._batch([columns[name] for name in keys], columns) for columns in tables)
         return merge(tally_each(batches) if self.count is tally else map(self.count, batches))
 
-    def run_on(self, keys: Sequence[pa.Array], numbers: Mapping[str, pa.Array]) -> Counts:
+    def run_on(self, keys: Sequence[pa.Array], numbers: Columns) -> Counts:
         return self.count(self._batch(keys, numbers))
 
-    def _batch(self, keys: Sequence[pa.Array], numbers: Mapping[str, pa.Array]) -> Batch:
+    def _stored(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        for reshape in reversed(self.reshapes):
+            names = tuple(name for name in reshape.origins(names) if name not in self.typed)
+        return names
+
+    def _batch(self, keys: Sequence[pa.Array], numbers: Columns) -> Batch:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
         scores = [read_numbers(numbers[name], name) for name in self.scores]
         batch = Batch([encode(key) for key in keys], weights, scores)
@@ -61,8 +82,12 @@ class Job:
 
 
 def group_columns(group_by: str | Sequence[str] | None) -> tuple[str, ...]:
-    names = (group_by,) if isinstance(group_by, str) else tuple(group_by or ())
+    is_several = isinstance(group_by, Iterable) and not isinstance(group_by, str)
+    names: tuple[Any, ...] = tuple(group_by or ()) if is_several else (group_by,)
     for name in names:
-        if not isinstance(name, str):
-            raise InputError(f"group_by= takes column names, not {type(name).__name__}.")
-    return tuple(dict.fromkeys(names))
+        if not isinstance(name, str | None):
+            raise InputError(
+                f"group_by= takes column names here, not {type(name).__name__}. "
+                "Add the column to the table first."
+            )
+    return tuple(name for name in dict.fromkeys(names) if name is not None)
