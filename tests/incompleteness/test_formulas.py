@@ -17,7 +17,7 @@ def wilson_everywhere(successes, n, z):
         wilson(table["s"], table["n"], z)[0],
         table.select(wilson(pl.col("s"), pl.col("n"), z))["wilson"][0],
         table.select(wilson(pl.col("s"), n, z))["wilson"][0],
-        connection().execute("SELECT loc_wilson(?, ?, z := ?)", [successes, n, z]).fetchone()[0],
+        connection().execute("SELECT loc_wilson(?, ?, z := ?)", [successes, n, z]).fetchall()[0][0],
     ]
     return [
         (pair.lower, pair.upper),
