@@ -159,9 +159,9 @@ def through(interface, name, path, **options):
         lm.install(connection := connect())
         arguments = "".join(f", {key} := {literal(value)}" for key, value in options.items())
         return lambda: connection.sql(f"FROM loc_{name}('{path}'{arguments})").pl()
-    from loc_metrics.interfaces.cli.scoring import ONTOLOGY_FILES, command_name
+    from loc_metrics.interfaces.cli.measures import file_roles
 
-    words = [options.pop(role, path) for role in ONTOLOGY_FILES.get(name, [None])]
+    words = [options.pop(role, path) for role in file_roles(lm.catalog.measure(name))]
     for key, value in options.items():
         value = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
         if value != []:
@@ -171,7 +171,7 @@ def through(interface, name, path, **options):
             ]
     if name in ("simulate_f1", "simulate_s2"):
         return command("simulate", "--measure", name[-2:], *words)
-    return command(command_name(name), *words)
+    return command(lm.catalog.measure(name).command, *words)
 
 
 def command(*words):

@@ -13,8 +13,9 @@ from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 
 import loc_metrics as lm
+from loc_metrics import catalog
 from loc_metrics.interfaces.cli import main
-from loc_metrics.interfaces.cli.scoring import ONTOLOGY_FILES, command_name
+from loc_metrics.interfaces.cli.measures import file_roles
 
 
 def assert_same(actual, expected, **options):
@@ -85,24 +86,28 @@ def sql(name, *args, **kwargs):
 
 def command(name, *args, **kwargs):
     bound = _bound(name, args, kwargs)
-    positional = ONTOLOGY_FILES.get(name, [next(iter(bound))])
-    if bound.get("of") is lm.cafa_summary:
-        positional = ["ontology", "data", "truth"]
+    scored = catalog.measure(bound["of"].__name__ if "of" in bound else name)
+    first = next(iter(inspect.signature(scored.function).parameters))
+    positional = [next(iter(bound)) if role == first else role for role in file_roles(scored)]
     with tempfile.TemporaryDirectory() as folder:
-        words = [command_name(name)]
+        words = [catalog.measure(name).command]
         if name in ("simulate_f1", "simulate_s2"):
             words = ["simulate", "--measure", name[-2:]]
         for key in [*positional, *(key for key in bound if key not in positional)]:
             value = bound[key]
-            if key == "terms" and isinstance(value, list):
-                value = pl.DataFrame({"term": value})
-            if key == "new" and isinstance(value, list):
-                value = pl.DataFrame({"added": value, "added_information": value})
+            if key in ("terms", "proteins") and isinstance(value, list):
+                value = pl.DataFrame({key[:-1]: value})
+            if key in ("new", "removed") and isinstance(value, list) and "simulate" in name:
+                value = pl.DataFrame(
+                    dict.fromkeys(["added", "added_information", "removed"], value)
+                )
             if isinstance(value, pl.DataFrame):
                 value.write_parquet(path := Path(folder, f"{key}.parquet"))
                 value = path
             if key in positional:
                 words.append("none" if value is None else value)
+            elif value is False and key == "frequencies":
+                words.append(f"--no-{key}")
             elif value is not None and value is not False and value != []:
                 words += [f"--{key.replace('_', '-')}", *([] if value is True else [_word(value)])]
         result = cli(*words, "-o", output := Path(folder, "result.parquet"))
@@ -117,7 +122,7 @@ def _word(value):
     if isinstance(value, list | tuple):
         csv.writer(text := io.StringIO(), lineterminator="", quoting=csv.QUOTE_ALL).writerow(value)
         return text.getvalue()
-    return command_name(value.__name__) if callable(value) else value
+    return catalog.measure(value.__name__).command if callable(value) else value
 
 
 def _bound(name, args, kwargs):

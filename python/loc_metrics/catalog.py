@@ -1,35 +1,37 @@
-"""Where each public name lives. Modules load on first use, since NumPy and PyArrow are slow to."""
+"""The public names and the declared measures. Modules load on first use, since some are slow to."""
 
+import ast
 import importlib
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-MODULES = {
-    "classification.single_label": ("confusion_matrix", "per_class", "summary"),
-    "classification.multilabel": ("multilabel_per_class", "multilabel_summary"),
-    "sources.alignment": ("align",),
-    "scores.coverage": (
-        "coverage_curve",
-        "precision_at_coverage",
-        "coverage_at_precision",
-        "coverage_summary",
-    ),
-    "scores.curves": ("threshold_curve", "macro_roc_curve", "auc", "auc_summary"),
-    "scores.decisions": ("top_label", "labels_above"),
-    "ontology.readers": ("read_obo", "read_annotations", "read_predictions", "read_information"),
-    "ontology.propagation": ("propagate", "information_accretion"),
-    "ontology.cafa": ("cafa_curve", "cafa_summary", "cafa_per_protein"),
-    "incompleteness.expected": ("expected_change",),
-    "incompleteness.simulation": ("simulate_f1", "simulate_s2"),
-    "incompleteness.grids": ("f1_grid", "s2_grid"),
-    "incompleteness.releases": ("annotation_growth", "observed_change"),
-    "analysis.intervals": ("bootstrap", "compare"),
-    "incompleteness.ranking": ("simulate_ranking",),
-    "sources": ("files",),
-    "interfaces.macros": ("install",),
-    "sources.synthetic": ("example",),
+if TYPE_CHECKING:
+    from loc_metrics.measures.declaration import Measure
+
+# The stub that type checkers read is the one list of what is exported.
+HOMES = {
+    alias.asname or alias.name: (node.module or "", alias.name)
+    for node in ast.parse(Path(__file__).with_name("__init__.pyi").read_bytes()).body
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
 }
-HOMES = {name: f"loc_metrics.{module}" for module, names in MODULES.items() for name in names}
+DECLARED: dict[str, "Measure"] = {}
 
 
 def load(name: str) -> Any:
-    return getattr(importlib.import_module(HOMES[name]), name)
+    home, original = HOMES[name]
+    module = importlib.import_module(home)
+    if hasattr(module, "__path__") and original not in vars(module):
+        return importlib.import_module(f"{home}.{original}")
+    return getattr(module, original)
+
+
+def measure(name: str) -> "Measure | None":
+    if name not in DECLARED and name in HOMES and name != "plot":
+        load(name)
+    return DECLARED.get(name)
+
+
+def measures() -> list["Measure"]:
+    """All of them, in the order of their modules."""
+    return list(filter(None, map(measure, list(dict.fromkeys([*HOMES, *DECLARED])))))

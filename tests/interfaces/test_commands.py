@@ -61,7 +61,7 @@ def on_a_terminal(*arguments, columns=80):
     return shown.decode()
 
 
-@pytest.mark.parametrize("name", list(main.commands))
+@pytest.mark.parametrize("name", main.list_commands(None))
 def test_help(name):
     result = cli(name, "--help")
     assert result.exit_code == 0
@@ -175,8 +175,8 @@ def test_a_failed_write_leaves_the_earlier_output_whole(tmp_path, monkeypatch, f
         ("summary in.parquet --scheduler nonsense://", "Cannot reach"),
         ("multilabel-summary in.parquet", "with --separators"),
         ("precision-at-coverage in.parquet --coverage half", "not a valid float"),
-        ("compare in.parquet --unit protein --scores a", "does not go with"),
-        ("compare in.parquet --unit protein --of auc", "needs --scores"),
+        ("compare in.parquet --unit protein --coverage 1", "No such option"),
+        ("compare in.parquet --unit protein --of auc", "score columns in --scores"),
         ("compare in.parquet --of cafa", "ONTOLOGY PREDICTIONS TRUTH"),
         ("simulate --new 5 --odds-ratio 2", "does not go with"),
         ("simulate --new 5 --trials 0", "--trials must be"),

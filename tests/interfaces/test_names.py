@@ -12,89 +12,88 @@ import pytest
 
 import loc_metrics as lm
 from engines import connection
+from loc_metrics import catalog
 from loc_metrics.interfaces.cli import main
+from loc_metrics.measures.arguments import documentation
 
+MEASURES = {own.name: own for own in catalog.measures()}
+MACROS = dict(
+    connection()
+    .sql(
+        "SELECT function_name[5:], parameters FROM duckdb_functions() WHERE function_type = 'table_macro' AND NOT internal"
+    )
+    .fetchall()
+)
+WITHOUT_MACROS = {
+    "align",
+    "bootstrap",
+    "compare",
+    "simulate_f1",
+    "simulate_s2",
+    "simulate_ranking",
+    "cafa_benchmark",
+    "naive_predictions",
+    "slices",
+    "weak_slices",
+    "report",
+}
+# In SQL a CTE does the reshaping.
+SHAPING = {"prefix", "scores", "positions", "threshold", "at_least_one"}
+RUNNING = {"executor", "storage_options", "arguments", "options"}
+# What the first release's arguments were, in order. Later ones may only be added.
 LABELS = "data truth prediction group_by labels weight"
-CLASS_SCORES = "data truth scores group_by labels weight"
-CAFA = "predictions truth ontology information group_by known terms max_terms propagation include_roots"
-EVERYWHERE = {
+CLASS_SCORES = "data truth scores group_by labels weight separators zero_division"
+CAFA = "predictions truth ontology information group_by"
+RELEASED = {
     "confusion_matrix": LABELS,
     "per_class": f"{LABELS} zero_division",
     "summary": f"{LABELS} zero_division",
-    "multilabel_per_class": f"{LABELS} separators",
-    "multilabel_summary": f"{LABELS} separators",
-    "coverage_curve": f"{LABELS} score thresholds",
-    "precision_at_coverage": f"{LABELS} score coverage",
-    "coverage_at_precision": f"{LABELS} score precision",
-    "coverage_summary": f"{LABELS} score",
-    "threshold_curve": f"{CLASS_SCORES} thresholds",
-    "macro_roc_curve": f"{CLASS_SCORES} thresholds",
+    "multilabel_per_class": f"{LABELS} separators zero_division",
+    "multilabel_summary": f"{LABELS} separators zero_division",
+    "coverage_curve": "data truth prediction score thresholds group_by labels weight zero_division",
+    "precision_at_coverage": "data truth prediction score coverage group_by labels weight zero_division",
     "auc": CLASS_SCORES,
     "auc_summary": CLASS_SCORES,
-    "propagate": "annotations ontology propagation",
-    "information_accretion": "annotations ontology base",
-    "cafa_curve": f"{CAFA} thresholds normalization",
-    "cafa_summary": f"{CAFA} thresholds normalization",
-    "cafa_per_protein": f"{CAFA} threshold",
+    "propagate": "annotations ontology group_by propagation",
+    "cafa_summary": f"{CAFA} thresholds known terms max_terms propagation include_roots normalization",
     "expected_change": "data rho recall_ratio",
-    "annotation_growth": "old new ontology information",
-    "observed_change": "predictions old new ontology threshold information",
-}
-WITHOUT_MACROS = {
-    "simulate_f1": "data new recall_ratio trials seed",
-    "simulate_s2": "data new odds_ratio trials seed",
-    "bootstrap": "data of unit resamples level seed",
-    "compare": "data model unit of",
-    "simulate_ranking": "counts model unit new group_by recall_ratio trials seed",
-}
-COMMANDS = {
-    "cafa_summary": "cafa",
-    "annotation_growth": "growth",
-    "simulate_f1": "simulate",
-    "simulate_s2": "simulate",
+    "annotation_growth": "old new ontology information include_roots include_new_proteins",
 }
 
 
-@pytest.mark.parametrize("name", [*EVERYWHERE, *WITHOUT_MACROS])
-def test_names_and_arguments(name):
-    signature = inspect.signature(getattr(lm, name))
-    arguments = [
-        a
-        for a in signature.parameters
-        if a not in ("executor", "storage_options", "arguments", "options")
-    ]
-    assert set((EVERYWHERE | WITHOUT_MACROS)[name].split()) <= set(arguments)
+def arguments_of(name):
+    return [a for a in inspect.signature(getattr(lm, name)).parameters if a not in RUNNING]
+
+
+@pytest.mark.parametrize("name", list(MEASURES))
+def test_every_interface_has_the_functions_arguments(name):
+    first, *others = arguments_of(name)
     for frame in (pl.DataFrame(), pl.LazyFrame()):
-        assert (
-            list(inspect.signature(getattr(frame.loc_metrics, name)).parameters)
-            == list(signature.parameters)[1:]
-        )
-    options = {
-        option.name for option in main.commands[COMMANDS.get(name, name.replace("_", "-"))].params
-    }
-    assert set(arguments) - {"data", "counts"} <= options
-    macros = (
-        connection()
-        .sql(f"SELECT parameters FROM duckdb_functions() WHERE function_name = 'loc_{name}'")
-        .fetchall()
-    )
-    assert macros == ([(arguments,)] if name in EVERYWHERE else [])
+        method = inspect.signature(getattr(frame.loc_metrics, name))
+        assert [a for a in method.parameters if a not in RUNNING] == others
+    command = MEASURES[name].command or {"align": None, "report": name}.get(name, "simulate")
+    if command:
+        assert set(others) <= {option.name for option in main.get_command(None, command).params}
+    assert (name in MACROS) != (name in WITHOUT_MACROS)
+    if name in MACROS:
+        assert {first, *others} - SHAPING <= set(MACROS[name]) <= {first, *others}
 
 
-def test_expressions_formulas_and_the_rest():
-    metrics = ["accuracy", "recall", "precision", "specificity", "fpr", "f1", "mcc", "counts"]
-    expected = dict.fromkeys(metrics, "prediction label average labels weight zero_division")
-    expected |= dict.fromkeys(["roc_auc", "average_precision"], "score label weight zero_division")
-    for name, arguments in expected.items():
-        assert (
-            list(inspect.signature(getattr(pl.col("a").loc_metrics, name)).parameters)
-            == arguments.split()
-        )
-    assert {*metrics[1:-1], "fnr", "npv", "jaccard", "f_beta", "delta_f1", "delta_s2"} <= set(
-        lm.arithmetic.FORMULAS
-    )
-    assert set(lm.__all__) == {*lm.catalog.HOMES, "InputError", "formulas"}
-    assert all(getattr(lm, name).__doc__ for name in lm.__all__)
+@pytest.mark.parametrize("name", list(RELEASED))
+def test_positional_calls_of_released_macros_keep_their_meaning(name):
+    released = RELEASED[name].split()
+    assert MACROS[name][: len(released)] == released
+
+
+@pytest.mark.parametrize("name", [n for n in lm.__all__ if inspect.isfunction(getattr(lm, n))])
+def test_every_argument_is_explained(name):
+    function = getattr(lm, name)
+    assert list(documentation(function).arguments) == list(inspect.signature(function).parameters)
+
+
+def test_a_frame_has_only_the_functions_that_take_one():
+    assert set(dir(pl.DataFrame().loc_metrics)) == set(MEASURES)
+    assert not hasattr(pl.DataFrame().loc_metrics, "read_obo")
     assert issubclass(lm.InputError, ValueError)
 
 
@@ -131,24 +130,29 @@ def test_a_missing_extra_is_named(module, program, extra):
     )
 
 
-def test_modules_import_one_way():
-    root, imports = Path(lm.__file__).parents[1], {}
-    for path in (root / "loc_metrics").rglob("*.py"):
-        name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-        nodes = [
-            n for n in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(n, ast.ImportFrom)
+LAYERS = "errors arithmetic formulas catalog core counting sources measures classification scores ontology incompleteness analysis output interfaces __init__ __main__"
+
+
+def test_folders_and_modules_import_one_way():
+    root, imports = Path(lm.__file__).parent, {}
+    for path in root.rglob("*.py"):
+        name = ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        )
+        tree = ast.parse(path.read_text("utf-8"))
+        tree.body = [
+            n for n in tree.body if "TYPE_CHECKING" not in ast.dump(getattr(n, "test", ast.Pass()))
         ]
-        imports[name] = [
-            (node.module, f"{node.module}.{alias.name}") for node in nodes for alias in node.names
-        ]
+        nodes = [n for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)]
+        imports[name] = [(n.module, f"{n.module}.{alias.name}") for n in nodes for alias in n.names]
     graph = {
         name: {whole if whole in imports else module for module, whole in pairs} & imports.keys()
         for name, pairs in imports.items()
     }
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(imports)
-    assert all(
-        ".cli" in name or "__main__" in name
-        for name, used in graph.items()
-        if any(".cli" in u for u in used)
-    )
-    assert graph["loc_metrics.formulas"] == {"loc_metrics.arithmetic"}
+
+    def layer(name):
+        return LAYERS.split().index([*name.split("."), "__init__"][1])
+
+    assert [(a, b) for a, used in graph.items() for b in used if layer(b) > layer(a)] == []
+    assert len(list(root.glob("*.py"))) <= 8

@@ -111,11 +111,11 @@ def test_hidden_nans_in_labels_and_weights(tmp_path):
         ("precision_at_coverage", {"coverage": [95]}, "up to 1"),
         ("coverage_at_precision", {"precision": [0]}, "above 0"),
         ("coverage_curve", {"thresholds": [float("nan")]}, "NaN"),
-        ("coverage_curve", {"thresholds": "exact"}, "thresholds=? takes"),
+        ("coverage_curve", {"thresholds": "exact"}, "thresholds=? takes|--thresholds.*not a valid"),
         (
             "macro_roc_curve",
             {"truth": "truth", "scores": {"a": "score"}, "thresholds": "exact"},
-            "thresholds=? takes",
+            "thresholds=? takes|--thresholds.*not a valid",
         ),
         ("coverage_curve", {"score": "truth"}, "must hold numbers"),
     ],

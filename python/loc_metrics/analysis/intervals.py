@@ -20,11 +20,12 @@ from loc_metrics.core.seeds import Seeds, tails
 from loc_metrics.core.study import Study, percentiles
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, require_size
+from loc_metrics.measures.declaration import measure
 from loc_metrics.ontology.cafa import cafa_summary
 from loc_metrics.ontology.study import over_cafa
 from loc_metrics.scores.coverage import precision_at_coverage
 from loc_metrics.scores.curves import auc
-from loc_metrics.sources import Data, Frame, table_function
+from loc_metrics.sources import Data, Frame
 
 Scorer: TypeAlias = Callable[Concatenate[Any, ...], Any]
 
@@ -36,7 +37,7 @@ SCORERS: tuple[Scorer, ...] = (
 )
 
 
-@table_function
+@measure(keys=["metric"], chart="bootstrap")
 def bootstrap(
     data: Data,
     /,
@@ -72,7 +73,7 @@ def bootstrap(
     return _over(of, (data, *arguments), options, unit, None, finish)
 
 
-@table_function
+@measure(keys=["metric"], chart="compare")
 def compare(
     data: Data,
     /,

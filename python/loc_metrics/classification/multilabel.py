@@ -1,31 +1,54 @@
 """Metrics for rows with several true and several predicted labels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
+from loc_metrics import formulas
 from loc_metrics.classification.set_matching import SetMatching, read_set_counts
-from loc_metrics.classification.single_label import class_table
+from loc_metrics.classification.single_label import (
+    AVERAGE_DIRECTIONS,
+    CLASS_DIRECTIONS,
+    class_table,
+)
 from loc_metrics.core.labels import Label
-from loc_metrics.counting.counts import Counts
-from loc_metrics.counting.job import Job, group_columns
-from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+from loc_metrics.core.threads import Cluster
+from loc_metrics.counting.counts import Batch, Counts
+from loc_metrics.counting.job import Job
+from loc_metrics.measures import shapes
+from loc_metrics.measures.columns import Column, Columns
+from loc_metrics.measures.decisions import Threshold
+from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, directions, measure
+from loc_metrics.measures.score_columns import Scores
+from loc_metrics.sources import Data, StorageOptions
 
 
-@table_function
+@measure(
+    reads=shapes.label_sets,
+    keys=["label"],
+    metrics=CLASS_DIRECTIONS,
+    main=["f1", "recall", "precision"],
+    chart="per_class",
+)
 def multilabel_per_class(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    threshold: Threshold | None = None,
+    at_least_one: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Score each label of rows that have several, with the columns of `per_class`.
 
     The columns hold lists, or text joined by any of the characters in `separators`. An empty list
@@ -36,29 +59,43 @@ def multilabel_per_class(
     >>> multilabel_per_class(frame, separators="|").select("label", "tp", "fp", "fn").rows()
     [('a', 1, 1, 0), ('b', 1, 0, 1)]
     """
-    job = _job(SetMatching((truth, prediction), labels, separators), group_by, weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, outcomes = read_set_counts(counts, job, labels)
         return class_table(groups, outcomes.classes, outcomes.per_class(), zero_division)
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive, partial(_match_sets, labels, separators), reads_labels=True)
 
 
-@table_function
+@measure(
+    reads=shapes.label_sets,
+    metrics={
+        "exact_match": HIGHER,
+        "any_match": HIGHER,
+        "hamming_loss": LOWER,
+        **directions(formulas.AVERAGED_METRICS, "item_"),
+        **AVERAGE_DIRECTIONS,
+    },
+    main=["exact_match", "micro_f1", "macro_f1"],
+)
 def multilabel_summary(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    threshold: Threshold | None = None,
+    at_least_one: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Score each group of multi-label rows in one row.
 
     `exact_match` is the share of rows whose two sets are equal, `any_match` of those that share a
@@ -69,15 +106,15 @@ def multilabel_summary(
     >>> multilabel_summary(frame).select("exact_match", "any_match", "hamming_loss").row(0)
     (0.5, 1.0, 0.25)
     """
-    job = _job(SetMatching((truth, prediction), labels, separators), group_by, weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, outcomes = read_set_counts(counts, job, labels)
         return groups.table(None, outcomes.summary(zero_division))
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive, partial(_match_sets, labels, separators), reads_labels=True)
 
 
-def _job(comparison: SetMatching, group_by: str | Sequence[str], weight: str | None) -> Job:
-    groups = group_columns(group_by)
-    return Job(groups, comparison.columns, weight, count=comparison.count, reads_labels=True)
+def _match_sets(
+    labels: Sequence[Label] | None, separators: str | None, batch: Batch, job: Job
+) -> Counts:
+    return SetMatching((job.labels[0], job.labels[1]), labels, separators).count(batch)

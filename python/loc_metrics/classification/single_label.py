@@ -5,28 +5,42 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from loc_metrics.classification.class_counts import ClassCounts
+from loc_metrics import formulas
+from loc_metrics.classification.class_counts import AVERAGES, ClassCounts
 from loc_metrics.classification.confusion import read_confusion
 from loc_metrics.core.cells import count_cells
 from loc_metrics.core.groups import Groups
 from loc_metrics.core.labels import Classes, Label
+from loc_metrics.core.threads import Cluster
 from loc_metrics.counting.counts import Counts
-from loc_metrics.counting.job import Job, group_columns
-from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+from loc_metrics.counting.job import Job
+from loc_metrics.measures import shapes
+from loc_metrics.measures.columns import Column, Columns
+from loc_metrics.measures.decisions import Threshold
+from loc_metrics.measures.declaration import HIGHER, Recipe, directions, measure
+from loc_metrics.measures.score_columns import Scores
+from loc_metrics.sources import Data, StorageOptions
+
+CLASS_DIRECTIONS = directions(formulas.CLASS_METRICS)
+AVERAGE_DIRECTIONS = directions(formulas.AVERAGED_METRICS, *(f"{kind}_" for kind in AVERAGES))
 
 
-@table_function
+@measure(reads=shapes.label_pairs, keys=["truth", "prediction"], chart="confusion_matrix")
 def confusion_matrix(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
+    truth: Column = "truth",
+    prediction: Columns = "prediction",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    threshold: Threshold | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Count the rows of each pair of true and predicted label.
 
     Only the cells that occur are listed, those with a null too. `labels` sets their order. The
@@ -37,9 +51,8 @@ def confusion_matrix(
     >>> confusion_matrix(frame).rows()
     [('a', 'a', 2), ('b', None, 1)]
     """
-    job = Job(group_columns(group_by), (truth, prediction), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, cells = read_confusion(counts, job, labels)
         # Null takes the last code, so that it sorts last.
         size = len(cells.classes.labels) + 1
@@ -51,22 +64,32 @@ def confusion_matrix(
         label = cells.classes.series
         return groups.table(group, {"truth": label(true), "prediction": label(predicted), "n": n})
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive)
 
 
-@table_function
+@measure(
+    reads=shapes.label_pairs,
+    keys=["label"],
+    metrics=CLASS_DIRECTIONS,
+    main=["f1", "recall", "precision"],
+    chart="per_class",
+)
 def per_class(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
+    truth: Column = "truth",
+    prediction: Columns = "prediction",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    threshold: Threshold | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Score each class against the rest.
 
     Gives its support, tp, fp, fn, tn, recall, precision, specificity, fpr, f1 and mcc. A row with
@@ -77,28 +100,39 @@ def per_class(
     >>> per_class(frame).select("label", "recall", "precision").rows()
     [('a', 1.0, 0.75), ('b', 0.0, None)]
     """
-    job = Job(group_columns(group_by), (truth, prediction), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, cells = read_confusion(counts, job, labels)
         return class_table(groups, cells.classes, cells.per_class(), zero_division)
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive)
 
 
-@table_function
+@measure(
+    reads=shapes.label_pairs,
+    metrics={
+        **dict.fromkeys(["coverage", "accuracy", "mcc", "kappa"], HIGHER),
+        **AVERAGE_DIRECTIONS,
+        **directions(formulas.MACRO_ONLY_METRICS, "macro_"),
+    },
+    main=["accuracy", "mcc", "macro_f1"],
+)
 def summary(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
+    truth: Column = "truth",
+    prediction: Columns = "prediction",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    threshold: Threshold | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Score each group in one row: accuracy, MCC, kappa and the averages over classes.
 
     Micro averages pool the counts, macro averages weigh the classes alike, and weighted ones by
@@ -109,17 +143,16 @@ def summary(
     >>> summary(frame).select("coverage", "accuracy", "micro_precision").row(0)
     (0.5, 0.5, 1.0)
     """
-    job = Job(group_columns(group_by), (truth, prediction), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, cells = read_confusion(counts, job, labels)
         return groups.table(None, cells.summary(zero_division))
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive)
 
 
 def class_table(
-    groups: Groups, classes: Classes, counts: ClassCounts, zero_division: int | None
+    groups: Groups, classes: Classes, counts: ClassCounts, zero_division: float | None
 ) -> pl.DataFrame:
     return groups.table(
         counts.group,

@@ -45,7 +45,7 @@ class Reshape:
         stacked = [
             plan.with_columns(
                 *(_plain(plan, stored).alias(name) for name, stored in own.items()),
-                pl.lit(model, pl.Enum(list(self.models))).alias(MODEL),
+                pl.lit(model, pl.String).alias(MODEL),
             )
             for model, own in self.models.items()
         ]

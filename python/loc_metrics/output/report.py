@@ -15,11 +15,12 @@ from loc_metrics.core.labels import Label
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, import_extra
 from loc_metrics.incompleteness.expected import expected_change
+from loc_metrics.measures.score_columns import Scores
 from loc_metrics.output import plot
 from loc_metrics.output.plot.data import Chart
 from loc_metrics.output.plot.export import to_svg
 from loc_metrics.output.saving import shown
-from loc_metrics.scores.columns import Scores, columns_by_label
+from loc_metrics.scores.columns import columns_by_label
 from loc_metrics.scores.coverage import precision_at_coverage
 from loc_metrics.scores.curves import auc, macro_roc_curve, threshold_curve
 from loc_metrics.sources.base import Source

@@ -10,7 +10,7 @@ from loc_metrics.classification.confusion import Confusion, read_confusion
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import Groups
 from loc_metrics.core.labels import Label
-from loc_metrics.core.rates import or_zero, ratio, remainder
+from loc_metrics.core.rates import class_mean, or_zero, ratio, remainder
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.scores.rows import ScoredRows, rows_of
@@ -52,7 +52,7 @@ class Confidences:
         group = every.group[slot] if cells.groups > 1 else None
         return accumulate(group, ranking.score, changes)
 
-    def measures(self, totals: Totals, zero_division: int | None) -> dict[str, Array]:
+    def measures(self, totals: Totals, zero_division: float | None) -> dict[str, Array]:
         classes, group, sums = self.confusion.per_class(), totals.segment, totals.sums
         n = sums["n"] if "n" in sums else sums["tp"] + sums["fp"]
         counted = {
@@ -60,12 +60,14 @@ class Confidences:
             "recall": classes.total(classes.support > 0)[group],
             "fpr": classes.total(remainder(classes.n[classes.group], classes.support) > 0)[group],
         }
-        if zero_division is not None:
-            counted = dict.fromkeys(counted, classes.total(classes.group >= 0)[group])
+        every = classes.total(classes.group >= 0)[group]
         rates = {
             "coverage": ratio(n, classes.n[group]),
             "micro_precision": formulas.precision(sums["tp"], sums["fp"]),
-            **{f"macro_{name}": ratio(sums[name], count) for name, count in counted.items()},
+            **{
+                f"macro_{name}": class_mean(sums[name], count, every, zero_division)
+                for name, count in counted.items()
+            },
         }
         # Sums of many changes can stray from 0..1 in the last digit.
         rates = {name: or_zero(rate.clip(0, 1), zero_division) for name, rate in rates.items()}

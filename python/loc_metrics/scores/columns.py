@@ -1,9 +1,9 @@
 """One score column per class: binding the columns to labels, and each class's steps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,25 +12,24 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.groups import Groups, every_pair, number_groups
 from loc_metrics.core.label_sets import holds_sets, read_sets
-from loc_metrics.core.labels import Classes, Label, Spelled, number_labels, refuse_near_misses
+from loc_metrics.core.labels import Classes, Label, number_labels
 from loc_metrics.core.ordering import run_lengths
-from loc_metrics.core.rates import or_zero, ratio
+from loc_metrics.core.rates import class_mean, ratio
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
+from loc_metrics.measures.score_columns import ColumnName, bind_scores
 from loc_metrics.scores.rows import ScoredRows, rows_of
 from loc_metrics.scores.steps import Ranking, Totals, accumulate, changes_of, rank_outcomes
 
-Scores: TypeAlias = str | Sequence[str] | Mapping[Any, str]
 
-MAP_HINT = "Name each score column after its label, or map labels to columns in scores=."
-
-
-def columns_by_label(scores: Scores) -> dict[Any, str]:
+def columns_by_label(scores: Any) -> dict[Any, str]:
     if isinstance(scores, Mapping):
         bound = dict(scores)
     else:
-        bound = {Spelled(name): name for name in ([scores] if isinstance(scores, str) else scores)}
+        bound = {
+            ColumnName(name): name for name in ([scores] if isinstance(scores, str) else scores)
+        }
     if not bound:
         raise InputError("scores= needs at least one column.")
     return bound
@@ -143,7 +142,7 @@ class ClassScores:
 
 
 def macro_roc(
-    steps: Sequence[Steps], thresholds: Array | None, zero_division: int | None, rising: bool
+    steps: Sequence[Steps], thresholds: Array | None, zero_division: float | None, rising: bool
 ) -> tuple[Array, dict[str, Array]]:
     """The group of each point of the classes' mean ROC curve, and the points."""
     groups = steps[0].groups
@@ -165,28 +164,20 @@ def macro_roc(
     }
     columns = {"threshold": totals.threshold}
     for name, classes in counted.items():
-        count = classes[totals.segment] if zero_division is None else len(steps)
-        columns[name] = or_zero(ratio(totals.sums[name], count).clip(0, 1), zero_division)
+        mean = class_mean(totals.sums[name], classes[totals.segment], len(steps), zero_division)
+        columns[name] = mean.clip(0, 1)
     return totals.segment, columns
 
 
 def read_class_scores(
-    counts: Counts, job: Job, scores: Scores, labels: Sequence[Label] | None, separators: str | None
+    counts: Counts, job: Job, scores: Any, labels: Sequence[Label] | None, separators: str | None
 ) -> tuple[Groups, ClassScores]:
     groups = number_groups(job.groups, counts.keys)
     (name,), truth = job.labels, counts.keys[len(job.groups)]
     sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
     column = [(name, truth if sets is None else sets.labels)]
-    bound = columns_by_label(scores)
-    try:
-        named, (index,) = number_labels(column, list(bound))
-    except InputError as error:
-        if isinstance(scores, Mapping) or "cannot be a label" not in str(error):
-            raise
-        raise InputError(f"{error} {MAP_HINT}") from None
-    if not isinstance(scores, Mapping):
-        _refuse_strange_names(named, index, name, is_fixed=labels is not None)
-    position = {label: place for place, label in enumerate(named.labels[: len(bound)])}
+    bound = bind_scores(job.score_labels, *column[0], is_fixed=labels is not None)
+    position = {label: place for place, label in enumerate(bound)}
     classes, (index,) = number_labels(column, sorted(position) if labels is None else labels)
     scored = classes.labels[: classes.requested]
     if unscored := [label for label in scored if label not in position]:
@@ -205,15 +196,3 @@ def read_class_scores(
         index if sets is None else None,
         rows,
     )
-
-
-def _refuse_strange_names(named: Classes, truth: Array, column: str, is_fixed: bool) -> None:
-    assert named.requested is not None
-    names, others = named.labels[: named.requested], named.labels[named.requested :]
-    if others and not ((truth >= 0) & (truth < len(names))).any():
-        raise InputError(
-            f"None of the score columns {listed(names)} names a label of column {column!r}, "
-            f"which holds {listed(others)}. {MAP_HINT}"
-        )
-    if not is_fixed:
-        refuse_near_misses(replace(named, requested=None), truth, np.arange(len(names)), None)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import polars as pl
 
+from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
@@ -12,32 +13,45 @@ from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.groups import Groups, every_pair, to_series
 from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import previous, run_starts
+from loc_metrics.core.threads import Cluster
 from loc_metrics.counting.counts import Counts
-from loc_metrics.counting.job import group_columns
+from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
+from loc_metrics.measures import shapes
+from loc_metrics.measures.columns import Column, Columns
+from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, measure
+from loc_metrics.measures.score_columns import Scores
 from loc_metrics.scores.bundles import in_bundles
 from loc_metrics.scores.calls import Confidences, read_confidences
 from loc_metrics.scores.narrowing import narrowed
-from loc_metrics.scores.rows import read_thresholds, score_job
+from loc_metrics.scores.rows import read_thresholds, scores_at
 from loc_metrics.scores.steps import closed_area
-from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+from loc_metrics.sources import Data, StorageOptions
+
+POINT = {
+    **dict.fromkeys(["coverage", "micro_precision", "macro_precision", "macro_recall"], HIGHER),
+    "macro_fpr": LOWER,
+}
 
 
-@table_function
+@measure(reads=shapes.confidences, keys=["threshold"], metrics=POINT, chart="coverage_curve")
 def coverage_curve(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
-    score: str = "score",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
+    score: Columns = "score",
     *,
     thresholds: Iterable[float] | None = None,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Coverage and precision at each distinct score, or at each of the thresholds.
 
     A row is covered when it has a prediction and its score is at least the threshold; the others
@@ -49,9 +63,8 @@ def coverage_curve(
     [(0.6, 1.0, 0.5), (0.9, 0.5, 1.0)]
     """
     grid = read_thresholds(thresholds)
-    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight, grid)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, calls = read_confidences(counts, job, labels)
 
         def table(calls: Confidences) -> pl.DataFrame:
@@ -60,68 +73,86 @@ def coverage_curve(
 
         return _in_bundles(table, groups, calls) if grid is None else table(calls)
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(grid))
 
 
-@table_function
+@measure(
+    reads=shapes.confidences,
+    keys=["target"],
+    metrics=POINT,
+    main=["micro_precision", "macro_precision"],
+    chart="precision_at_coverage",
+)
 def precision_at_coverage(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
-    score: str = "score",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
+    score: Columns = "score",
     *,
     coverage: float | Iterable[float] = (0.5, 0.7, 0.95, 1.0),
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """The coverage curve's row at the highest threshold that reaches each target coverage.
 
     Tied scores move together, so the coverage achieved may be above the target. The row is null
     if abstentions keep the target out of reach.
+
+    Args:
+        coverage: The target coverages, as shares of the labelled rows.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
     >>> precision_at_coverage(frame, coverage=[0.5, 1])["micro_precision"].to_list()
     [1.0, 0.5]
     """
     targets = read_targets("coverage", coverage)
-    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, calls = read_confidences(counts, job, labels)
         return _target_table(groups, targets, *at_coverage(calls, targets, zero_division))
 
-    return open_source(data, None, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(None))
 
 
-@table_function
+@measure(reads=shapes.confidences, keys=["target"], metrics=POINT, main=["coverage"])
 def coverage_at_precision(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
-    score: str = "score",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
+    score: Columns = "score",
     *,
     precision: float | Iterable[float] = (0.95, 0.99),
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """The coverage curve's row of largest coverage whose micro precision reaches each target.
 
     The row is null if no threshold does.
+
+    Args:
+        precision: The target precisions.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
     >>> coverage_at_precision(frame, precision=0.95).select("threshold", "coverage").row(0)
     (0.9, 0.5)
     """
     targets = read_targets("precision", precision)
-    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, calls = read_confidences(counts, job, labels)
 
         def table(calls: Confidences) -> pl.DataFrame:
@@ -134,22 +165,26 @@ def coverage_at_precision(
 
         return _in_bundles(table, groups, calls, len(targets))
 
-    return open_source(data, None, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(None))
 
 
-@table_function
+@measure(reads=shapes.confidences, metrics={"confidence_auc": HIGHER, "aurc": LOWER})
 def coverage_summary(
     data: Data,
-    truth: str = "truth",
-    prediction: str = "prediction",
-    score: str = "score",
+    truth: Columns = "truth",
+    prediction: Columns = "prediction",
+    score: Columns = "score",
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
-    zero_division: int | None = None,
+    weight: Column | None = None,
+    zero_division: float | None = None,
+    scores: Scores | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Two areas of the coverage curve. Both are null for a group without predictions.
 
     `confidence_auc` lies under macro recall over macro FPR, closed at (0, 0) and (1, 1). `aurc` is
@@ -159,16 +194,15 @@ def coverage_summary(
     >>> coverage_summary(frame)["aurc"].item()
     0.25
     """
-    job = score_job(group_columns(group_by), (truth, prediction), (score,), weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, calls = read_confidences(counts, job, labels)
 
         def table(calls: Confidences) -> pl.DataFrame:
             totals = calls.trace()
             group, curve = totals.segment, calls.measures(totals, zero_division)
             gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
-            risk = gain * (1 - curve["micro_precision"])
+            risk = formulas.risk_area(gain, curve["micro_precision"])
             is_defined = ~np.isnan(risk)
             aurc = sum_by(group[is_defined], risk[is_defined], groups.count)
             aurc[np.bincount(group[is_defined], minlength=groups.count) == 0] = np.nan
@@ -177,7 +211,7 @@ def coverage_summary(
 
         return _in_bundles(table, groups, calls, 1)
 
-    return open_source(data, None, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(None))
 
 
 def read_targets(name: str, values: float | Iterable[float]) -> Array:
@@ -188,7 +222,7 @@ def read_targets(name: str, values: float | Iterable[float]) -> Array:
 
 
 def at_coverage(
-    calls: Confidences, targets: Array, zero_division: int | None
+    calls: Confidences, targets: Array, zero_division: float | None
 ) -> tuple[dict[str, Array], Array]:
     """Points of the curve, and which of them serves each group and target (-1 if none)."""
     totals = narrowed(calls, targets).trace()

@@ -13,43 +13,60 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import Groups, every_pair, to_series
 from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import mean_by, or_zero
-from loc_metrics.core.threads import Result, run_tasks
+from loc_metrics.core.threads import Cluster, Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job, group_columns
 from loc_metrics.errors import InputError, listed
+from loc_metrics.measures import shapes
+from loc_metrics.measures.columns import Column, Columns
+from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, directions, measure
+from loc_metrics.measures.score_columns import Scores
 from loc_metrics.scores.areas import AREAS, areas
 from loc_metrics.scores.bundles import in_bundles
 from loc_metrics.scores.columns import (
     ClassScores,
-    Scores,
     Steps,
     columns_by_label,
     macro_roc,
     read_class_scores,
     steps_of,
 )
-from loc_metrics.scores.rows import read_thresholds, score_job
+from loc_metrics.scores.rows import read_thresholds, score_job, scores_at
 from loc_metrics.scores.steps import closed_area
-from loc_metrics.sources import Cluster, Data, Frame, StorageOptions, open_source, table_function
+from loc_metrics.sources import Data, StorageOptions
 
 CURVE_METRICS = (formulas.recall, formulas.precision, formulas.fpr)
+SUMMARY_AREAS = (
+    "macro_auc",
+    "weighted_auc",
+    "hand_till_auc",
+    "macro_curve_auc",
+    "macro_average_precision",
+)
 
 
-@table_function
+@measure(
+    reads=shapes.class_scores,
+    keys=["label", "threshold"],
+    metrics=directions(CURVE_METRICS),
+    chart="threshold_curve",
+)
 def threshold_curve(
     data: Data,
-    truth: str,
-    scores: Scores,
+    truth: Columns = "truth",
+    scores: Scores | None = None,
     *,
     thresholds: Iterable[float] | None = None,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Each class's ROC and precision-recall curve, at its distinct scores or the thresholds.
 
     `scores` lists columns that are named after their labels, or maps labels to columns. The truth
@@ -61,31 +78,37 @@ def threshold_curve(
     [(0.3, 1.0, 1.0), (0.8, 1.0, 0.0)]
     """
     grid = read_thresholds(thresholds)
-    job = class_score_job(truth, scores, group_by, weight, grid)
 
-    def derive(counts: Counts) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, None, labels, separators)
         table = partial(_threshold_table, groups, grid, zero_division)
         return _in_bundles(table, groups, scored) if grid is None else table(scored)
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(grid))
 
 
-@table_function
+@measure(
+    reads=shapes.class_scores,
+    keys=["threshold"],
+    metrics={"macro_recall": HIGHER, "macro_fpr": LOWER},
+    chart="macro_roc_curve",
+)
 def macro_roc_curve(
     data: Data,
-    truth: str,
-    scores: Scores,
+    truth: Columns = "truth",
+    scores: Scores | None = None,
     *,
     thresholds: Iterable[float] | None = None,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """The classes' recall and FPR averaged at each threshold, skipping those that are undefined.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "a": [0.8, 0.4], "b": [0.2, 0.6]})
@@ -93,10 +116,9 @@ def macro_roc_curve(
     [(0.3, 1.0, 0.5), (0.7, 0.5, 0.0)]
     """
     grid = read_thresholds(thresholds)
-    job = class_score_job(truth, scores, group_by, weight, grid)
 
-    def derive(counts: Counts) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, None, labels, separators)
 
         def table(scored: ClassScores) -> pl.DataFrame:
             steps = _each_class(scored.steps, scored)
@@ -104,22 +126,25 @@ def macro_roc_curve(
 
         return _in_bundles(table, groups, scored) if grid is None else table(scored)
 
-    return open_source(data, executor, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(grid))
 
 
-@table_function
+@measure(reads=shapes.class_scores, keys=["label"], metrics=dict.fromkeys(AREAS, HIGHER))
 def auc(
     data: Data,
-    truth: str,
-    scores: Scores,
+    truth: Columns = "truth",
+    scores: Scores | None = None,
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """Each class's area under the ROC curve, and its average precision.
 
     `roc_auc` is the chance that a row of the class outscores one of the rest, a tie counting half.
@@ -130,30 +155,36 @@ def auc(
     >>> auc(frame, "truth", {1: "p"})["roc_auc"].item()
     0.625
     """
-    job = class_score_job(truth, scores, group_by, weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, None, labels, separators)
         group, label = every_pair(groups.count, len(scored.rows))
         found = class_areas(scored, zero_division)
         return groups.table(group, {"label": scored.classes.series(label), **found})
 
-    return open_source(data, None, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(None))
 
 
-@table_function
+@measure(
+    reads=shapes.class_scores,
+    metrics=dict.fromkeys(SUMMARY_AREAS, HIGHER),
+    main=["macro_auc", "macro_average_precision"],
+)
 def auc_summary(
     data: Data,
-    truth: str,
-    scores: Scores,
+    truth: Columns = "truth",
+    scores: Scores | None = None,
     *,
-    group_by: str | Sequence[str] = (),
+    group_by: Columns = (),
     labels: Sequence[Label] | None = None,
-    weight: str | None = None,
+    weight: Column | None = None,
     separators: str | None = None,
-    zero_division: int | None = None,
+    zero_division: float | None = None,
+    prefix: str | None = None,
+    positions: Sequence[Label] | None = None,
+    executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
-) -> Frame:
+) -> Recipe:
     """The averages that go by the name of "macro AUC", each under a name of its own.
 
     `macro_auc` and `weighted_auc` average the classes' own AUCs, alike or by support.
@@ -164,20 +195,19 @@ def auc_summary(
     >>> auc_summary(frame, "truth", ["a", "b"]).select("macro_auc", "macro_curve_auc").row(0)
     (1.0, 0.75)
     """
-    job = class_score_job(truth, scores, group_by, weight)
 
-    def derive(counts: Counts) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, scores, labels, separators)
+    def derive(counts: Counts, job: Job) -> pl.DataFrame:
+        groups, scored = read_class_scores(counts, job, None, labels, separators)
         unscored = scored.classes.labels[len(scored.rows) :]
         if unscored and labels is None and scored.truth is not None:
             raise InputError(
-                f"Column {truth!r} holds {listed(unscored)}, for which there is no score column. "
-                "Add one, name the classes to average in labels=, or use auc."
+                f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
+                "column. Add one, name the classes to average in labels=, or use auc."
             )
         table = partial(_summary_table, groups, scored.support(counts.n), zero_division)
         return _in_bundles(table, groups, scored, 1)
 
-    return open_source(data, None, storage_options).derive(job, derive)
+    return Recipe(derive, scores_at(None))
 
 
 def class_score_job(
@@ -188,10 +218,11 @@ def class_score_job(
     thresholds: Array | None = None,
 ) -> Job:
     columns = tuple(columns_by_label(scores).values())
-    return score_job(group_columns(group_by), (truth,), columns, weight, thresholds)
+    job = score_job(group_columns(group_by), (truth,), columns, weight, thresholds)
+    return replace(job, score_labels=tuple(columns_by_label(scores)))
 
 
-def class_areas(scored: ClassScores, zero_division: int | None) -> dict[str, Array]:
+def class_areas(scored: ClassScores, zero_division: float | None) -> dict[str, Array]:
     """Support and areas, with a row for each group and class."""
 
     def measure(label: int) -> dict[str, Array]:
@@ -202,7 +233,7 @@ def class_areas(scored: ClassScores, zero_division: int | None) -> dict[str, Arr
 
 
 def _threshold_table(
-    groups: Groups, grid: Array | None, zero_division: int | None, scored: ClassScores
+    groups: Groups, grid: Array | None, zero_division: float | None, scored: ClassScores
 ) -> pl.DataFrame:
     def curve(label: int) -> pl.DataFrame:
         steps = scored.steps(label)
@@ -226,7 +257,7 @@ def _threshold_table(
 
 
 def _summary_table(
-    groups: Groups, support: Array, zero_division: int | None, scored: ClassScores
+    groups: Groups, support: Array, zero_division: float | None, scored: ClassScores
 ) -> pl.DataFrame:
     def measure(label: int) -> tuple[Steps, dict[str, Array]]:
         if scored.truth is None:

@@ -1,6 +1,6 @@
 """Scored rows: all of them for an exact curve, or their counts between given thresholds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -63,6 +63,15 @@ def levels(scores: Array, thresholds: Array) -> Array:
     for piece in slices(len(scores), 1 << 15):
         passed[piece] = count_at_most(thresholds, scores[piece], 0, len(thresholds))
     return passed
+
+
+def scores_at(thresholds: Array | None) -> Callable[..., Counts]:
+    """How scores are counted: between the thresholds, or one by one if there are none."""
+    return partial(_count_scores, thresholds)
+
+
+def _count_scores(thresholds: Array | None, batch: Batch, job: Job) -> Counts:
+    return tally_keeping_rows(batch) if thresholds is None else _tally_levels(thresholds, batch)
 
 
 def score_job(

@@ -13,6 +13,7 @@ Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Derive: TypeAlias = Callable[[Counts], pl.DataFrame]
 Compute: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
 
+HEAD_ROWS = 10_000
 BATCH_ROWS = 1 << 18
 # Below this, the work for each batch outweighs that for its rows.
 SMALL_BATCH_ROWS = 1 << 16
@@ -34,6 +35,14 @@ class Source(ABC):
     @abstractmethod
     def names(self, expected: Sequence[str]) -> list[str]:
         """The columns. Those that are expected help to find the header of a text file."""
+
+    def schema(self, expected: Sequence[str]) -> pl.Schema:
+        """The columns with their types."""
+        return self.read(expected, others=True).schema
+
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        """The first rows of these columns, in the types of the schema."""
+        return self.read(names).head(HEAD_ROWS)
 
     def compute(
         self,

@@ -10,7 +10,15 @@ from loc_metrics.core.threads import TASKS_PER_THREAD, run_tasks, slices, thread
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import require_columns
-from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS, Compute, Derive, Frame, Source
+from loc_metrics.sources.base import (
+    BATCH_ROWS,
+    HEAD_ROWS,
+    SMALL_BATCH_ROWS,
+    Compute,
+    Derive,
+    Frame,
+    Source,
+)
 from loc_metrics.sources.plans import defer, derive_lazily
 
 
@@ -50,10 +58,16 @@ def restore_groups(result: pl.DataFrame, schema: pl.Schema, groups: Sequence[str
 class FrameSource(Source):
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        self.schema = frame.collect_schema()
+        self.types = frame.collect_schema()
+
+    def schema(self, expected: Sequence[str]) -> pl.Schema:
+        return self.types
+
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        return self._select(names, False).lazy().head(HEAD_ROWS).collect()
 
     def names(self, expected: Sequence[str]) -> list[str]:
-        return self.schema.names()
+        return self.types.names()
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
@@ -63,9 +77,9 @@ class FrameSource(Source):
 
     def derive(self, job: Job, derive: Derive) -> Frame:
         def finish(counts: Counts) -> pl.DataFrame:
-            return restore_groups(derive(counts), self.schema, job.groups)
+            return restore_groups(derive(counts), self.types, job.groups)
 
-        require_columns(job.columns, self.schema.names())
+        require_columns(job.columns, self.types.names())
         if isinstance(self.frame, pl.DataFrame):
             return finish(count_frame(self.frame, job))
         return derive_lazily(self.frame, job, finish)
@@ -85,5 +99,5 @@ class FrameSource(Source):
         return defer(selected, compute, outline)
 
     def _select(self, names: Sequence[str], others: bool) -> Frame:
-        require_columns(names, self.schema.names())
+        require_columns(names, self.types.names())
         return self.frame if others else self.frame.select(map(column, dict.fromkeys(names)))

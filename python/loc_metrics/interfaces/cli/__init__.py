@@ -1,54 +1,53 @@
 """The `loc-metrics` command."""
 
-import logging
-import re
-from typing import Any
+from itertools import groupby
 
 import click
-import polars as pl
 
-from loc_metrics.errors import InputError
-from loc_metrics.interfaces.cli import compound, scoring
-from loc_metrics.interfaces.cli.options import OPTIONS
-from loc_metrics.output.saving import printable
+from loc_metrics import catalog
+from loc_metrics.interfaces.cli import compound
+from loc_metrics.interfaces.cli.measures import command_of, declared_as
 
 __all__ = ["main"]
 
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(printable(record.getMessage()), err=True)
+# By the folder of the function, in the order of the help.
+JOBS = {
+    "classification": "Predicted labels",
+    "scores": "Scores and probabilities",
+    "analysis": "Intervals, comparisons and slices",
+    "ontology": "Ontologies and CAFA",
+    "incompleteness": "Incomplete annotations",
+    "": "Reports and helpers",
+}
 
 
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        """Bad input ends in one message, which names options as the command line spells them."""
-        log, notices = logging.getLogger("loc_metrics"), _Notices()
-        log.setLevel(logging.INFO)
-        log.addHandler(notices)
-        try:
-            return super().invoke(ctx)
-        except (InputError, ModuleNotFoundError, pl.exceptions.PolarsError) as error:
-            message = str(error).partition("\n\n")[0]
-            raise click.ClickException(printable(_with_flags(message))) from None
-        except MemoryError:
-            raise click.ClickException("Out of memory. See the limits in docs/batch.md.") from None
-        finally:
-            log.removeHandler(notices)
+    """A command is made, and its module loaded, only when it is called."""
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [own.command for own in catalog.measures() if own.command] + list(compound.COMMANDS)
 
-def _with_flags(message: str) -> str:
-    def flag(match: re.Match[str]) -> str:
-        return "--" + match[1].replace("_", "-") if match[1] in OPTIONS else match[0]
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in compound.COMMANDS:
+            return compound.COMMANDS[cmd_name]()
+        found = declared_as(cmd_name)
+        return None if found is None else command_of(found)
 
-    return re.sub(r"(?<![\w'/])(\w+)=(?=[ .,:]|$)", flag, message).replace(
-        "lm.align", "--truth-file"
-    )
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = []
+        for name in self.list_commands(ctx):
+            command = self.get_command(ctx, name)
+            job = getattr(command, "folder", "")
+            place = list(JOBS).index(job if job in JOBS else "")
+            rows.append((place, name, (getattr(command, "help", "")).partition("\n")[0]))
+        for place, own in groupby(sorted(rows, key=lambda row: row[0]), lambda row: row[0]):
+            with formatter.section(list(JOBS.values())[place]):
+                formatter.write_dl([(name.ljust(21), summary) for _, name, summary in own])
 
 
 @click.group(
     cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="loc-metrics")
 def main() -> None:
@@ -60,7 +59,3 @@ def main() -> None:
       loc-metrics example -o example.parquet
       loc-metrics summary example.parquet --group-by model
     """
-
-
-for command in (*scoring.commands(), *compound.COMMANDS):
-    main.add_command(command)

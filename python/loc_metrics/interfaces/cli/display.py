@@ -1,25 +1,38 @@
 """Results and progress on a terminal, and CSV into a pipe."""
 
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
 
+from loc_metrics.errors import InputError
 from loc_metrics.output.saving import shown
 
 MOST_SHOWN_ROWS = 200
 GAP = 2
-KEY_ENDS = ("prediction", "metric", "label", "target", "protein", "term", "namespace", "threshold")
 
 
-def print_result(table: pl.DataFrame) -> None:
-    if sys.stdout.isatty():
-        _print_table(table)
-        return
-    for number, rows in enumerate(table.iter_slices(100_000) if table.height else [table]):
-        sys.stdout.buffer.write(rows.write_csv(include_header=number == 0).encode())
-    sys.stdout.buffer.flush()
+def print_result(table: pl.DataFrame, keys: Sequence[str], is_error: bool = False) -> None:
+    """`keys` are the columns that tell the rows of a group apart."""
+    stream = sys.stderr if is_error else sys.stdout
+    try:
+        if stream.isatty():
+            _print_table(table, keys, is_error)
+            return
+        for number, rows in enumerate(table.iter_slices(100_000) if table.height else [table]):
+            left = memoryview(rows.write_csv(include_header=number == 0).encode())
+            # An unbuffered stream takes what fits, and fails only on the rest.
+            while left:
+                left = left[stream.buffer.write(left) :]
+        stream.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        # Python would try to flush it again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise InputError(f"Cannot write the result: {error.strerror}.") from None
 
 
 @contextmanager
@@ -36,7 +49,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def _print_table(table: pl.DataFrame) -> None:
+def _print_table(table: pl.DataFrame, names: Sequence[str], is_error: bool) -> None:
     """Columns that do not fit continue below, beside the key columns again. Nothing is cut."""
     from rich import box
     from rich.cells import cell_len
@@ -44,11 +57,11 @@ def _print_table(table: pl.DataFrame) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    console = Console()
+    console = Console(stderr=is_error)
     head = table.head(MOST_SHOWN_ROWS)
     cells = [[shown(column.name), *map(shown, column)] for column in head]
     widths = [max(map(cell_len, column)) + GAP + 1 for column in cells]
-    keys = list(range(_key_count(table)))
+    keys = list(range(_key_count(table, names)))
     bands: list[list[int]] = []
     for position in range(len(keys), table.width):
         if not bands or sum(widths[i] for i in [*bands[-1], position]) > console.width:
@@ -70,12 +83,10 @@ def _print_table(table: pl.DataFrame) -> None:
         )
 
 
-def _key_count(table: pl.DataFrame) -> int:
+def _key_count(table: pl.DataFrame, keys: Sequence[str]) -> int:
     """The columns up to the first count or measure."""
-    names = table.columns
-    for end in KEY_ENDS:
-        if end in names:
-            return names.index(end) + 1
+    if places := [place for place, name in enumerate(table.columns) if name in keys]:
+        return places[-1] + 1
     return next(
         (i for i, column in enumerate(table) if column.name == "n" or column.dtype.is_float()), 0
     )

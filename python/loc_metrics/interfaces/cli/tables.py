@@ -1,125 +1,154 @@
-"""From a command's paths and options to the table and the arguments of a function."""
+"""From a command's paths and options to the tables and the arguments of a function."""
 
-import logging
-from collections.abc import Sequence
+import inspect
+import os
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import click
 import polars as pl
+import polars.selectors as cs
 
-from loc_metrics.core.labels import NUMBER, Spelled
-from loc_metrics.errors import InputError, listed
-from loc_metrics.interfaces.cli.options import split_list
-from loc_metrics.interfaces.cli.run import Run
-from loc_metrics.scores.columns import columns_by_label
-from loc_metrics.sources import open_source, spelling
-from loc_metrics.sources.alignment import SUFFIX, align
+from loc_metrics.core.labels import NUMBER
+from loc_metrics.errors import InputError
+from loc_metrics.interfaces.cli.options import InputFile, Names, Sizes, option
+from loc_metrics.interfaces.cli.renaming import renamed
+from loc_metrics.interfaces.cli.run import Run, read_condition
+from loc_metrics.measures.alignment import SUFFIX, align
+from loc_metrics.measures.columns import each_of
+from loc_metrics.sources import open_source
 from loc_metrics.sources.base import Source
-from loc_metrics.sources.file_source import FileSource
+from loc_metrics.sources.reshaped import reshaped
 
-log = logging.getLogger("loc_metrics")
+TABLE_OPTIONS = {
+    "where": ("CONDITION", "Take only the rows that meet this SQL condition."),
+    "no_call": ("VALUE", "A prediction that means an abstention."),
+    "unlabelled": ("VALUE", "A truth that means unannotated."),
+    "rename": (
+        "FILE",
+        "Other names for the classes: two columns, from and to. An empty to is null.",
+    ),
+    "truth_file": ("FILE", "Take the truth from this table, matched by --on."),
+    "on": ("COLUMN,...", "The id that --truth-file shares, or TRUTH_ID=PREDICTION_ID."),
+}
+REPEATABLE = ("no_call", "unlabelled", "on")
 
 
-def open_table(
+def table_options(arguments: Collection[str], roles: Collection[str]) -> list[click.Parameter]:
+    names = ["where", *["no_call"] * ("prediction" in arguments)]
+    if "truth" in arguments and "truth" not in roles:
+        names += ["unlabelled", "rename", "truth_file", "on"]
+    return [
+        option(name, text, "Reading", metavar=metavar, multiple=name in REPEATABLE)
+        for name, (metavar, text) in TABLE_OPTIONS.items()
+        if name in names
+    ]
+
+
+def open_inputs(run: Run, options: dict[str, Any], *functions: Callable[..., Any]) -> Source:
+    """The first function's first table. Its other tables and column lists are put in `options`."""
+    parameters = {k: v for f in functions for k, v in inspect.signature(f).parameters.items()}
+    first = next(iter(parameters))
+    paths, where = options.pop(first), options.pop("where", None)
+    for name, value in options.items():
+        if isinstance(value, InputFile):
+            options[name] = run.open(value)
+    if isinstance(paths, Source):
+        source = paths
+    elif "ontology" in parameters:
+        source = _field_table(run.open(paths, is_main=True), first, options, where is not None)
+    else:
+        defaults = {k: v.default for k, v in parameters.items() if v.default == k}
+        source = _scored_table(run, paths, options, defaults)
+    if where is not None:
+        source = reshaped(source, where=read_condition("where", where), expected=_named(options))
+    for name, value in options.items():
+        if isinstance(value, Sizes):
+            column = "added" if name == "new" else name
+            column += "" if "recall_ratio" in parameters else "_information"
+            options[name] = _sizes(run, value, source, column)
+    return source
+
+
+def _scored_table(
     run: Run, paths: Sequence[str], options: dict[str, Any], defaults: dict[str, str]
 ) -> Source:
-    """The table to score. Its own options are taken out, and the column lists are split."""
-    columns = {role: options.get(role, default) for role, default in defaults.items()}
-    no_calls = options.pop("no_call", ())
-    # An abstention's score is often spelt like it, but a number there is a score.
-    nulls = {columns.get("score", "score"): [v for v in no_calls if not NUMBER.fullmatch(v)]}
-    source = run.open(paths, nulls | {columns.get("prediction", "prediction"): no_calls})
-    split_columns(source, options, list(columns.values()))
     truth_file, on = options.pop("truth_file", None), options.pop("on", None)
     if (truth_file is None) != (on is None):
-        raise InputError("--truth-file and --on go together.")
+        raise InputError("truth_file= and on= go together.")
+    if on is not None:
+        options["on"] = Names(on, may_map=True)
+    _split_names(
+        options,
+        lambda: [run.open(paths), *filter(None, [truth_file and run.open(truth_file)])],
+        defaults,
+    )
+    columns = {role: each_of(options.get(role, name)) for role, name in defaults.items()}
+    no_calls, unlabelled = options.pop("no_call", ()), options.pop("unlabelled", ())
+    # An abstention's score is often spelt like it, but a number there is a score.
+    nulls = dict.fromkeys(
+        columns.get("score", ()), tuple(v for v in no_calls if not NUMBER.fullmatch(v))
+    )
+    nulls |= dict.fromkeys(columns.get("prediction", ()), no_calls)
+    in_truth = dict.fromkeys(columns.get("truth", ()), unlabelled)
+    source: Source
     if truth_file is None:
-        return source
-    return open_source(_joined(run.open(truth_file), source, on, columns, options))
-
-
-def split_columns(source: Source, options: dict[str, Any], expected: Sequence[str] = ()) -> None:
-    """Commas part names, and = parts a label from its column, unless a column is called so."""
-    for name in ("group_by", "on", "scores"):
-        if name not in options:
-            continue
-        values = options[name]
-        is_plain = not any(set(value) & set(',="') for value in values)
-        present = values if is_plain else source.names([*expected, *values])
-        items = [item for v in values for item in ([v] if v in present else split_list(v))]
-        options[name] = items
-        if name == "scores" and any("=" in item and item not in present for item in items):
-            pairs = [(item, "", item) if item in present else item.partition("=") for item in items]
-            options[name] = {Spelled(label): column or label for label, _, column in pairs}
-
-
-def _joined(
-    known: FileSource,
-    predicted: FileSource,
-    on: list[str],
-    columns: dict[str, str],
-    options: dict[str, Any],
-) -> pl.DataFrame:
-    truth, prediction = columns["truth"], columns.get("prediction")
-    numbers = [*columns_by_label(options["scores"]).values()] if "scores" in options else []
-    numbers += [name for name in (columns.get("score"), options.get("weight")) if name]
-    groups = [*options.get("group_by", ()), *filter(None, [columns.get("model")])]
-    keys = [*groups, *filter(None, [options.get("unit")])]
-    in_truth = set(known.names([*on, truth, *keys, *numbers]))
-    in_predictions = set(predicted.names([*on, *keys, *numbers]))
-    # Groups that both tables have are matched; any other column comes from the truth if it can.
-    left = known.read_as_typed(
-        [*on, truth, *(k for k in keys if k in in_truth)], [n for n in numbers if n in in_truth]
-    )
-    right = predicted.read_as_typed(
-        [
-            *on,
-            *filter(None, [prediction]),
-            *(k for k in keys if k not in in_truth or (k in groups and k in in_predictions)),
-        ],
-        [n for n in numbers if n not in in_truth],
-    )
-    tables = [(known, left), (predicted, right)]
-    compared = [(name, name) for name in dict.fromkeys([*on, *keys])]
-    for names in compared if "separators" in options else [*compared, (truth, prediction)]:
-        _type_together(
-            [
-                (source, table, name)
-                for (source, table), name in zip(tables, names, strict=True)
-                if name in table.columns
-            ]
+        source = run.open(paths, _filled(nulls) | _filled(in_truth), is_main=True)
+    else:
+        known, predicted = (
+            run.open(truth_file, _filled(in_truth)),
+            run.open(paths, _filled(nulls), True),
         )
-    marks = ("\0in truth", "\0in predictions")
-    joined = align(
-        left.with_columns(pl.lit(True).alias(marks[0])),
-        right.with_columns(pl.lit(True).alias(marks[1])),
-        on=on,
-        group_by=groups,
-    )
-    unlabelled, missing = (joined.filter(pl.col(mark).is_null()) for mark in marks)
-    if unlabelled.height + missing.height == joined.height:
-        examples = [listed(table[on[0]].head(2)) for table in (left, right)]
-        raise InputError(
-            f"No id matches. The truth has {examples[0]}, and the predictions {examples[1]}."
-        )
-    counts = [rows.select(rows[name] for name in on).n_unique() for rows in (missing, unlabelled)]
-    log.info(
-        "%s ids of the truth lack a prediction, and %s predicted ids lack a truth.",
-        *(f"{n:,}" for n in counts),
-    )
-    if prediction == truth:
-        options["prediction"] = truth + SUFFIX
-    if (weight := options.get("weight")) in in_truth:
-        joined = joined.with_columns(
-            joined[weight].zip_with(joined[marks[0]].is_not_null(), pl.Series([1]))
-        )
-    return joined.drop(marks)
+        groups = [*each_of(options.get("group_by")), *columns.get("model", ())]
+        groups = [g for g in groups if g != "model" or len(columns.get("prediction", ())) < 2]
+        if columns.get("prediction") == columns["truth"]:
+            options["prediction"] = columns["truth"][0] + SUFFIX
+        compared = [*columns["truth"], *columns.get("prediction", ())]
+        on, weight = options.pop("on"), options.get("weight")
+        rows = align(known, predicted, on=on, group_by=groups, compared=compared, weight=weight)
+        if "separators" in options:
+            rows = rows.cast({cs.by_name(compared, require_all=False) & cs.integer(): pl.String})
+        source = open_source(rows)
+    if "rename" in options:
+        source = renamed(source, run.open(options.pop("rename")), options, defaults)
+    return source
 
 
-def _type_together(columns: list[tuple[FileSource, pl.DataFrame, Any]]) -> None:
-    """Columns of text files become numbers only if those that they are compared with can."""
-    is_spelt = [bool(source.spelt_columns([name])) for source, _, name in columns]
-    if any(is_spelt):
-        typed = spelling.infer_compared([t[name].to_arrow() for _, t, name in columns], is_spelt)
-        for (_, table, name), values, spelt in zip(columns, typed, is_spelt, strict=True):
-            if spelt:
-                table.replace_column(table.get_column_index(name), pl.Series(name, values))
+def _field_table(source: Source, role: str, options: dict[str, Any], is_filtered: bool) -> Source:
+    from loc_metrics.ontology.inputs import PAIR, field_files
+
+    _split_names(options, lambda: [source], dict(zip(PAIR, PAIR, strict=True)))
+    text = field_files(source, PAIR)
+    if text is not None and role == "predictions":
+        # Even a single submission is named after its file.
+        options["group_by"] = ["model", *each_of(options.get("group_by"))]
+    if text is not None and is_filtered:
+        raise InputError("where= needs a table with a header, not the field's own text formats.")
+    return source
+
+
+def _split_names(
+    options: dict[str, Any], open_tables: Callable[[], list[Any]], defaults: dict[str, str]
+) -> None:
+    lists = {name: value for name, value in options.items() if isinstance(value, Names)}
+    present = []
+    if not all(value.is_plain for value in lists.values()):
+        expected = [*defaults.values(), *(name for own in lists.values() for name in own.typed)]
+        present = [name for table in open_tables() for name in table.names(expected)]
+    options |= {name: value.split(present) for name, value in lists.items()}
+
+
+def _filled(nulls: dict[str, Any]) -> dict[str, Any]:
+    return {name: values for name, values in nulls.items() if values}
+
+
+def _named(options: dict[str, Any]) -> list[str]:
+    names = [options.get("truth", "truth"), options.get("prediction", "prediction")]
+    return [name for own in names for name in each_of(own)]
+
+
+def _sizes(run: Run, text: str, source: Source, column: str) -> Any:
+    if NUMBER.fullmatch(text.lower()):
+        return float(text)
+    is_file = text not in source.names([text]) and (os.path.exists(text) or "://" in text)
+    return run.open(text).read((), [column]).to_series() if is_file else str(text)

@@ -1,0 +1,1 @@
+"""What a measure declares, and the shapes of table that it can read."""

@@ -1,0 +1,171 @@
+"""Joining truth and predictions that come in separate tables."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from loc_metrics.core.series import column
+from loc_metrics.counting.job import group_columns
+from loc_metrics.errors import InputError, listed, require_columns
+from loc_metrics.measures.declaration import measure
+from loc_metrics.sources import Data, Frame, StorageOptions, open_source, spelling
+from loc_metrics.sources.base import Source
+from loc_metrics.sources.file_source import FileSource
+
+SUFFIX = "_predicted"
+MARKS = ("\0in truth", "\0in predictions")
+log = logging.getLogger("loc_metrics")
+
+
+@measure(command=None)
+def align(
+    truth: Data,
+    predictions: Data,
+    *,
+    on: str | Sequence[str] | Mapping[str, str],
+    group_by: str | Sequence[str] = (),
+    compared: Sequence[str] = ("truth", "prediction"),
+    weight: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Frame:
+    """Join separate tables so that every group of predictions is held to every truth item.
+
+    A missing prediction becomes an abstention, and a prediction without truth is unlabelled.
+    Repeated and null ids are refused. A group column that the truth has as well is matched, not
+    crossed. Any other column in both tables gets the suffix `_predicted` on the predictions' side.
+
+    Args:
+        truth: The table with a row for each item.
+        predictions: The table with a row for each item and group.
+        on: The id columns, or a mapping from their names in the truth to those in the predictions.
+        group_by: The columns, such as the model, whose groups are each held to the whole truth.
+        compared: The columns of labels. In text files they become numbers only if all of them can.
+        weight: A column of weights in the truth. Predictions without truth get a weight of 1.
+
+    >>> truth = pl.DataFrame({"id": [1, 2], "truth": ["a", "b"]})
+    >>> predictions = pl.DataFrame({"id": [1, 3], "prediction": ["a", "b"]})
+    >>> align(truth, predictions, on="id").rows()
+    [(1, 'a', 'a'), (2, 'b', None), (3, None, 'b')]
+    """
+    pairs = dict(on) if isinstance(on, Mapping) else {name: name for name in group_columns(on)}
+    ids, groups = list(pairs), group_columns(group_by)
+    if not ids:
+        raise InputError("on= needs the column that identifies an item.")
+    sources = [open_source(data, None, storage_options) for data in (truth, predictions)]
+    known, predicted = _read_together(sources, pairs, [*groups, *compared], compared)
+    is_lazy = isinstance(known, pl.LazyFrame) or isinstance(predicted, pl.LazyFrame)
+    in_truth, in_predictions = known.collect_schema(), predicted.collect_schema()
+    require_columns(groups, list({**in_predictions, **in_truth}))
+    shared = [name for name in groups if name in in_truth and name in in_predictions]
+    crossed = [name for name in groups if name not in in_truth]
+    matched = list(dict.fromkeys([*shared, *ids]))
+    alike = [
+        column(name).cast(_shared_type(in_truth[name], in_predictions[name]))
+        for name in matched
+        if in_truth[name] != in_predictions[name]
+    ]
+    if alike:
+        known, predicted = known.with_columns(alike), predicted.with_columns(alike)
+    left = _checked(known, "truth", ids, matched).with_columns(pl.lit(True).alias(MARKS[0]))
+    right = _checked(predicted, "predictions", ids, crossed + matched)
+    right = right.with_columns(pl.lit(True).alias(MARKS[1]))
+    if crossed:
+        left = right.select(map(column, crossed)).unique().join(left, how="cross")
+    keys = [column(name) for name in crossed + matched]
+    joined = left.join(right, on=keys, how="full", coalesce=True, nulls_equal=True, suffix=SUFFIX)
+    first = list(dict.fromkeys([*groups, *ids]))
+    order = [*first, *(name for name in joined.collect_schema() if name not in first)]
+    result = joined.select(map(column, order)).sort(map(column, first), nulls_last=True)
+    if weight is not None and weight in in_truth:
+        filled = pl.when(pl.col(MARKS[0])).then(column(weight)).otherwise(1)
+        result = result.with_columns(filled.cast(in_truth[weight]))
+    result = result.map_batches(partial(_report_matches, ids=ids)).drop(MARKS)
+    return result if is_lazy else result.collect()
+
+
+def _read_together(
+    sources: list[Source], pairs: Mapping[str, str], expected: list[str], compared: Sequence[str]
+) -> list[Frame]:
+    """Columns of text files become numbers only if those that they are compared with can."""
+    frames: list[Frame] = []
+    spelt: list[set[str]] = []
+    for source, ids in zip(sources, (list(pairs), list(pairs.values())), strict=True):
+        schema = source.schema([*ids, *expected])
+        require_columns(ids, schema.names())
+        keys = [*ids, *(name for name in expected if name in schema)]
+        names = dict(zip(ids, pairs, strict=True))
+        names |= {name: name + SUFFIX for name in pairs if name in schema and name not in ids}
+        if isinstance(source, FileSource):
+            numbers = [name for name in schema if schema[name].is_float() and name not in keys]
+            frame: Frame = source.read_as_typed(keys, numbers, others=True)
+            texts = source.spelt_columns(schema.names()).difference(numbers)
+        else:
+            frame, texts = source.compute(lambda rows: rows, ids, others=True), set()
+        frames.append(frame.rename(names))
+        spelt.append({names.get(name, name) for name in texts})
+    others = set().union(*spelt).difference(compared)
+    for names_alike in [compared, *([name] for name in others)]:
+        places = [(i, n) for i in (0, 1) for n in names_alike if n in frames[i].collect_schema()]
+        if any(name in spelt[side] for side, name in places):
+            columns = [_values(frames[side], name) for side, name in places]
+            typed = spelling.infer_compared(columns, [n in spelt[side] for side, n in places])
+            for (side, name), values in zip(places, typed, strict=True):
+                if name in spelt[side]:
+                    frames[side] = frames[side].with_columns(pl.Series(name, values))
+    return frames
+
+
+def _values(frame: Frame, name: str) -> object:
+    """A plan's column gives its type alone."""
+    rows = frame if isinstance(frame, pl.DataFrame) else frame.collect_schema().to_frame()
+    return rows[name].to_arrow()
+
+
+def _report_matches(joined: pl.DataFrame, ids: list[str]) -> pl.DataFrame:
+    unlabelled, missing = (
+        joined.filter(pl.col(mark).is_null()).select(map(column, ids)) for mark in MARKS
+    )
+    if joined.height and unlabelled.height + missing.height == joined.height:
+        examples = [listed(rows.to_series().head(2)) for rows in (missing, unlabelled)]
+        raise InputError(
+            f"No id matches. The truth has {examples[0]}, and the predictions {examples[1]}."
+        )
+    counts = (f"{rows.n_unique():,}" for rows in (missing, unlabelled))
+    log.info("%s ids of the truth lack a prediction, and %s predicted ids lack a truth.", *counts)
+    return joined
+
+
+def _shared_type(first: pl.DataType, second: pl.DataType) -> pl.DataType:
+    """Ids that are numbers in one table and text in the other are matched by their spelling."""
+    if not (first.is_numeric() and second.is_numeric()):
+        return pl.String()
+    return pl.concat(
+        [pl.Series(dtype=t).to_frame() for t in (first, second)], how="vertical_relaxed"
+    ).dtypes[0]
+
+
+def _checked(frame: Frame, side: str, ids: list[str], keys: list[str]) -> pl.LazyFrame:
+    check = partial(_refuse_bad_ids, side=side, ids=ids, keys=keys)
+    if isinstance(frame, pl.DataFrame):
+        return check(frame).lazy()
+    return frame.map_batches(check).cache()
+
+
+def _refuse_bad_ids(
+    frame: pl.DataFrame, side: str, ids: list[str], keys: list[str]
+) -> pl.DataFrame:
+    for name in ids:
+        if missing := frame[name].null_count():
+            raise InputError(f"{missing:,} rows of the {side} have a null {name!r}. Drop them.")
+    keyed = pl.DataFrame([frame[name] for name in keys])
+    # Distinct hashes prove distinct rows, in a fraction of the time.
+    if keyed.hash_rows().n_unique() < keyed.height and keyed.n_unique() < keyed.height:
+        repeated = keyed.filter(keyed.is_duplicated()).unique(maintain_order=True)
+        examples = repeated.to_series().to_list() if len(keys) == 1 else repeated.rows()
+        raise InputError(
+            f"{listed(keys)} repeats in the {side}: {listed(examples, 5)}. Keep one row for each, "
+            "or name the column that tells them apart in group_by=."
+        )
+    return frame

@@ -1,0 +1,160 @@
+"""One declaration per measure, from which every interface follows."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
+
+import polars as pl
+
+from loc_metrics import catalog
+from loc_metrics.arithmetic import apply
+from loc_metrics.counting.counts import Batch, Counts
+from loc_metrics.counting.job import Job
+from loc_metrics.measures.arguments import documented
+from loc_metrics.measures.shapes import Arguments, Reading, Shape
+from loc_metrics.sources import Data, EagerData, Frame, open_source
+
+Options = ParamSpec("Options")
+Derive: TypeAlias = Callable[[Counts, Job], pl.DataFrame]
+
+HIGHER, LOWER = 1, -1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a result follows from the counts, and how a batch is counted if not just by its keys.
+
+    `count` is sent to workers, so it must be a module's function or a partial of one. It takes
+    the batch and `job=`. With `reads_labels`, it replaces the label keys by keys of its own.
+    """
+
+    derive: Derive
+    count: Callable[..., Counts] | None = None
+    reads_labels: bool = False
+
+
+@dataclass(frozen=True)
+class Query:
+    """A call of a counted measure, ready to run or to be changed by an analysis."""
+
+    reading: Reading
+    derive: Derive
+
+    def run(self, job: Job | None = None, finish: Derive | None = None) -> Frame:
+        """Scan once. Another job may add groups or count otherwise; `finish` gets the counts."""
+        own, derive = job or self.reading.job, finish or self.derive
+        return self.reading.source.derive(
+            own, lambda counts: derive(self.reading.settle(counts, own), own)
+        )
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A public function, its body, and what `measure` was told of it."""
+
+    function: Callable[..., Any]
+    body: Callable[..., Any]
+    reads: Shape | None = None
+    keys: Sequence[str] = ()
+    metrics: Mapping[str, int] = field(default_factory=dict)
+    main: Sequence[str] = ()
+    chart: str | None = None
+    command: str | None = None
+    study: Callable[..., Frame] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Every argument by its name, defaults included."""
+        try:
+            bound = inspect.signature(self.body).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}() {error}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def query(self, arguments: Arguments) -> Query:
+        assert self.reads is not None
+        recipe: Recipe = self.body(**arguments)
+        source = open_source(
+            arguments["data"], arguments.get("executor"), arguments.get("storage_options")
+        )
+        reading = self.reads(source, arguments)
+        job = replace(reading.job, reads_labels=recipe.reads_labels)
+        if recipe.count is not None:
+            count: Callable[[Batch], Counts] = partial(recipe.count, job=job)
+            job = replace(job, count=count)
+        return Query(replace(reading, job=job), recipe.derive)
+
+
+class TableFunction(Protocol[Options]):
+    """A function that gives a LazyFrame for a LazyFrame, and a DataFrame for anything else."""
+
+    __name__: str
+
+    @overload
+    def __call__(
+        self, data: pl.LazyFrame, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> pl.LazyFrame: ...
+
+    @overload
+    def __call__(
+        self, data: EagerData, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> pl.DataFrame: ...
+
+
+def measure(
+    *,
+    reads: Shape | None = None,
+    keys: Sequence[str] = (),
+    metrics: Mapping[str, int] | None = None,
+    main: Sequence[str] = (),
+    chart: str | None = None,
+    command: str | None = "",
+    study: Callable[..., Frame] | None = None,
+    arguments: Mapping[str, str] | None = None,
+) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
+    """Declare a function of a table. It becomes a method of frames, and a command.
+
+    Args:
+        reads: The shape of table that it counts. The body then returns a `Recipe`, and leaves the
+            arguments that name data and columns alone. Without it, the body returns the result.
+        keys: The result's columns that tell the rows of one group apart.
+        metrics: The columns that get intervals, each with HIGHER or LOWER for what is better.
+        main: The metrics that a chart of intervals shows by default.
+        chart: The function of `lm.plot` that draws the result.
+        command: The command's name, if not the function's; None for no command.
+        study: How it is resampled, if it is not counted.
+        arguments: Texts for arguments that it shares with others of its family.
+    """
+
+    def declare(body: Callable[..., Any]) -> TableFunction[Options]:
+        @wraps(body)
+        def function(*args: Any, **kwargs: Any) -> Any:
+            if reads is None:
+                return body(*args, **kwargs)
+            return declared.query(declared.bind(*args, **kwargs)).run()
+
+        signature = inspect.signature(body).replace(return_annotation=Frame)
+        vars(function)["__signature__"] = signature
+        documented(function, arguments)
+        name = command if command != "" else body.__name__.replace("_", "-")
+        declared = Measure(function, body, reads, keys, metrics or {}, main, chart, name, study)
+        catalog.DECLARED[body.__name__] = declared
+        return cast("TableFunction[Options]", function)
+
+    return declare
+
+
+def directions(metrics: Sequence[Callable[..., Any]], *prefixes: str) -> dict[str, int]:
+    """The `metrics` of columns that are named after count formulas. Fewer errors are better."""
+
+    def direction(metric: Callable[..., Any]) -> int:
+        few, many = (apply(metric, {"tp": 2, "tn": 2, "fp": n, "fn": n}) for n in (1, 3))
+        return HIGHER if few > many else LOWER
+
+    return {p + metric.__name__: direction(metric) for p in prefixes or [""] for metric in metrics}

@@ -1,0 +1,106 @@
+"""A source with computed columns, a filter, or its rows once for each model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from loc_metrics.core.series import column
+from loc_metrics.counting.counts import Counts
+from loc_metrics.counting.job import Job
+from loc_metrics.counting.reshaping import Reshape
+from loc_metrics.errors import InputError, require_columns
+from loc_metrics.sources.base import Derive, Frame, Source
+from loc_metrics.sources.frames import FrameSource, restore_groups
+
+EVERY_ROW = "\0rows"
+
+
+@dataclass(frozen=True)
+class Reshaped(Source):
+    """Files and streams are reshaped batch by batch, unless an expression looks across rows."""
+
+    source: Source
+    reshape: Reshape
+    is_row_wise: bool
+
+    def schema(self, expected: Sequence[str]) -> pl.Schema:
+        stored = self.source.schema([*self.reshape.origins(expected), *self.reshape.inputs])
+        return self.reshape.of_plan(pl.LazyFrame(schema=stored)).collect_schema()
+
+    def names(self, expected: Sequence[str]) -> list[str]:
+        return self.schema(expected).names()
+
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        stored = self.source.head([*self.reshape.origins(names), *self.reshape.inputs])
+        return FrameSource(self.reshape.of_plan(stored.lazy())).head(names)
+
+    def derive(self, job: Job, derive: Derive) -> Frame:
+        if not self.is_row_wise:
+            rows = self.read([*job.keys, *job.typed], job.numbers).lazy()
+            rows = reduce(lambda plan, reshape: reshape.of_plan(plan), job.reshapes, rows)
+            return FrameSource(rows.collect()).derive(replace(job, reshapes=()), derive)
+        schema = self.schema(job.columns)
+        computed = [name for name in job.groups if name in self.reshape.computed]
+
+        def finish(counts: Counts) -> pl.DataFrame:
+            return restore_groups(derive(counts), schema, job.groups if computed else ())
+
+        return self.source.derive(replace(job, reshapes=(self.reshape, *job.reshapes)), finish)
+
+    def read(
+        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
+    ) -> pl.DataFrame:
+        inputs, schema = self.reshape.inputs, self.source.schema(self.reshape.inputs)
+        stored = self.source.read(
+            self.reshape.origins(keys) + list(inputs),
+            self.reshape.origins(numbers) + [name for name in inputs if schema[name].is_numeric()],
+            others=others,
+        )
+        return FrameSource(self.reshape.of_plan(stored.lazy())).read(keys, numbers, others=others)
+
+
+def reshaped(
+    source: Source,
+    computed: Mapping[str, pl.Expr] | None = None,
+    where: pl.Expr | None = None,
+    models: Mapping[str, Mapping[str, str]] | None = None,
+    expected: Sequence[str] = (),
+) -> Source:
+    """The columns that are `expected` help to find the header of a text file."""
+    reshape = Reshape((), computed or {}, where, models or {})
+    if reshape.where is None and not reshape.computed and not reshape.models:
+        return source
+    expressions = [*reshape.expressions, *([] if where is None else [where.alias("\0where")])]
+    roots = [name for expression in expressions for name in expression.meta.root_names()]
+    schema = source.schema([*roots, *expected])
+    require_columns(
+        [*roots, *(n for own in reshape.models.values() for n in own.values())], schema.names()
+    )
+    inputs, is_row_wise = _probe(expressions, schema)
+    if isinstance(source, FrameSource):
+        plan = reshape.of_plan(source.frame.lazy())
+        return FrameSource(plan if isinstance(source.frame, pl.LazyFrame) else plan.collect())
+    return Reshaped(source, replace(reshape, inputs=inputs), is_row_wise)
+
+
+def _probe(expressions: list[pl.Expr], schema: pl.Schema) -> tuple[tuple[str, ...], bool]:
+    """Which columns Polars asks of a scan, and whether the first row needs no other rows."""
+    schema = pl.Schema({**schema, EVERY_ROW: pl.Null()})
+    asked: list[tuple[list[str], int | None]] = []
+
+    def scan(names: list[str] | None, _: Any, rows: int | None, __: Any) -> Iterator[pl.DataFrame]:
+        asked.append((names or schema.names(), rows))
+        yield pl.DataFrame(schema={name: schema[name] for name in asked[0][0]})
+
+    try:
+        plan = register_io_source(scan, schema=schema).select(*expressions, column(EVERY_ROW))
+        plan.head(1).collect()
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"An expression does not fit the table: {reason}") from None
+    names, rows = asked[0]
+    return tuple(name for name in names if name != EVERY_ROW), rows is not None
