@@ -28,11 +28,13 @@ class Recipe:
 
     `count` is sent to workers, so it must be a module's function or a partial of one. It takes
     the batch and `job=`. With `reads_labels`, it replaces the label keys by keys of its own.
+    `scan` may answer a plain call in less memory, by other scans than the one that `count` makes.
     """
 
     derive: Derive
     count: Callable[..., Counts] | None = None
     reads_labels: bool = False
+    scan: Callable[["Query"], Frame] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,11 @@ class Query:
     """A call of a counted measure, ready to run or to be changed by an analysis."""
 
     reading: Reading
-    derive: Derive
+    recipe: Recipe
 
     def run(self, job: Job | None = None, finish: Derive | None = None) -> Frame:
         """Scan once. Another job may add groups or count otherwise; `finish` gets the counts."""
-        own, derive = job or self.reading.job, finish or self.derive
+        own, derive = job or self.reading.job, finish or self.recipe.derive
         return self.reading.source.derive(
             own, lambda counts: derive(self.reading.settle(counts, own), own)
         )
@@ -63,6 +65,7 @@ class Measure:
     chart: str | None = None
     command: str | None = None
     study: Callable[..., Frame] | None = None
+    lists_faults: bool = False
 
     @property
     def name(self) -> str:
@@ -88,7 +91,7 @@ class Measure:
         if recipe.count is not None:
             count: Callable[[Batch], Counts] = partial(recipe.count, job=job)
             job = replace(job, count=count)
-        return Query(replace(reading, job=job), recipe.derive)
+        return Query(replace(reading, job=job), recipe)
 
 
 class TableFunction(Protocol[Options]):
@@ -116,6 +119,7 @@ def measure(
     chart: str | None = None,
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
+    lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
     """Declare a function of a table. It becomes a method of frames, and a command.
@@ -129,6 +133,7 @@ def measure(
         chart: The function of `lm.plot` that draws the result.
         command: The command's name, if not the function's; None for no command.
         study: How it is resampled, if it is not counted.
+        lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """
 
@@ -137,13 +142,16 @@ def measure(
         def function(*args: Any, **kwargs: Any) -> Any:
             if reads is None:
                 return body(*args, **kwargs)
-            return declared.query(declared.bind(*args, **kwargs)).run()
+            query = declared.query(declared.bind(*args, **kwargs))
+            return (query.recipe.scan or Query.run)(query)
 
         signature = inspect.signature(body).replace(return_annotation=Frame)
         vars(function)["__signature__"] = signature
         documented(function, arguments)
         name = command if command != "" else body.__name__.replace("_", "-")
-        declared = Measure(function, body, reads, keys, metrics or {}, main, chart, name, study)
+        declared = Measure(
+            function, body, reads, keys, metrics or {}, main, chart, name, study, lists_faults
+        )
         catalog.DECLARED[body.__name__] = declared
         return cast("TableFunction[Options]", function)
 

@@ -91,6 +91,9 @@ def _equip(command: Command, measure: Measure, analysis: Measure | None) -> None
         command.params += [option("interval", text, "Intervals", is_flag=True), *intervals]
     command.params += table_options(names, roles) + reading_options("executor" in names)
     command.params += output_options(bool((analysis or measure).chart or intervals))
+    if measure.lists_faults:
+        text = "Exit with status 3 if anything is listed."
+        command.params.append(option("require_empty", text, "Output", is_flag=True))
     command.callback = partial(_run, measure, analysis, [own.name or "" for own in intervals])
 
 
