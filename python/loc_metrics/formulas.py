@@ -201,36 +201,71 @@ def s2(ru: Value, mi: Value) -> Value:
     return (ru * ru + mi * mi) ** 0.5
 
 
-@formula
-def delta_f1_from_counts(tp: Value, fp: Value, fn: Value, new: Value, predicted: Value) -> Value:
-    """Change in F1 when `new` annotations arrive, `predicted` of which had been predicted.
+def net_delta_f1(tp: Value, fp: Value, fn: Value, grown: Value, gained: Value) -> Value:
+    """Change in F1 when the annotations grow by `grown` and tp by `gained`, of either sign."""
+    return (2 * gained - unwrap(f1)(tp, fp, fn) * grown) / (2 * tp + fp + fn + grown)
 
-    ΔF1 = (2·predicted − F1·new)/(2tp + fp + fn + new). Null unless predicted ≤ min(new, fp).
+
+def _can_lose(tp: Value, fn: Value, removed: Value, predicted: Value) -> Value:
+    return at_most(predicted, removed) & at_most(predicted, tp) & at_most(removed - predicted, fn)
+
+
+@formula
+def delta_f1_from_counts(
+    tp: Value,
+    fp: Value,
+    fn: Value,
+    new: Value,
+    predicted: Value,
+    removed: Value = 0,
+    removed_predicted: Value = 0,
+) -> Value:
+    """Change in F1 when `new` annotations arrive and `removed` ones go. Null if counts forbid it.
+
+    Of the new ones `predicted` had been predicted, and of the removed ones `removed_predicted`.
+    With δ, β, ε and λ for the four, ΔF1 = (2(β − λ) − F1·(δ − ε))/(2tp + fp + fn + δ − ε). It is
+    null unless β ≤ min(δ, fp), λ ≤ min(ε, tp) and ε − λ ≤ fn.
 
     >>> delta_f1_from_counts(1, 1, 1, new=4, predicted=1)
     0.0
+    >>> round(delta_f1_from_counts(25, 75, 25, 50, 25, removed=10, removed_predicted=2), 6)
+    0.17193
     """
-    change = (2 * predicted - unwrap(f1)(tp, fp, fn) * new) / (2 * tp + fp + fn + new)
-    return only_where(at_most(predicted, fp) & at_most(predicted, new), change)
+    change = net_delta_f1(tp, fp, fn, new - removed, predicted - removed_predicted)
+    can_gain = at_most(predicted, fp) & at_most(predicted, new)
+    return only_where(can_gain & _can_lose(tp, fn, removed, removed_predicted), change)
 
 
 @formula
-def delta_f1(precision: Value, recall: Value, rho: Value, recall_ratio: Value = 1) -> Value:
-    """Change in F1 when annotations grow by the share rho. Null where that is infeasible.
+def delta_f1(
+    precision: Value,
+    recall: Value,
+    rho: Value,
+    recall_ratio: Value = 1,
+    removed: Value = 0,
+    removed_ratio: Value = 1,
+) -> Value:
+    """Change in F1 when annotations gain the share rho and lose the share `removed`, or null.
 
-    With recall k·rc on the new annotations, ΔF1 = F1·ρ·(2k·rc − F1)/(2rc + F1·ρ). It is feasible
-    when pr ≤ 1/(1 + kρ) and k·rc ≤ 1.
+    With recall k·rc on the new annotations and m·rc on the share σ that is removed,
+    ΔF1 = F1·(ρ(2k·rc − F1) − σ(2m·rc − F1))/(2rc + F1·(ρ − σ)). It is null unless pr ≤ 1/(1 + kρ),
+    k·rc ≤ 1, and there are enough true positives and false negatives to remove.
 
     >>> round(delta_f1(0.25, 0.5, rho=1), 6)
     0.166667
     >>> delta_f1(0.9, 0.5, rho=1) is None
     True
+    >>> round(delta_f1(0.25, 0.5, rho=1, removed=0.2, removed_ratio=0.4), 6)
+    0.17193
     """
     before = unwrap(harmonic_mean)(precision, recall)
-    new_recall = recall_ratio * recall
-    change = before * rho * (2 * new_recall - before) / or_one(2 * recall + before * rho)
-    feasible = at_most(precision, 1 / (1 + recall_ratio * rho)) & at_most(new_recall, 1)
-    return only_where(feasible, change)
+    new_recall, removed_recall = recall_ratio * recall, removed_ratio * recall
+    gain = before * rho * (2 * new_recall - before)
+    loss = before * removed * (2 * removed_recall - before)
+    change = (gain - loss) / or_one(2 * recall + before * (rho - removed))
+    can_gain = at_most(precision, 1 / (1 + recall_ratio * rho)) & at_most(new_recall, 1)
+    can_lose = _can_lose(recall, 1 - recall, removed, removed * removed_recall)
+    return only_where(can_gain & can_lose, change)
 
 
 @formula

@@ -8,15 +8,19 @@
     FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
 CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: {{ allowed("rho", "share") }})), false)
     THEN '{{ requirement("rho") }}.'
-    WHEN NOT coalesce({{ allowed("recall_ratio") }}, false) THEN '{{ requirement("recall_ratio") }}.' END
+    {% for name in ["recall_ratio", "removed", "removed_ratio"] %}
+    WHEN NOT coalesce({{ allowed(name) }}, false) THEN '{{ requirement(name) }}.'
+    {% endfor %}
+    WHEN removed::DOUBLE > 1 THEN 'removed is a share of the known annotations, up to 1, not ' || removed || '.' END
 {% endset %}
 
-{% call shared.table("expected_change", "data, rho, recall_ratio := 1") %}
+{% call shared.table("expected_change", "data, rho, recall_ratio := 1, removed := 0, removed_ratio := 1") %}
 loc__rates AS (
     SELECT *,
         {% for name in ["precision", "recall"] %}
-        CASE WHEN {{ allowed(name, "t." ~ name) }} THEN t.{{ name }}
-            WHEN t.{{ name }}::VARCHAR NOT LIKE '%nan' THEN error('{{ requirement(name) }}, not ' || t.{{ name }} || '.')
+        {% set column = 't."' ~ name ~ '"' %}
+        CASE WHEN {{ allowed(name, column) }} THEN {{ column }}
+            WHEN {{ column }}::VARCHAR NOT LIKE '%nan' THEN error('{{ requirement(name) }}, not ' || {{ column }} || '.')
         END AS loc__{{ name }},
         {% endfor %}
     FROM (
@@ -60,9 +64,9 @@ loc__true AS (FROM loc__both WHERE was),
 
 {% call shared.table("annotation_growth", "old, new, ontology, information := NULL, include_roots := false, include_new_proteins := false") %}
 {{ releases([], "include_new_proteins") }}
-{% call shared.result({"namespace": "namespace", "protein": "protein", "known": "n_true", "added": "added", "removed": "removed",
-    "rho": "added / nullif(n_true, 0)", "known_information": "true_ia", "added_information": "added_ia"},
-    ["space", "pid"], problems, grouped=false) %}
+{% call shared.result(order=["space", "pid"], problems=problems, grouped=false) %}
+SELECT namespace, protein, n_true AS known, added, removed, added / nullif(n_true, 0) AS rho,
+    true_ia AS known_information, added_ia AS added_information
 FROM (
     SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
         sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
@@ -74,16 +78,6 @@ WHERE n_true > 0 OR include_new_proteins
 
 {% set stages = {"old": "was", "grown": "(was OR stays)", "new": "stays"} %}
 {% call shared.table("observed_change", "predictions, old, new, ontology, threshold, information := NULL, group_by := [], include_roots := false") %}
-{% set columns = {"namespace": "namespace", "known": "n_true", "added": "added", "added_predicted": "tp_grown - tp_old",
-    "removed": "removed", "rho": "added / n_true", "new_recall": "(tp_grown - tp_old) / nullif(added, 0)"} %}
-{% for stage in stages %}
-{% set _ = columns.update({"f1_" ~ stage: formula("f1", tp="tp_" ~ stage, fp="fp_" ~ stage, fn="fn_" ~ stage)}) %}
-{% endfor %}
-{% for stage in stages %}
-{% set _ = columns.update({"s2_" ~ stage: formula("s2", ru="ru_" ~ stage ~ " / n", mi="mi_" ~ stage ~ " / n")}) %}
-{% endfor %}
-{% set _ = columns.update({"expected_delta_f1": formula("delta_f1", precision="old_precision", recall="old_recall",
-    rho="added / n_true", recall_ratio=1)}) %}
 {{ graph.predictions("predictions", "a.score") }}
 {{ releases(["loc__given"]) }}
 {{ graph.propagated(propagation="'max'") }}
@@ -110,8 +104,24 @@ loc__pooled AS (
         count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed
     FROM loc__outcomes GROUP BY gid, space
 ),
-{% call shared.result(columns, ["space"], [graph.bad_scores] + problems + [benchmark.no_predictions, benchmark.bad_cuts]) %}
-SELECT *, {{ formula("precision", tp="tp_old", fp="fp_old") }} AS old_precision, {{ formula("recall", tp="tp_old", fn="fn_old") }} AS old_recall
-FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
+loc__rated AS (
+    SELECT *, added / n_true AS growth,
+        {{ formula("precision", tp="tp_old", fp="fp_old") }} AS old_precision,
+        {{ formula("recall", tp="tp_old", fn="fn_old") }} AS old_recall
+    FROM loc__pooled
+),
+{% call shared.result(order=["space"], problems=[graph.bad_scores] + problems + [benchmark.no_predictions, benchmark.bad_cuts]) %}
+SELECT namespace, n_true AS known, added, tp_grown - tp_old AS added_predicted, removed, growth AS rho,
+    (tp_grown - tp_old) / nullif(added, 0) AS new_recall,
+    {% for stage in stages %}
+    {{ formula("f1", tp="tp_" ~ stage, fp="fp_" ~ stage, fn="fn_" ~ stage) }} AS f1_{{ stage }},
+    {% endfor %}
+    {% for stage in stages %}
+    {{ formula("s2", ru="ru_" ~ stage ~ " / n", mi="mi_" ~ stage ~ " / n") }} AS s2_{{ stage }},
+    {% endfor %}
+    {{ formula("delta_f1", precision="old_precision", recall="old_recall", rho="growth", recall_ratio=1, removed=0, removed_ratio=1) }}
+        AS expected_delta_f1,
+    tp_grown - tp_new AS removed_predicted, (tp_grown - tp_new) / nullif(removed, 0) AS removed_recall
+FROM loc__rated JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
 {% endcall %}
 {% endcall %}

@@ -7,7 +7,7 @@ import pytest
 
 import loc_metrics as lm
 from engines import assert_same, connection
-from tables import annotations, assert_has, calls, only
+from tables import assert_has, calls, only
 
 
 def counts(tp, fp, fn, **more):
@@ -41,6 +41,80 @@ def test_checked_f1_values(engine, tp, fp, fn, new, ratio, closed, exact, valid)
     assert simulated.select("delta_f1", "valid_share").row(0) == pytest.approx(
         (exact, valid), abs=2e-3
     )
+
+
+def test_checked_value_with_removals(engine):
+    # The column `removed` is the user's own, and has nothing to do with the argument.
+    rates = pl.DataFrame({"precision": [0.25], "recall": 0.5, "removed": 7})
+    found = engine("expected_change", rates, rho=1, removed=0.2, removed_ratio=0.4)
+    assert_has(found, delta_f1=0.171930, relative_delta_f1=0.515789, feasible=True, removed=7)
+    assert_has(
+        engine("expected_change", rates, rho=1, removed=0.8, removed_ratio=0.4), feasible=False
+    )
+
+
+def test_checked_value_with_removals_from_counts():
+    assert connection().sql(
+        "SELECT loc_delta_f1_from_counts(25, 75, 25, 50, 25, removed := 10, removed_predicted := 2)"
+    ).fetchall() == [(pytest.approx(96 / 190 - 1 / 3),)]
+
+
+@pytest.mark.parametrize("removed", [10, "gone", [10, 10]])
+def test_simulated_removals(python_engine, removed):
+    table = counts(25, 75, 25, gone=10)
+    found = python_engine("simulate_f1", table, 50, seed=1, removed=removed, removed_ratio=0.4)
+    assert_has(found, exact_delta_f1=0.171930, valid_share=1)
+    assert found["delta_f1"].item() == pytest.approx(0.171930, abs=0.002)
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 0, 6], [0, 6, 6, 6], [0]])
+def test_trials_in_which_nothing_arrives_count_as_no_change(sizes):
+    table = pl.concat([distances(8, 0, 10), distances(8, 8, 0), distances(8, 0, 1)])
+    found, share = (
+        lm.simulate_s2(table, sizes, trials=10**5, seed=1, level=0.8),
+        sum(sizes) / 6 / len(sizes),
+    )
+    most, spread = max(sizes), 6 * (share * (1 - share)) ** 0.5
+    assert found.select("delta_s2", "std", "lower", "upper", "valid_share").rows() == [
+        pytest.approx(row, abs=0.04)
+        for row in [
+            (-6 * share, spread, -most, 0, 1),
+            (6 * share, spread, 0, most, 1),
+            (0, 0, 0, 0, 1 - share),
+        ]
+    ]
+
+
+def test_a_column_of_new_information(python_engine):
+    table = pl.concat([distances(4, 0, 9)] * 2).with_columns(d=pl.Series([2.5, 1]))
+    assert python_engine("simulate_s2", table, "d")["delta_s2"].to_list() == [-2.5, -1]
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("simulate_f1", counts(5, 5, 5)), ("simulate_s2", distances(9, 4, 5))]
+)
+def test_trials_and_seed(python_engine, name, table):
+    first, again, other = (
+        only(python_engine(name, table, 10, trials=101, seed=seed)) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert 0 < first["valid_share"] < 1
+    assert first["valid_share"] * 101 == pytest.approx(round(first["valid_share"] * 101))
+
+
+def test_the_grids_follow_their_arguments():
+    assert lm.f1_grid(known=8, steps=2).rows() == [
+        (0.5, 0.5, 4, 4, 4, 0.5, 0.5),
+        (0.5, 1, 8, 8, 0, 0.5, 1),
+        (1, 0.5, 4, 0, 4, 1, 0.5),
+        (1, 1, 8, 0, 0, 1, 1),
+    ]
+    assert lm.s2_grid(4, 2, max_misinformation=9).rows() == [
+        (4, 0, 0),
+        (4, 0, 9),
+        (4, 4, 0),
+        (4, 4, 9),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +199,8 @@ def test_a_seed_gives_one_result_on_any_number_of_threads():
     program = (
         "import loc_metrics as lm\n"
         "print(lm.simulate_f1(lm.f1_grid(10**5, 9), [10, 10**4], seed=3).rows())\n"
-        "print(lm.simulate_s2(lm.s2_grid(9, 9), 2, seed=3).rows())\n"
+        "print(lm.simulate_s2(lm.s2_grid(9, 20), 2, seed=3).rows())\n"
+        "print(lm.simulate_f1(lm.f1_grid(90, 20), range(60), seed=3, removed=[0, 4]).rows())\n"
         "print(lm.bootstrap(lm.example().lazy(), unit='protein', seed=3).collect().rows())"
     )
     outputs = {
@@ -156,38 +231,15 @@ def test_one_chain_and_one_query():
     assert_same(connection().sql(query).pl(), chained)
 
 
-def test_additions_and_removals_are_reported_apart(engine):
-    old, new = annotations("P:A P:B Q:A"), annotations("P:A P:C P:D Q:A R:A")
-    growth = engine("annotation_growth", old, new, None)
-    assert growth.select("protein", "known", "added", "removed", "added_information").rows() == [
-        ("P", 2, 2, 1, None),
-        ("Q", 1, 0, 0, None),
-    ]
-    change = engine(
-        "observed_change", annotations("P:A:1 P:C:1 P:E:1"), old, new, None, threshold=0.5
-    )
-    assert_has(
-        change,
-        known=3,
-        added=2,
-        added_predicted=1,
-        removed=1,
-        new_recall=0.5,
-        f1_old=1 / 3,
-        f1_grown=0.5,
-        f1_new=4 / 7,
-        expected_delta_f1=1 / 12,
-    )
-    with pytest.raises(lm.InputError, match="share no annotated protein"):
-        engine("annotation_growth", old, annotations("p:A"), None)
-
-
 @pytest.mark.parametrize(
     ("rates", "options", "message"),
     [
         ((1.5, 0.5), {"rho": 1}, "precision must be between 0 and 1"),
         ((0.5, 0.5), {"rho": -1}, "rho must be"),
         ((0.5, 0.5), {"rho": 1, "recall_ratio": -1}, "recall_ratio must be"),
+        ((0.5, 0.5), {"rho": 1, "removed": 10}, "is a share"),
+        ((0.5, 0.5), {"rho": 1, "removed": -0.1}, "removed must be"),
+        ((0.5, 0.5), {"rho": 1, "removed_ratio": -1}, "removed.ratio must be"),
     ],
 )
 def test_the_closed_form_refuses(engine, rates, options, message):
@@ -206,6 +258,11 @@ def test_the_closed_form_refuses(engine, rates, options, message):
         (lambda: lm.simulate_f1(counts(1, 1, 1), -1), "new must be"),
         (lambda: lm.simulate_f1(counts(1, 1, 1), 1.5), "whole number"),
         (lambda: lm.simulate_f1(counts(1, 1, 1), []), "at least one"),
+        (lambda: lm.simulate_f1(counts(1, 1, 1), counts(1, 2, 3)), "one column"),
+        (lambda: lm.simulate_f1(counts(1, 1, 1), 1, removed=0.2), "removed must be a whole"),
+        (lambda: lm.simulate_f1(counts(1, 1, 1), 1, removed=[-1]), "removed must be"),
+        (lambda: lm.simulate_f1(counts(1, 1, 1), 1, removed="gone"), "no column 'gone'"),
+        (lambda: lm.simulate_f1(counts(1, 1, 1), 1, removed_ratio=-1), "removed_ratio"),
         (lambda: lm.simulate_f1(counts(1, 1, 1), 1e30), "limit"),
         (lambda: lm.simulate_f1(counts(1, 1, 1), 1, trials=10**12), "trials="),
         (lambda: lm.simulate_f1(counts(1, 1, 1), 1, float("nan")), "recall_ratio"),

@@ -1,5 +1,6 @@
 import math
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from scipy import stats
 
 import loc_metrics as lm
 from engines import connection, literal, on_all_engines
+from loc_metrics.incompleteness import f1_trials
 from oracles import close
 from tables import only
 
@@ -21,27 +23,41 @@ def f1(tp, fp, fn):
     return Fraction(2 * tp, 2 * tp + fp + fn)
 
 
-def recounted(tp, fp, fn, new, predicted):
-    return f1(tp + predicted, fp - predicted, fn + new - predicted) - f1(tp, fp, fn)
+def recounted(tp, fp, fn, new, predicted, removed=0, lost=0):
+    """The change in F1 from the new counts, or None if they cannot come about."""
+    if predicted > min(new, fp) or lost > min(removed, tp) or removed - lost > fn:
+        return None
+    after = tp + predicted - lost, fp - predicted + lost, fn + (new - predicted) - (removed - lost)
+    return f1(*after) - f1(tp, fp, fn) if any(after) else None
 
 
-def closed_form(tp, fp, fn, new, predicted):
+def closed_form(tp, fp, fn, new, predicted, removed=0, lost=0):
     precision, recall = Fraction(tp, tp + fp), Fraction(tp, tp + fn)
     return lm.formulas.delta_f1(
-        precision, recall, Fraction(new, tp + fn), Fraction(predicted, new) / recall
+        precision,
+        recall,
+        Fraction(new, tp + fn),
+        Fraction(predicted, new) / recall,
+        Fraction(removed, tp + fn),
+        Fraction(lost, removed or 1) / recall,
     )
 
 
 @given(POSITIVE, COUNT, COUNT, POSITIVE, st.data())
-def test_closed_form_equals_recounting_and_is_feasible_up_to_fp(tp, fp, fn, new, data):
-    predicted = data.draw(
-        st.integers(0, new) | st.sampled_from([fp, fp + 1]).filter(lambda b: b <= new)
-    )
-    expected = recounted(tp, fp, fn, new, predicted) if predicted <= fp else None
-    assert closed_form(tp, fp, fn, new, predicted) == expected
-    assert (
-        lm.formulas.delta_f1_from_counts(*map(Fraction, (tp, fp, fn, new, predicted))) == expected
-    )
+def test_closed_forms_equal_recounting_up_to_each_limit(tp, fp, fn, new, data):
+    def around(limit):
+        return {data.draw(st.integers(0, limit)), 0, limit, limit + 1}
+
+    for predicted, lost, missed in product(around(min(new, fp)), around(tp), around(fn)):
+        counts = tp, fp, fn, new, predicted, lost + missed, lost
+        expected = recounted(*counts)
+        assert closed_form(*counts) == expected
+        assert lm.formulas.delta_f1_from_counts(*map(Fraction, counts)) == expected
+
+
+def test_more_cannot_have_been_predicted_than_were_removed():
+    assert lm.formulas.delta_f1_from_counts(9, 9, 9, 0, 0, removed=1, removed_predicted=2) is None
+    assert lm.formulas.delta_f1(0.5, 0.8, 0, removed=0.1, removed_ratio=1.5) is None
 
 
 @given(POSITIVE, COUNT, COUNT, POSITIVE, COUNT)
@@ -52,44 +68,99 @@ def test_f1_rises_exactly_when_new_recall_passes_half_of_it(tp, spare, fn, new, 
     assert (change > 0) == (Fraction(predicted, new) > f1(tp, predicted + spare, fn) / 2)
 
 
-# 100 trials take the path that draws each one; many take the multinomial path.
-@given(
-    POSITIVE,
-    COUNT,
-    COUNT,
-    st.lists(COUNT, min_size=1, max_size=3),
-    st.sampled_from([1, 0.5]),
-    st.booleans(),
-)
-@example(25, 75, 25, [50], 1, True)
-@example(25, 25, 25, [50], 1, False)
-def test_simulated_f1_agrees_with_the_truncated_binomial(tp, fp, fn, sizes, ratio, in_one_go):
-    rate = Fraction(tp, tp + fn) * Fraction(ratio)
-    outcomes = [
-        (
-            math.comb(new, b) * rate**b * (1 - rate) ** (new - b) / len(sizes),
-            recounted(tp, fp, fn, new, b),
-        )
-        for new in sizes
-        for b in range(min(new, fp) + 1)
+def binomial_outcomes(sizes, rate):
+    return [
+        (size, hits, math.comb(size, hits) * rate**hits * (1 - rate) ** (size - hits) / len(sizes))
+        for size in sizes
+        for hits in range(size + 1)
     ]
-    valid = sum(chance for chance, _ in outcomes)
-    assume(valid > 0.05)
-    mean = sum(chance * change for chance, change in outcomes) / valid
-    std = math.sqrt(sum(chance * (change - mean) ** 2 for chance, change in outcomes) / valid)
-    rows = 1 if in_one_go else TRIALS // 3
-    table = pl.DataFrame({"tp": [tp] * rows, "fp": fp, "fn": fn})
-    found = lm.simulate_f1(table, sizes if in_one_go else sizes[0], ratio, TRIALS // rows, seed=1)
-    if not in_one_go:
-        assume(len(set(sizes)) == 1)
-    share = found["valid_share"]
-    simulated = (found["delta_f1"] * share).sum() / share.sum()
-    assert abs(simulated - mean) <= 5 * std / math.sqrt(valid * TRIALS) + 1e-12
-    assert abs(share.mean() - valid) <= 5 * math.sqrt(valid * (1 - valid) / TRIALS) + 2 / TRIALS
-    assert found["exact_delta_f1"][0] == pytest.approx(float(mean), abs=1e-12)
-    if fp >= max(sizes) == min(sizes):
-        closed = lm.formulas.delta_f1(tp / (tp + fp), tp / (tp + fn), sizes[0] / (tp + fn), ratio)
-        assert abs(simulated - closed) <= 5 * std / math.sqrt(TRIALS) + 1e-12
+
+
+def check_against_every_outcome(row, new, ratio, removed, removed_ratio):
+    """A row of simulate_f1 at a level of 0.8."""
+    counts = row["tp"], row["fp"], row["fn"]
+    recall = row["tp"] / (row["tp"] + row["fn"])
+    outcomes = [
+        (float(change), gain[2] * loss[2])
+        for gain in binomial_outcomes(new, recall * ratio)
+        for loss in binomial_outcomes(removed, recall * removed_ratio)
+        if (change := recounted(*counts, *gain[:2], *loss[:2])) is not None
+    ]
+    changes, chances = np.array(outcomes).reshape(-1, 2).T
+    valid = min(chances.sum(), 1)
+    assert (
+        abs(row["valid_share"] - valid) <= 5 * math.sqrt(valid * (1 - valid) / TRIALS) + 2 / TRIALS
+    )
+    if valid == 0:
+        assert row["delta_f1"] is row["exact_delta_f1"] is None
+        return
+    chances /= valid
+    mean = chances @ changes
+    assert row["exact_delta_f1"] == pytest.approx(mean, abs=1e-12)
+    if valid > 0.05:
+        std = math.sqrt(chances @ (changes - mean) ** 2)
+        assert abs(row["delta_f1"] - mean) <= 5 * std / math.sqrt(valid * TRIALS) + 1e-6
+        assert row["std"] == pytest.approx(std, rel=0.05, abs=1e-3)
+        for end, cut in (("lower", 0.1), ("upper", 0.9)):
+            assert chances[changes < row[end] - 1e-12].sum() < cut + 0.015
+            assert chances[changes <= row[end] + 1e-12].sum() > cut - 0.015
+
+
+@pytest.fixture(params=[0, math.inf], ids=["by trial", "by outcome"])
+def each_sampler(request, monkeypatch):
+    monkeypatch.setattr(f1_trials, "FEW_OUTCOMES", request.param)
+
+
+SIZES, RATIO = (
+    st.lists(st.just(0) | st.integers(0, 25), min_size=1, max_size=3),
+    st.sampled_from([1, 0.5, 0]),
+)
+
+
+@pytest.mark.usefixtures("each_sampler")
+@given(COUNT, COUNT, COUNT, SIZES, RATIO, SIZES, RATIO)
+@example(25, 25, 25, [50], 1, [0], 1)
+@example(3, 0, 2, [0, 2], 1, [5], 1)
+@example(0, 0, 2, [0, 2], 1, [2, 0], 1)
+@example(30, 5, 1, [3], 1, [25], 0.1)
+def test_simulated_f1_agrees_with_every_outcome(tp, fp, fn, new, ratio, removed, removed_ratio):
+    assume(tp + fn)
+    table = pl.DataFrame({"tp": [tp], "fp": fp, "fn": fn})
+    options = {"level": 0.8, "removed": removed, "removed_ratio": removed_ratio}
+    row = only(lm.simulate_f1(table, new, ratio, TRIALS, seed=1, **options))
+    check_against_every_outcome(row, new, ratio, removed, removed_ratio)
+
+
+@pytest.mark.usefixtures("each_sampler")
+@pytest.mark.parametrize(
+    ("new", "removed"), [([0, 0, 3, 9], [0, 4]), (7, "e"), ("d", 2), ("d", "e")]
+)
+def test_rows_that_share_draws_each_keep_their_own_distribution(new, removed):
+    tp, d, e = [9, 0, 10, 12, 10, 11, 20, 13], [4, 1, 0, 9, 2, 5, 3, 7], [1, 2, 0, 5, 8, 0, 3, 1]
+    table = pl.DataFrame({"tp": tp, "fp": d[::-1], "fn": [20 - n for n in tp], "d": d, "e": e})
+    found = lm.simulate_f1(table, new, 0.9, TRIALS, seed=1, level=0.8, removed=removed)
+    for row in found.rows(named=True):
+        sizes = [
+            [row.get(given, given)] if np.ndim(given) == 0 else given for given in (new, removed)
+        ]
+        check_against_every_outcome(row, sizes[0], 0.9, sizes[1], 1)
+
+
+@given(POSITIVE, COUNT, POSITIVE, POSITIVE, RATIO, COUNT, RATIO)
+def test_the_simulator_meets_the_closed_form_where_nothing_is_discarded(
+    tp, spare, fn, new, ratio, removed, removed_ratio
+):
+    fp, removed = new + spare, removed % (min(tp, fn) + 1)
+    table = pl.DataFrame({"tp": [tp], "fp": fp, "fn": fn})
+    options = {"removed": removed, "removed_ratio": removed_ratio}
+    row = only(lm.simulate_f1(table, new, ratio, TRIALS, seed=1, **options))
+    known = tp + fn
+    closed = lm.formulas.delta_f1(
+        tp / (tp + fp), tp / known, new / known, ratio, removed / known, removed_ratio
+    )
+    assert row["valid_share"] == 1
+    assert row["exact_delta_f1"] == pytest.approx(closed, abs=1e-12)
+    assert abs(row["delta_f1"] - closed) <= 5 * row["std"] / math.sqrt(TRIALS) + 1e-12
 
 
 @given(
@@ -109,7 +180,7 @@ def test_simulated_s2_agrees_with_numerical_integration(found, ru, mi, new, rati
     table = pl.DataFrame(
         {"known_information": found + ru, "remaining_uncertainty": ru, "misinformation": mi}
     )
-    result = only(lm.simulate_s2(table, new, ratio, TRIALS, seed=1))
+    result = only(lm.simulate_s2(table, new, ratio, TRIALS, seed=1, level=0.8))
     error = change.std() / math.sqrt(valid * TRIALS)
     assert abs(result["delta_s2"] - change.mean()) <= 5 * error
     assert (
@@ -118,7 +189,7 @@ def test_simulated_s2_agrees_with_numerical_integration(found, ru, mi, new, rati
     )
     assert result["std"] == pytest.approx(change.std(), rel=0.05)
     assert [(change < result[end]).mean() for end in ("lower", "upper")] == pytest.approx(
-        [0.025, 0.975], abs=0.01
+        [0.1, 0.9], abs=0.01
     )
 
 
@@ -147,8 +218,17 @@ def test_a_formula_is_the_same_for_numbers_arrays_polars_and_sql(name, data):
 @given(
     st.lists(st.tuples(*[st.none() | st.floats(0, 1, allow_subnormal=False)] * 2), max_size=6),
     st.floats(0, 3),
+    st.sampled_from([0, 0.2, 1]),
+    st.floats(0, 2),
 )
-def test_engines_agree_on_expected_change(rates, ratio):
+def test_engines_agree_on_expected_change(rates, ratio, removed, removed_ratio):
     table = pl.DataFrame(rates, {"precision": pl.Float64, "recall": pl.Float64}, orient="row")
-    found = on_all_engines("expected_change", table, rho=[0.0, 0.5, 2.0], recall_ratio=ratio)
+    found = on_all_engines(
+        "expected_change",
+        table,
+        rho=[0.0, 0.5, 2.0],
+        recall_ratio=ratio,
+        removed=removed,
+        removed_ratio=removed_ratio,
+    )
     assert found.height == 3 * len(rates)

@@ -54,6 +54,25 @@ def test_the_chance_of_being_best_equals_that_of_two_binomials():
     assert found["p_best"][0] == pytest.approx(expected, abs=0.005)
 
 
+def test_level_and_recall_ratio_set_the_interval(python_engine):
+    table = counts(("x", "P", 50, 200, 50)).rename({"model": "team", "protein": "gene"})
+    options = {"new": 100, "recall_ratio": 0.6, "level": 0.5, "trials": 10**5, "seed": 1}
+    row = only(python_engine("simulate_ranking", table, model="team", unit="gene", **options))
+    quartiles = stats.binom(100, 0.3).ppf([0.25, 0.75])
+    assert [row["lower"], row["upper"]] == pytest.approx(2 * (50 + quartiles) / 450)
+    assert row["mean_f1"] == pytest.approx(2 * 80 / 450, abs=3e-4)
+
+
+def test_trials_and_seed():
+    table = counts(("x", "P", 5, 20, 5), ("y", "P", 5, 21, 5))
+    first, again, other = (
+        lm.simulate_ranking(table, new=9, trials=101, seed=s).rows() for s in (1, 1, 2)
+    )
+    assert first == again != other
+    assert 0 < first[0][-1] < 1
+    assert first[0][-1] * 101 == pytest.approx(round(first[0][-1] * 101))
+
+
 def test_all_models_meet_the_same_sizes():
     # With a recall of 1 each finds all that is new, so x stays ahead unless y meets more.
     table = counts(("x", "P", 5, 100, 0), ("y", "P", 5, 101, 0))

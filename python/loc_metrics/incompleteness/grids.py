@@ -19,6 +19,10 @@ def f1_grid(known: int = 50, steps: int = 50) -> pl.DataFrame:
     `grid_precision` and `grid_recall` are the axes. The counts are rounded to whole numbers, and
     `precision` and `recall` are those of the counts.
 
+    Args:
+        known: The true terms of each row, tp + fn.
+        steps: The values along each axis.
+
     >>> f1_grid(known=10, steps=2).select("tp", "fp", "fn").rows()
     [(5, 5, 5), (10, 10, 0), (5, 0, 5), (10, 0, 0)]
     """
@@ -43,6 +47,11 @@ def s2_grid(
     known_information: float, steps: int = 50, *, max_misinformation: float | None = None
 ) -> pl.DataFrame:
     """Each pair of remaining uncertainty and misinformation from 0 to the known information.
+
+    Args:
+        known_information: The information of each row's true terms.
+        steps: The values along each axis.
+        max_misinformation: Where that axis ends, if not at the known information.
 
     >>> s2_grid(4, steps=2).select("remaining_uncertainty", "misinformation").rows()
     [(0.0, 0.0), (0.0, 4.0), (4.0, 0.0), (4.0, 4.0)]

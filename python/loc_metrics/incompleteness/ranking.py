@@ -17,8 +17,14 @@ from loc_metrics.core.study import different_units, percentiles
 from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, require_size
-from loc_metrics.incompleteness.growth_model import New, Sizes, read_sizes, valid_draws
-from loc_metrics.incompleteness.simulation import read_counts
+from loc_metrics.incompleteness.distributions import valid_draws
+from loc_metrics.incompleteness.growth_model import (
+    New,
+    Sizes,
+    read_counts,
+    read_sizes,
+    size_columns,
+)
 from loc_metrics.incompleteness.trials import MOST_TRIALS, require_draws
 from loc_metrics.sources import Data, Frame, open_source, table_function
 
@@ -45,6 +51,14 @@ def simulate_ranking(
     unit gains `new` annotations, the same number for all models, and each model had predicted as
     many of them as a valid draw of `simulate_f1` says. Models that tie share the win.
 
+    Args:
+        counts: The table of `tp, fp, fn` for each model and unit.
+        model: The column that names the model.
+        unit: The column that names what gains annotations, such as the protein.
+        new: How many each unit gains: a number, a column, or a sample of sizes to draw from.
+        recall_ratio: The recall on the new annotations over the present recall.
+        trials: How many times the annotations grow.
+
     >>> counts = pl.DataFrame({"model": ["x", "y"], "protein": 1, "tp": [3, 2], "fp": 1, "fn": 1})
     >>> simulate_ranking(counts, new=0).select("model", "f1", "p_best").row(0)
     ('x', 0.75, 1.0)
@@ -54,12 +68,12 @@ def simulate_ranking(
     groups = [name for name in group_columns(group_by) if name != model]
     require_free_names([*groups, model], COLUMNS)
     seeds, cuts = Seeds(seed), tails(level)
-    numbers = ["tp", "fp", "fn", *([new] if isinstance(new, str) else [])]
+    numbers = ["tp", "fp", "fn", *size_columns(new)]
 
     def rank_group(number: int, table: pl.DataFrame) -> Array:
         shape = _models_by_units(table, model, unit)
         tp, fp, fn = (values.reshape(shape) for values in read_counts(table))
-        sizes = read_sizes(new, table, whole=True)
+        sizes = read_sizes("new", new, table)
         if isinstance(new, str) and np.ptp(sizes.values.reshape(shape), axis=0).any():
             raise InputError(f"Column {new!r} must give a unit the same size for every model.")
         # A unit without annotations has no recall of its own, and takes its model's.
@@ -67,7 +81,7 @@ def simulate_ranking(
         rate = np.nan_to_num(
             np.where(np.isnan(recall), pooled[:, None], recall) * recall_ratio
         ).clip(0, 1)
-        added, predicted = _grow(sizes.take(slice(shape[1])), rate, fp, trials, seeds, number)
+        added, predicted = _grow(sizes, rate, fp, trials, seeds, number)
         totals = tp.sum(1), fp.sum(1), fn.sum(1)
         after = formulas.f1(
             totals[0] + predicted, totals[1] - predicted, totals[2] + added - predicted
@@ -117,7 +131,7 @@ def _grow(
     """Per trial, the annotations added in all, and how many of them each model had predicted."""
 
     def block(units: slice) -> Array:
-        generator, size = seeds.generator(group, units.start), sizes.values[units]
+        generator, size = seeds.generator(group, units.start), sizes.values[: rate.shape[1]][units]
         choice = sizes.draw(generator, (len(size), trials))
         added = np.broadcast_to(np.take_along_axis(size, choice, axis=1).sum(axis=0), trials)
         predicted = [
@@ -129,7 +143,11 @@ def _grow(
     step = max(
         1,
         BLOCK_DRAWS
-        // max(trials, 16 * len(sizes.chances), int(np.sqrt(sizes.values[:1000].max()))),
+        // max(
+            trials,
+            16 * len(sizes.chances),
+            int(np.sqrt(sizes.largest[: rate.shape[1]][:1000].max())),
+        ),
     )
     totals = sum(run_tasks(block, slices(rate.shape[1], step)), np.zeros((1, 1)))
     return totals[:, :1], totals[:, 1:]

@@ -33,6 +33,7 @@ GROWTH_COLUMNS = (
 CHANGE_COLUMNS = (
     *("namespace", "known", "added", "added_predicted", "removed", "rho", "new_recall"),
     *("f1_old", "f1_grown", "f1_new", "s2_old", "s2_grown", "s2_new", "expected_delta_f1"),
+    *("removed_predicted", "removed_recall"),
 )
 
 
@@ -50,6 +51,14 @@ def annotation_growth(
 
     There is a row for each namespace and protein with a term in the old release. `rho` is added
     over known, and null for the rows that `include_new_proteins` adds.
+
+    Args:
+        old: The earlier release, as `protein, term`.
+        new: The later release.
+        ontology: The terms and their parents, or None for flat labels.
+        information: Each term's information, without which the information columns are null.
+        include_roots: Count the roots too.
+        include_new_proteins: Also list the proteins that only the new release annotates.
 
     >>> old = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
     >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["B", "C"]})
@@ -99,8 +108,18 @@ def observed_change(
     """How F1 and S2 moved between two releases, beside the change that the closed form expects.
 
     Counts are pooled over the old benchmark's proteins. "Grown" is the old release plus what was
-    added, which is what the closed form describes; "new" also lacks what was removed. `new_recall`
-    is the share of the added terms that had been predicted, and null if none was added.
+    added, which is what `expected_delta_f1` forecasts; "new" also lacks what was removed.
+    `new_recall` and `removed_recall` are the shares of the added and of the removed terms that had
+    been predicted, and null if there are none.
+
+    Args:
+        predictions: Scores as `protein, term, score`, or CAFA submissions.
+        old: The earlier release, as `protein, term`.
+        new: The later release.
+        ontology: The terms and their parents, or None for flat labels.
+        threshold: The score from which a term counts as predicted, or a result of `cafa_summary`.
+        information: Each term's information, without which S2 is null.
+        include_roots: Count the roots too.
 
     >>> old = pl.DataFrame({"protein": ["P"], "term": ["A"]})
     >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
@@ -139,7 +158,10 @@ def observed_change(
             scored.submission.done()
         return pl.concat(tables)
 
-    return over_submissions(predictions, group_by, evaluate, outline_of(CHANGE_COLUMNS))
+    def outline(groups: pl.DataFrame) -> pl.DataFrame:
+        return outline_of(CHANGE_COLUMNS)(groups).cast({"removed_predicted": pl.Int64})
+
+    return over_submissions(predictions, group_by, evaluate, outline)
 
 
 def _later_keys(evaluation: Evaluation, later: pl.DataFrame) -> Array:
@@ -154,12 +176,15 @@ def _change(pooled: dict[str, dict[str, Array]], n: Array) -> dict[str, Array]:
     size = {stage: counts["tp"] + counts["fn"] for stage, counts in pooled.items()}
     tp, fp, fn = (pooled["old"][name] for name in ("tp", "fp", "fn"))
     added, predicted = size["grown"] - size["old"], pooled["grown"]["tp"] - tp
+    removed, lost = size["grown"] - size["new"], pooled["grown"]["tp"] - pooled["new"]["tp"]
     rho = ratio(added, size["old"])
     columns = {
         "known": size["old"],
         "added": added,
         "added_predicted": predicted,
-        "removed": size["grown"] - size["new"],
+        "removed": removed,
+        "removed_predicted": lost,
+        "removed_recall": ratio(lost, removed),
         "rho": rho,
         "new_recall": ratio(predicted, added),
         "expected_delta_f1": formulas.delta_f1(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.ordering import count_at_most
 from loc_metrics.core.rates import ratio
 from loc_metrics.core.seeds import Seeds
 from loc_metrics.core.threads import run_tasks, slices
@@ -13,6 +14,9 @@ from loc_metrics.errors import InputError
 MOST_TRIALS = 2_000_000
 MOST_DRAWS = 10**11
 BLOCK_VALUES = 1 << 17
+# Drawing trial by trial, this many times more rows share a block's random numbers.
+SHARING = 8
+CACHED_VALUES = 1 << 16
 STATISTICS = ("mean", "std", "lower", "upper", "valid_share")
 
 
@@ -26,13 +30,16 @@ def require_draws(draws: float) -> None:
         )
 
 
-def run_blocks(plan: Sequence[tuple[Block, Array, float]], cells: int, seeds: Seeds) -> Array:
-    """Blocks and their random streams depend on the input alone, never on the threads."""
-    require_draws(sum(len(rows) * width for _, rows, width in plan))
+def run_blocks(plan: Sequence[tuple[Block, Array, float, int]], cells: int, seeds: Seeds) -> Array:
+    """Run each method on its rows, given the values that a row takes and the size of its blocks.
+
+    Blocks and their random streams depend on the input alone, never on the threads.
+    """
+    require_draws(sum(len(rows) * width for _, rows, width, _ in plan))
     blocks = [
         (block, rows[piece])
-        for block, rows, width in plan
-        for piece in slices(len(rows), max(1, int(BLOCK_VALUES // width)))
+        for block, rows, width, size in plan
+        for piece in slices(len(rows), max(1, int(size * BLOCK_VALUES // width)))
         if len(rows)
     ]
     found = np.full((len(STATISTICS), cells), np.nan)
@@ -45,21 +52,39 @@ def run_blocks(plan: Sequence[tuple[Block, Array, float]], cells: int, seeds: Se
     return found
 
 
-def summarise(values: Array, cuts: tuple[float, float]) -> Array:
-    """The statistics of each row's draws, of which the discarded ones are NaN."""
+def summarise(
+    draws: Callable[[slice], Array], shape: tuple[int, int], trials: int, cuts: tuple[float, float]
+) -> Array:
+    """The statistics of each row's draws. Discarded ones are NaN; the trials left out gave 0.
+
+    `draws` is asked for a few rows at a time, so that its arrays stay in the processor's cache.
+    """
+    values = np.empty(shape)
+    for few in slices(shape[0], max(1, CACHED_VALUES // shape[1])):
+        values[few] = draws(few)
     values.sort(axis=1)
-    is_discarded = np.isnan(values)
-    valid = values.shape[1] - np.count_nonzero(is_discarded, axis=1)
-    rows = np.arange(len(values))
-    lower, upper = (values[rows, np.maximum(_place(cut, valid) - 1, 0)] for cut in cuts)
+    rows, width = np.arange(len(values)), values.shape[1]
+    kept, negative = (
+        count_at_most(values.ravel(), np.full(len(rows), bound), rows * width, width) - rows * width
+        for bound in (np.inf, -5e-324)
+    )
+    zeros = trials - width
+    valid = kept + zeros
+
+    def quantile(cut: float) -> Array:
+        place = _place(cut, valid) - 1
+        is_zero = (place >= negative) & (place < negative + zeros)
+        return np.where(
+            is_zero, 0, values[rows, np.where(place < negative, place, (place - zeros).clip(0))]
+        )
+
+    lower, upper = map(quantile, cuts)
     # Measured from one of the draws, the spread loses no digits.
     values -= lower[:, None]
-    np.copyto(values, 0, where=is_discarded)
-    offset = ratio(values.sum(axis=1), valid)
-    variance = ratio(np.einsum("ij,ij->i", values, values), valid) - offset**2
-    return np.stack(
-        [lower + offset, np.sqrt(variance.clip(0)), lower, upper, valid / values.shape[1]]
-    )
+    np.copyto(values, 0, where=np.isnan(values))
+    offset = ratio(values.sum(axis=1) - zeros * lower, valid)
+    variance = ratio(np.einsum("ij,ij->i", values, values) + zeros * lower**2, valid) - offset**2
+    return np.stack([lower + offset, np.sqrt(variance.clip(0)), lower, upper, valid / trials])
 
 
 def summarise_counted(

@@ -9,7 +9,8 @@ from loc_metrics.errors import require_columns
 from loc_metrics.output.plot.data import Chart, chart_of, panels, spelt, with_groups
 from loc_metrics.sources import Frame
 
-MOST_BARS = 60
+MOST_BARS = 30
+KINDS = {"added": "#4c78a8", "removed": "#f58518"}
 
 
 def expected_change(result: Frame, relative: bool = False) -> Chart:
@@ -41,33 +42,37 @@ def simulate_s2(result: Frame, relative: bool = False) -> Chart:
 
 
 def annotation_growth(result: Frame) -> Chart:
-    """A histogram of the terms added per protein, for each namespace.
+    """A histogram of the terms added per protein, beside those removed, for each namespace.
 
-    The last bar holds the largest 1%, and the counts are on a square-root scale.
+    The last bars hold the largest 1%, and the counts are on a square-root scale.
     """
-    table, _ = with_groups(result, "namespace", ["added"])
-    top = int(table["added"].quantile(0.99) or 0)
+    table, _ = with_groups(result, "namespace", list(KINDS))
+    top = max(int(table[kind].quantile(0.99) or 0) for kind in KINDS)
     width = top // MOST_BARS + 1
+    terms, is_removed = pl.col("terms"), pl.col("kind") == "removed"
     bars = (
-        table.group_by("namespace", start=pl.col("added").clip(0, top) // width * width)
+        table.unpivot(list(KINDS), index="namespace", variable_name="kind", value_name="terms")
+        .group_by("namespace", "kind", terms.clip(0, top) // width * width)
         .len("proteins")
-        .with_columns(end=pl.col("start") + width)
+        # The two bars of a bin stand on either side of its middle.
+        .with_columns(start=terms + (width - 1) / 2 - 0.45 * width * ~is_removed)
+        .with_columns(end=pl.col("start") + 0.45 * width)
         .sort("namespace", "start")
     )
     bars = bars.with_columns(namespace=spelt([bars["namespace"]], bars.height, ""))
+    title = f"Terms added or removed (the last bars: {top // width * width} or more)"
+    colours = alt.Scale(domain=list(KINDS), range=list(KINDS.values()))
     histogram = (
         chart_of(bars, 300, 220)
-        .mark_bar()
+        .mark_rect()
         .encode(
-            x=alt.X(
-                "start:Q",
-                bin="binned",
-                title=f"Terms added (the last bar: {top // width * width} or more)",
-            ),
+            x=alt.X("start:Q", title=title)
+            .scale(nice=False)
+            .axis(tickMinStep=1, format="d", grid=False),
             x2="end:Q",
-            y=alt.Y(
-                "proteins:Q", title="Proteins (square-root scale)", scale=alt.Scale(type="sqrt")
-            ),
+            y=alt.Y("proteins:Q", title="Proteins (square-root scale)").scale(type="sqrt"),
+            y2=alt.datum(0),
+            color=alt.Color("kind:N", title=None, scale=colours),
         )
     )
     chart: Chart = panels(histogram, bars, "namespace")
