@@ -78,23 +78,49 @@ def align(predictions, truth):
     )
 
 
-def simulate_f1(table, new):
-    random, means = np.random.default_rng(2), []
-    for tp, fp, fn in table.select("tp", "fp", "fn").rows():
-        found = random.binomial(new, tp / (tp + fn), TRIALS)
-        after = 2 * (tp + found[found <= fp]) / (2 * tp + fp + fn + new)
-        means.append(after.mean() - 2 * tp / (2 * tp + fp + fn) if len(after) else None)
-    return pl.DataFrame({"delta_f1": means}, {"delta_f1": float})
+def drawn_sizes(random, sizes):
+    return random.choice(sizes, TRIALS) if np.ndim(sizes) else sizes
+
+
+def statistics(measure, changes):
+    """The simulators' statistics of each row's valid draws."""
+    rows = [
+        (c.mean(), c.std(), *np.quantile(c, ENDS), len(c) / TRIALS) if len(c) else (None,) * 5
+        for c in changes
+    ]
+    names = [f"delta_{measure}", "std", "lower", "upper", "valid_share"]
+    return pl.DataFrame(rows, dict.fromkeys(names, float), orient="row")
+
+
+def simulate_f1(table, new, removed=None):
+    random, new = np.random.default_rng(2), np.array(new)
+    removed = None if removed is None else np.array(removed)
+
+    def changes(tp, fp, fn):
+        grown, recall, before = drawn_sizes(random, new), tp / (tp + fn), 2 * tp + fp + fn
+        found = random.binomial(grown, recall, TRIALS)
+        is_valid = found <= fp
+        if removed is not None:
+            gone = drawn_sizes(random, removed)
+            lost = random.binomial(gone, recall, TRIALS)
+            is_valid &= (lost <= tp) & (gone - lost <= fn) & (before + grown > gone)
+            grown, found = grown - gone, found - lost
+        return (2 * (tp + found) / np.maximum(before + grown, 1))[is_valid] - 2 * tp / before
+
+    return statistics("f1", (changes(*row) for row in table.select("tp", "fp", "fn").rows()))
 
 
 def simulate_s2(table, new):
-    random, means = np.random.default_rng(2), []
-    for known, ru, mi in table.rows():
+    random, new = np.random.default_rng(2), np.array(new)
+
+    def changes(known, ru, mi):
+        grown = drawn_sizes(random, new)
         share = random.beta(known - ru, ru, TRIALS) if 0 < ru < known else np.full(TRIALS, ru == 0)
-        found = (new * share)[new * share <= mi]
-        after = np.sqrt((ru + new - found) ** 2 + (mi - found) ** 2)
-        means.append(after.mean() - np.hypot(ru, mi) if len(after) else None)
-    return pl.DataFrame({"delta_s2": means}, {"delta_s2": float})
+        found = grown * share
+        after = np.sqrt((ru + grown - found) ** 2 + (mi - found) ** 2)
+        return after[found <= mi] - np.hypot(ru, mi)
+
+    return statistics("s2", (changes(*row) for row in table.rows()))
 
 
 def simulate_ranking(table, new):
