@@ -2784,24 +2784,28 @@ CREATE OR REPLACE MACRO loc_s2(ru, mi) AS CASE
 END;
 COMMENT ON MACRO loc_s2 IS 'Semantic distance: the Euclidean norm of remaining uncertainty and misinformation.';
 
-CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted) AS CASE
+CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted, removed := 0, removed_predicted := 0) AS CASE
     WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
     WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
     WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
     WHEN NOT (new::DOUBLE >= 0 AND new::DOUBLE < 'inf'::DOUBLE) THEN error('new must be finite and not negative, not ' || new || '.')
     WHEN NOT (predicted::DOUBLE >= 0 AND predicted::DOUBLE < 'inf'::DOUBLE) THEN error('predicted must be finite and not negative, not ' || predicted || '.')
-    ELSE ((2 * predicted::DOUBLE - 2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0) * new::DOUBLE)::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + new::DOUBLE, 0) * (predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12)::INTEGER, 0))
+    WHEN NOT (removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE) THEN error('removed must be finite and not negative, not ' || removed || '.')
+    WHEN NOT (removed_predicted::DOUBLE >= 0 AND removed_predicted::DOUBLE < 'inf'::DOUBLE) THEN error('removed_predicted must be finite and not negative, not ' || removed_predicted || '.')
+    ELSE ((2 * (predicted::DOUBLE - removed_predicted::DOUBLE) - 2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0) * (new::DOUBLE - removed::DOUBLE))::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + (new::DOUBLE - removed::DOUBLE), 0) * (predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12 AND removed_predicted::DOUBLE <= removed::DOUBLE + 1e-12 AND removed_predicted::DOUBLE <= tp::DOUBLE + 1e-12 AND removed::DOUBLE - removed_predicted::DOUBLE <= fn::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((predicted::DOUBLE <= fp::DOUBLE + 1e-12 AND predicted::DOUBLE <= new::DOUBLE + 1e-12 AND removed_predicted::DOUBLE <= removed::DOUBLE + 1e-12 AND removed_predicted::DOUBLE <= tp::DOUBLE + 1e-12 AND removed::DOUBLE - removed_predicted::DOUBLE <= fn::DOUBLE + 1e-12)::INTEGER, 0))
 END;
-COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive, predicted of which had been predicted.';
+COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive and removed ones go. Null if counts forbid it.';
 
-CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1) AS CASE
+CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1, removed := 0, removed_ratio := 1) AS CASE
     WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
     WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
     WHEN NOT (rho::DOUBLE >= 0 AND rho::DOUBLE < 'inf'::DOUBLE) THEN error('rho must be finite and not negative, not ' || rho || '.')
     WHEN NOT (recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('recall_ratio must be finite and not negative, not ' || recall_ratio || '.')
-    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE = 0)::INTEGER, 0) * (precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001)::INTEGER, 0))
+    WHEN NOT (removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE) THEN error('removed must be finite and not negative, not ' || removed || '.')
+    WHEN NOT (removed_ratio::DOUBLE >= 0 AND removed_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('removed_ratio must be finite and not negative, not ' || removed_ratio || '.')
+    ELSE ((2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * (precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER, 0))
 END;
-COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations grow by the share rho. Null where that is infeasible.';
+COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations gain the share rho and lose the share removed, or null.';
 
 CREATE OR REPLACE MACRO loc_delta_s2(ru, mi, new, predicted) AS CASE
     WHEN NOT (ru::DOUBLE >= 0 AND ru::DOUBLE < 'inf'::DOUBLE) THEN error('ru must be finite and not negative, not ' || ru || '.')
@@ -2825,15 +2829,15 @@ COMMENT ON MACRO loc_wilson IS 'Wilson''s score interval for a proportion, as a 
 -- Incomplete annotations.
 
 CREATE OR REPLACE MACRO loc_expected_change(
-    data, rho, recall_ratio := 1
+    data, rho, recall_ratio := 1, removed := 0, removed_ratio := 1
 ) AS TABLE WITH RECURSIVE
 loc__rates AS (
     SELECT *,
-        CASE WHEN t.precision::DOUBLE >= 0 AND t.precision::DOUBLE <= 1 THEN t.precision
-            WHEN t.precision::VARCHAR NOT LIKE '%nan' THEN error('precision must be between 0 and 1, not ' || t.precision || '.')
+        CASE WHEN (t."precision")::DOUBLE >= 0 AND (t."precision")::DOUBLE <= 1 THEN t."precision"
+            WHEN t."precision"::VARCHAR NOT LIKE '%nan' THEN error('precision must be between 0 and 1, not ' || t."precision" || '.')
         END AS loc__precision,
-        CASE WHEN t.recall::DOUBLE >= 0 AND t.recall::DOUBLE <= 1 THEN t.recall
-            WHEN t.recall::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t.recall || '.')
+        CASE WHEN (t."recall")::DOUBLE >= 0 AND (t."recall")::DOUBLE <= 1 THEN t."recall"
+            WHEN t."recall"::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t."recall" || '.')
         END AS loc__recall,
     FROM (
         -- Without unnest, a single rho stays a constant.
@@ -2843,7 +2847,7 @@ loc__rates AS (
     ) t
 ),
 loc__changes AS (
-    SELECT *, (2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS loc__change FROM loc__rates
+    SELECT *, ((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER, 0)) AS loc__change FROM loc__rates
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
@@ -2852,7 +2856,10 @@ loc__checked AS MATERIALIZED (
             FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
         CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: share::DOUBLE >= 0 AND share::DOUBLE < 'inf'::DOUBLE)), false)
             THEN 'rho must be finite and not negative.'
-            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.' END
+            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.'
+            WHEN NOT coalesce(removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed must be finite and not negative.'
+            WHEN NOT coalesce(removed_ratio::DOUBLE >= 0 AND removed_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed_ratio must be finite and not negative.'
+            WHEN removed::DOUBLE > 1 THEN 'removed is a share of the known annotations, up to 1, not ' || removed || '.' END
     ) AS problem)
 )
 
@@ -2861,7 +2868,7 @@ SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, lo
     CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
 FROM loc__changes
 WHERE (FROM loc__checked);
-COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when the annotations grow by the share rho.';
+COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when annotations are added and removed.';
 
 CREATE OR REPLACE MACRO loc_annotation_growth(
     old, new, ontology, information := NULL, include_roots := false, include_new_proteins :=
@@ -2965,21 +2972,15 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT namespace AS "namespace",
-    protein AS "protein",
-    n_true AS "known",
-    added AS "added",
-    removed AS "removed",
-    added::DOUBLE / nullif(n_true, 0) AS "rho",
-    true_ia AS "known_information",
-    added_ia AS "added_information",
+    SELECT namespace, protein, n_true AS known, added, removed, added::DOUBLE / nullif(n_true, 0) AS rho,
+        true_ia AS known_information, added_ia AS added_information
     FROM (
-        FROM (FROM (FROM (
+        FROM (FROM (
                 SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
                     sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
                 FROM loc__both GROUP BY pid, space
             ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-            WHERE n_true > 0 OR include_new_proteins))
+            WHERE n_true > 0 OR include_new_proteins)
         WHERE (FROM loc__checked)
         ORDER BY space ASC NULLS LAST, pid ASC NULLS LAST
     ) loc__row
@@ -3151,12 +3152,19 @@ loc__pooled AS (
         count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed
     FROM loc__outcomes GROUP BY gid, space
 ),
+loc__rated AS (
+    SELECT *, added::DOUBLE / n_true AS growth,
+        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision,
+        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
+    FROM loc__pooled
+),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['namespace', 'known', 'added', 'added_predicted', 'removed', 'rho', 'new_recall',
-             'f1_old', 'f1_grown', 'f1_new', 's2_old', 's2_grown', 's2_new', 'expected_delta_f1'])[1]
+             'f1_old', 'f1_grown', 'f1_new', 's2_old', 's2_grown', 's2_new', 'expected_delta_f1',
+             'removed_predicted', 'removed_recall'])[1]
             || ''' is named like a column of the result. Rename it.',
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
             HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
@@ -3183,23 +3191,19 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), namespace AS "namespace",
-    n_true AS "known",
-    added AS "added",
-    tp_grown - tp_old AS "added_predicted",
-    removed AS "removed",
-    added::DOUBLE / n_true AS "rho",
-    (tp_grown - tp_old)::DOUBLE / nullif(added, 0) AS "new_recall",
-    (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS "f1_old",
-    (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS "f1_grown",
-    (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS "f1_new",
-    (sqrt((ru_old::DOUBLE / n)::DOUBLE * (ru_old::DOUBLE / n)::DOUBLE + (mi_old::DOUBLE / n)::DOUBLE * (mi_old::DOUBLE / n)::DOUBLE)) AS "s2_old",
-    (sqrt((ru_grown::DOUBLE / n)::DOUBLE * (ru_grown::DOUBLE / n)::DOUBLE + (mi_grown::DOUBLE / n)::DOUBLE * (mi_grown::DOUBLE / n)::DOUBLE)) AS "s2_grown",
-    (sqrt((ru_new::DOUBLE / n)::DOUBLE * (ru_new::DOUBLE / n)::DOUBLE + (mi_new::DOUBLE / n)::DOUBLE * (mi_new::DOUBLE / n)::DOUBLE)) AS "s2_new",
-    (2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0))::DOUBLE / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (added::DOUBLE / n_true)::DOUBLE = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * (added::DOUBLE / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER::DOUBLE / nullif((old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * (added::DOUBLE / n_true)::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001)::INTEGER, 0)) AS "expected_delta_f1",
+    SELECT unnest(k), namespace, n_true AS known, added, tp_grown - tp_old AS added_predicted, removed, growth AS rho,
+        (tp_grown - tp_old)::DOUBLE / nullif(added, 0) AS new_recall,
+        (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS f1_old,
+        (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS f1_grown,
+        (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS f1_new,
+        (sqrt((ru_old::DOUBLE / n)::DOUBLE * (ru_old::DOUBLE / n)::DOUBLE + (mi_old::DOUBLE / n)::DOUBLE * (mi_old::DOUBLE / n)::DOUBLE)) AS s2_old,
+        (sqrt((ru_grown::DOUBLE / n)::DOUBLE * (ru_grown::DOUBLE / n)::DOUBLE + (mi_grown::DOUBLE / n)::DOUBLE * (mi_grown::DOUBLE / n)::DOUBLE)) AS s2_grown,
+        (sqrt((ru_new::DOUBLE / n)::DOUBLE * (ru_new::DOUBLE / n)::DOUBLE + (mi_new::DOUBLE / n)::DOUBLE * (mi_new::DOUBLE / n)::DOUBLE)) AS s2_new,
+        ((2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * growth::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * 0 * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER, 0))
+            AS expected_delta_f1,
+        tp_grown - tp_new AS removed_predicted, (tp_grown - tp_new)::DOUBLE / nullif(removed, 0) AS removed_recall
     FROM (
-        FROM (FROM (SELECT *, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision, (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
-            FROM loc__pooled JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)))
+        FROM (FROM loc__rated JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
     ) loc__row

@@ -12,10 +12,11 @@ from loc_metrics.core.groups import every_pair, require_result_rows, with_column
 from loc_metrics.core.rates import ratio
 from loc_metrics.core.threads import PIECE_ROWS, run_tasks, slices
 from loc_metrics.errors import InputError
-from loc_metrics.sources import Data, Frame, open_source, table_function
+from loc_metrics.measures.declaration import measure
+from loc_metrics.sources import Data, Frame, open_source
 
 
-@table_function
+@measure(chart="expected_change")
 def expected_change(
     data: Data,
     rho: float | Iterable[float],

@@ -26,13 +26,14 @@ from loc_metrics.incompleteness.growth_model import (
     size_columns,
 )
 from loc_metrics.incompleteness.trials import MOST_TRIALS, require_draws
-from loc_metrics.sources import Data, Frame, open_source, table_function
+from loc_metrics.measures.declaration import measure
+from loc_metrics.sources import Data, Frame, open_source
 
 BLOCK_DRAWS = 1 << 16
 COLUMNS = ("f1", "mean_f1", "lower", "upper", "p_best")
 
 
-@table_function
+@measure(chart="simulate_ranking")
 def simulate_ranking(
     counts: Data,
     model: str = "model",

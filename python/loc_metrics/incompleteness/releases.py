@@ -12,6 +12,7 @@ from loc_metrics.core.cells import sum_by
 from loc_metrics.core.groups import Columns
 from loc_metrics.core.rates import ratio
 from loc_metrics.errors import InputError
+from loc_metrics.measures.declaration import measure
 from loc_metrics.ontology.cafa import protein_counts
 from loc_metrics.ontology.evaluation import (
     Evaluation,
@@ -24,7 +25,7 @@ from loc_metrics.ontology.inputs import Submission, load_annotations
 from loc_metrics.ontology.submissions import over_annotations, over_submissions
 from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import index_of
-from loc_metrics.sources import Data, Frame, table_function
+from loc_metrics.sources import Data, Frame
 
 GROWTH_COLUMNS = (
     *("namespace", "protein", "known", "added", "removed", "rho"),
@@ -37,7 +38,7 @@ CHANGE_COLUMNS = (
 )
 
 
-@table_function
+@measure(keys=["namespace", "protein"], chart="annotation_growth", command="growth")
 def annotation_growth(
     old: Data,
     new: Data,
@@ -93,7 +94,7 @@ def annotation_growth(
     return over_annotations(old, compute, outline_of(GROWTH_COLUMNS, protein=old))
 
 
-@table_function
+@measure(keys=["namespace"])
 def observed_change(
     predictions: Data,
     old: Data,

@@ -28,12 +28,13 @@ from loc_metrics.incompleteness.trials import (
     run_blocks,
     summarise,
 )
-from loc_metrics.sources import Data, Frame, open_source, table_function
+from loc_metrics.measures.declaration import measure
+from loc_metrics.sources import Data, Frame, open_source
 
 S2_COLUMNS = ("known_information", "remaining_uncertainty", "misinformation")
 
 
-@table_function
+@measure(chart="simulate_f1", command=None)
 def simulate_f1(
     data: Data,
     new: New,
@@ -82,7 +83,7 @@ def simulate_f1(
     return open_source(data).compute(compute, (), numbers, others=True)
 
 
-@table_function
+@measure(chart="simulate_s2", command=None)
 def simulate_s2(
     data: Data,
     new: New,
