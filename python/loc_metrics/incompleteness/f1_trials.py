@@ -146,8 +146,8 @@ class F1Trials:
         )
 
         def changes(few: slice) -> Array:
-            counts = (count[rows[few], None] for count in self.counts)
-            return np.asarray(formulas.delta_f1_from_counts(*counts, *gains(few), *losses(few)))
+            tp, fp, fn = (count[rows[few], None] for count in self.counts)
+            return np.asarray(formulas.delta_f1_from_counts(tp, fp, fn, *gains(few), *losses(few)))
 
         return summarise(changes, (len(rows), drawn), self.trials, self.cuts)
 
