@@ -20,7 +20,7 @@ Column: TypeAlias = str | pl.Expr
 Type: TypeAlias = pl.DataType | type[pl.DataType]
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
-GROUP = ""
+GROUP = "loc__group"
 
 
 def named(inputs: Mapping[str, Column | None]) -> dict[str, pl.Expr]:
@@ -44,7 +44,9 @@ def name_of(expression: pl.Expr) -> str:
 
 def type_from(expression: pl.Expr, choose: Callable[[pl.DataType], Type]) -> pl.DataTypeExpr:
     """A type that depends on the expression's. Polars finds it by a trial run, while planning."""
-    trial = expression.map_batches(lambda rows: pl.Series(dtype=choose(rows.dtype)).clear(len(rows)))
+    trial = expression.map_batches(
+        lambda rows: pl.Series(dtype=choose(rows.dtype)).clear(len(rows))
+    )
     return pl.dtype_of(trial)
 
 
@@ -109,7 +111,9 @@ def derived(
     """`derive` takes the aggregates of some groups. Several results make a struct."""
 
     def evaluate(groups: pl.Series) -> pl.Series:
-        results = [to_series(*result) for result in derive(groups.struct.unnest().get_columns()).items()]
+        results = [
+            to_series(*result) for result in derive(groups.struct.unnest().get_columns()).items()
+        ]
         return results[0] if len(results) == 1 else pl.DataFrame(results).to_struct()
 
     fields = pl.struct(aggregate.alias(str(i)) for i, aggregate in enumerate(aggregates))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from loc_metrics import formulas
+from loc_metrics import catalog, formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label, Spelled, number_labels
 from loc_metrics.core.numbers import read_numbers, read_weights
@@ -16,14 +16,12 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
 from loc_metrics.interfaces.expressions.census import Census, as_coded
 from loc_metrics.interfaces.expressions.plans import GROUP, Column, derived, name_of
-from loc_metrics.scores.columns import read_class_scores
-from loc_metrics.scores.curves import class_areas, class_score_job
-from loc_metrics.sources.frames import count_frame
 
 # Each row's loss, from a row of probabilities per class, the true class, and the scores' epsilon.
 Loss: TypeAlias = Callable[[Array, Array, float], Array]
 
-SUM_TOLERANCE = 0.05
+# How far from 1 the probabilities of a row may add up, with room for the rounding of Float32.
+MOST_SUM_ERROR = 0.050001
 
 
 def area(
@@ -37,23 +35,24 @@ def area(
     """The column `name` of `auc`. Ranks need every score, so the rows are gathered."""
     filler = read_zero_division(zero_division)
     truth, *numbers = plans.named({"truth": truth, "score": score, "weight": weight}).values()
-    weight_name = None if weight is None else name_of(numbers[1])
+    options = {"weight": None if weight is None else name_of(numbers[1]), "zero_division": filler}
 
     def derive(lists: list[pl.Series]) -> dict[str, Array]:
         rows = plans.rows_of(lists[0])
+        values = np.full(len(lists[0]), np.nan if filler is None else filler)
         positive = _positive(name, rows.to_series().unique()) if label is None else label
         scores = {positive: name_of(numbers[0])}
-        job = class_score_job(name_of(truth), scores, GROUP, weight_name)
-        groups, scored = read_class_scores(count_frame(rows, job), job, scores, None, None)
-        values = np.full(len(lists[0]), np.nan if filler is None else filler)
-        values[groups.keys[0].to_numpy()] = class_areas(scored, filler)[name]
+        areas = catalog.load("auc")(rows, name_of(truth), scores, group_by=GROUP, **options)
+        values[areas[GROUP].to_numpy()] = areas[name].to_numpy()
         return {name: values}
 
     return derived([plans.gathered([plans.coded(truth), *numbers])], derive).alias(name)
 
 
 def log_loss(probabilities: Array, true: Array, epsilon: float) -> Array:
-    return np.asarray(formulas.log_loss(np.take_along_axis(probabilities, true[None], 0)[0], epsilon))
+    return np.asarray(
+        formulas.log_loss(np.take_along_axis(probabilities, true[None], 0)[0], epsilon)
+    )
 
 
 def brier(probabilities: Array, true: Array, epsilon: float) -> Array:
@@ -112,7 +111,9 @@ def _by_label(
     if isinstance(score, Mapping) and score:
         return dict(score)
     if not isinstance(score, Sequence) or not score or not all(isinstance(s, str) for s in score):
-        raise InputError("score= takes a column, a list of names, or a mapping from label to column.")
+        raise InputError(
+            "score= takes a column, a list of names, or a mapping from label to column."
+        )
     return {Spelled(name): name for name in score}
 
 
@@ -164,7 +165,7 @@ def _probabilities(scores: list[pl.Series], is_needed: Array) -> tuple[Array, fl
             )
     if len(scores) == 1:
         return np.concatenate([stacked, 1 - stacked]), epsilon
-    if len(bad := (sums := stacked.sum(axis=0))[abs(sums - 1) > SUM_TOLERANCE + 1e-6]):
+    if len(bad := (sums := stacked.sum(axis=0))[abs(sums - 1) > MOST_SUM_ERROR]):
         raise InputError(
             f"The scores of a row add up to {bad[0]:.6g}, not 1. Pass a probability for every "
             "class, or one score with label=."
