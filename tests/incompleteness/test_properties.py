@@ -122,6 +122,7 @@ SIZES, RATIO = (
 @example(25, 25, 25, [50], 1, [0], 1)
 @example(3, 0, 2, [0, 2], 1, [5], 1)
 @example(0, 0, 2, [0, 2], 1, [2, 0], 1)
+@example(0, 0, 2, [0], 1, [2], 1)
 @example(30, 5, 1, [3], 1, [25], 0.1)
 def test_simulated_f1_agrees_with_every_outcome(tp, fp, fn, new, ratio, removed, removed_ratio):
     assume(tp + fn)

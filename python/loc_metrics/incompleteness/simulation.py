@@ -58,7 +58,8 @@ def simulate_f1(
         new: How many annotations arrive: a number, a column, or a sample of sizes to draw from.
         recall_ratio: The recall on the new annotations over the present recall.
         trials: The draws for each row.
-        removed: How many known annotations go, given as `new` is and drawn apart from it.
+        removed: How many known annotations go: a number, a column, or a sample that is drawn from
+            independently.
         removed_ratio: The recall on the removed annotations over the present recall.
 
     >>> counts = pl.DataFrame({"tp": [25], "fp": [25], "fn": [25]})
