@@ -119,30 +119,79 @@ COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from la
 
 -- The CAFA measures.
 
-CREATE OR REPLACE MACRO loc__cafa_grid(x) AS coalesce(loc__numbers(x), '[0.01,0.02,0.03,0.04,0.05,0.06,0.07,0.08,0.09,0.1,0.11,0.12,0.13,0.14,0.15,0.16,0.17,0.18,0.19,0.2,0.21,0.22,0.23,0.24,0.25,0.26,0.27,0.28,0.29,0.3,0.31,0.32,0.33,0.34,0.35,0.36,0.37,0.38,0.39,0.4,0.41,0.42,0.43,0.44,0.45,0.46,0.47,0.48,0.49,0.5,0.51,0.52,0.53,0.54,0.55,0.56,0.57,0.58,0.59,0.6,0.61,0.62,0.63,0.64,0.65,0.66,0.67,0.68,0.69,0.7,0.71,0.72,0.73,0.74,0.75,0.76,0.77,0.78,0.79,0.8,0.81,0.82,0.83,0.84,0.85,0.86,0.87,0.88,0.89,0.9,0.91,0.92,0.93,0.94,0.95,0.96,0.97,0.98,0.99,1.0]'::DOUBLE[]);
-COMMENT ON MACRO loc__cafa_grid IS 'Internal: the thresholds, or by default the exact hundredths.';
+CREATE OR REPLACE MACRO loc__cafa_grid(x, step) AS coalesce(loc__numbers(x), list_transform(
+    generate_series(round(greatest(coalesce(step, 0.01), 4e-06)::DOUBLE * 1000000000000)::BIGINT, 1000000000000, round(greatest(coalesce(step, 0.01), 4e-06)::DOUBLE * 1000000000000)::BIGINT),
+    lambda multiple: multiple::DOUBLE / 1000000000000));
+COMMENT ON MACRO loc__cafa_grid IS 'Internal: the thresholds, or else the exact multiples of a step.';
 
 CREATE OR REPLACE MACRO loc_cafa_curve(
     predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, known
     := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false,
-    normalization := 'cafa'
+    normalization := 'cafa', proteins := NULL, threshold_step := NULL, mode := 'full'
 ) AS TABLE WITH RECURSIVE
 loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(a.score, 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
 
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
 loc__truth AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(truth) a
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
 ),
 
 loc__known AS MATERIALIZED (
@@ -187,11 +236,6 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
     SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
 ),
 
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
-    FROM (SELECT DISTINCT protein FROM loc__truth)
-),
-
 loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
 loc__information AS MATERIALIZED (
     SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
@@ -206,32 +250,37 @@ loc__scored AS MATERIALIZED (
             JOIN loc__live l ON l.term = chosen.term::VARCHAR))
 ),
 
-loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
     JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
 loc__true AS MATERIALIZED (
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
 ),
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
@@ -243,48 +292,60 @@ loc__propagated AS (
     GROUP BY ALL
 ),
 
-loc__judged AS (
-    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
     FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__leveled AS NOT MATERIALIZED (
     FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
     )))))))))))))))))))
 ),
 
 loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
+
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
-            sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+            sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
         FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
     )
     WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered, covered * true_ia AS covered_ia,
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+        (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+        ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+        ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
         (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
         ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
@@ -294,10 +355,7 @@ loc__changes AS (
         (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
     FROM loc__steps JOIN loc__units USING (pid, space)
     UNION ALL BY NAME
-    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
-),
-loc__sizes AS MATERIALIZED (
-    SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
+    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
 ),
 loc__sums AS MATERIALIZED (
     SELECT gid, space, s,
@@ -305,31 +363,52 @@ loc__sums AS MATERIALIZED (
         sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
         sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
         sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
-        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
-        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
         sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
         sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
         sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
         sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
-        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls
+        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+        sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+        sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+        sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+        sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
+loc__sizes AS MATERIALIZED (
+    SELECT gid, space, coalesce(covered, 0) AS reached,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+    FROM loc__groups JOIN (
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        FROM loc__units GROUP BY part, space
+    ) whole USING (part)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+),
 loc__curve AS (
-    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
-        CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
-        CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
-        covered::DOUBLE / n AS coverage,
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+        CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+        covered::DOUBLE / nullif(n, 0) AS coverage,
         loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
-        loc__clipped(recalls::DOUBLE / nullif(proteins, 0)) AS recall,
+        loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
         (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
         (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
         (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
         loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
         loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
-        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation
-    FROM loc__sums JOIN loc__sizes USING (space)
+        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+        -- All the information of a protein with no prediction remains.
+        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+    FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
 loc__measures AS (
@@ -350,49 +429,61 @@ loc__checked AS MATERIALIZED (
         CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
             HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
-        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
         (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
             FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
         CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
             THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
         (SELECT min('The information table gives several values for ''' || term || '''.')
             FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
-        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN thresholds IS NOT NULL AND threshold_step IS NOT NULL THEN 'Pass thresholds or threshold_step, not both.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
         CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
             OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
-        (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
-            FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), namespace AS "namespace",
-    cut AS "threshold",
-    n AS "n",
-    loc__row.coverage AS "coverage",
-    loc__row.precision AS "precision",
-    loc__row.recall AS "recall",
-    loc__row.f1 AS "f1",
-    loc__row.micro_precision AS "micro_precision",
-    loc__row.micro_recall AS "micro_recall",
-    loc__row.micro_f1 AS "micro_f1",
-    loc__row.information_precision AS "information_precision",
-    loc__row.information_recall AS "information_recall",
-    loc__row.information_f1 AS "information_f1",
-    loc__row.remaining_uncertainty AS "remaining_uncertainty",
-    loc__row.misinformation AS "misinformation",
-    loc__row.s2 AS "s2",
+    SELECT unnest(k), namespace, cut AS threshold, n,
+        "coverage",
+        "precision",
+        "recall",
+        "f1",
+        "micro_precision",
+        "micro_recall",
+        "micro_f1",
+        "information_precision",
+        "information_recall",
+        "information_f1",
+        "remaining_uncertainty",
+        "misinformation",
+        "s2",
     FROM (
-        FROM (FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)))
+        FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST, space ASC NULLS LAST, cut ASC NULLS LAST
     ) loc__row
@@ -402,24 +493,71 @@ COMMENT ON MACRO TABLE loc_cafa_curve IS 'The CAFA measures at each threshold, p
 CREATE OR REPLACE MACRO loc_cafa_summary(
     predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, known
     := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false,
-    normalization := 'cafa'
+    normalization := 'cafa', proteins := NULL, threshold_step := NULL, mode := 'full'
 ) AS TABLE WITH RECURSIVE
 loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(a.score, 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
 
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
 loc__truth AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(truth) a
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
 ),
 
 loc__known AS MATERIALIZED (
@@ -464,11 +602,6 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
     SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
 ),
 
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
-    FROM (SELECT DISTINCT protein FROM loc__truth)
-),
-
 loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
 loc__information AS MATERIALIZED (
     SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
@@ -483,32 +616,37 @@ loc__scored AS MATERIALIZED (
             JOIN loc__live l ON l.term = chosen.term::VARCHAR))
 ),
 
-loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
     JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
 loc__true AS MATERIALIZED (
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
 ),
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
@@ -520,48 +658,60 @@ loc__propagated AS (
     GROUP BY ALL
 ),
 
-loc__judged AS (
-    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
     FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__leveled AS NOT MATERIALIZED (
     FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
     )))))))))))))))))))
 ),
 
 loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
+
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
-            sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
+        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+            sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
         FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
     )
     WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
-    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered, covered * true_ia AS covered_ia,
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+        (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+        ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+        ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
         (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
         ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
             - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
@@ -571,10 +721,7 @@ loc__changes AS (
         (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
     FROM loc__steps JOIN loc__units USING (pid, space)
     UNION ALL BY NAME
-    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
-),
-loc__sizes AS MATERIALIZED (
-    SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
+    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
 ),
 loc__sums AS MATERIALIZED (
     SELECT gid, space, s,
@@ -582,31 +729,52 @@ loc__sums AS MATERIALIZED (
         sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
         sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
         sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
-        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
-        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
         sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
         sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
         sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
         sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
-        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls
+        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+        sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+        sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+        sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+        sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
+loc__sizes AS MATERIALIZED (
+    SELECT gid, space, coalesce(covered, 0) AS reached,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+    FROM loc__groups JOIN (
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        FROM loc__units GROUP BY part, space
+    ) whole USING (part)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+),
 loc__curve AS (
-    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds)[s::BIGINT] END AS cut,
-        CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
-        CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
-        covered::DOUBLE / n AS coverage,
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+        CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+        covered::DOUBLE / nullif(n, 0) AS coverage,
         loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
-        loc__clipped(recalls::DOUBLE / nullif(proteins, 0)) AS recall,
+        loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
         (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
         (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
         (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
         loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
         loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
-        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation
-    FROM loc__sums JOIN loc__sizes USING (space)
+        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+        -- All the information of a protein with no prediction remains.
+        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+    FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
 loc__measures AS (
@@ -620,96 +788,165 @@ loc__optima AS (
     SELECT gid, space, fmax, information_fmax, smin,
         min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
         min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
-        min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold
+        min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
+        min(normalized_s2) AS normalized_smin, max(information_micro_f1) AS information_micro_fmax,
+        CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
     FROM (
-        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin
-        FROM loc__measures WINDOW own AS (PARTITION BY gid, space)
+        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin,
+            "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+        FROM loc__measures WINDOW own AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
     )
-    GROUP BY ALL
+    GROUP BY gid, space, fmax, information_fmax, smin
 ),
+loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
+
+-- A term that is not live counts once in a group: in its namespace, or in the first if that is not scored.
 loc__unknown AS (
-    SELECT k, count(*) AS unknown_terms FROM (
-        SELECT k, term FROM loc__given ANTI JOIN loc__live USING (term)
+    SELECT gid, coalesce(own.space, earliest) AS space, count(*) AS unknown_terms
+    FROM (
+        SELECT gid, term FROM (SELECT DISTINCT k, term FROM loc__given ANTI JOIN loc__live USING (term))
+        JOIN loc__sources USING (k) JOIN loc__links USING (link) JOIN loc__groups USING (mid, part)
         UNION
-        SELECT k, term FROM loc__groups, (SELECT DISTINCT term FROM loc__truth ANTI JOIN loc__live USING (term))
-    ) GROUP BY k
+        SELECT gid, term FROM (SELECT DISTINCT k, term FROM loc__truth ANTI JOIN loc__live USING (term))
+        JOIN loc__parts USING (k) JOIN loc__groups USING (part)
+    )
+    JOIN (SELECT gid, min(space) AS earliest FROM loc__sizes GROUP BY gid) USING (gid)
+    LEFT JOIN (
+        SELECT DISTINCT gid, term, space FROM (FROM loc__ontology ANTI JOIN loc__live USING (term)) o
+        JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM o.namespace JOIN loc__sizes USING (space)
+    ) own USING (gid, term)
+    GROUP BY ALL
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['namespace', 'n', 'fmax', 'fmax_threshold', 'coverage', 'information_fmax',
-             'information_fmax_threshold', 'smin', 'smin_threshold', 'unknown_terms'])[1]
+             'information_fmax_threshold', 'smin', 'smin_threshold', 'unknown_terms',
+             'normalized_smin', 'information_micro_fmax', 'aupr'])[1]
             || ''' is named like a column of the result. Rename it.',
         CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
             HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
-        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
         (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
             FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
         CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
             THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
         (SELECT min('The information table gives several values for ''' || term || '''.')
             FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
-        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN len(loc__numbers(thresholds)) = 1 AND loc__numbers(thresholds)[1] > 0 AND loc__numbers(thresholds)[1] <= 0.01
+            THEN 'thresholds is one threshold, which looks like a step. For its multiples pass threshold_step; for the measures at it, use loc_cafa_curve.' END,
         CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN thresholds IS NOT NULL AND threshold_step IS NOT NULL THEN 'Pass thresholds or threshold_step, not both.'
             WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
         CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
             OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
-        (SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
-            FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), namespace AS "namespace",
-    n AS "n",
-    fmax AS "fmax",
-    fmax_threshold AS "fmax_threshold",
-    coalesce(covered, 0)::DOUBLE / n AS "coverage",
-    information_fmax AS "information_fmax",
-    information_fmax_threshold AS "information_fmax_threshold",
-    smin AS "smin",
-    smin_threshold AS "smin_threshold",
-    coalesce(unknown_terms, 0) AS "unknown_terms",
+    SELECT unnest(k), namespace, n, fmax, fmax_threshold, reached::DOUBLE / nullif(n, 0) AS coverage, information_fmax, information_fmax_threshold,
+        smin, smin_threshold, coalesce(unknown_terms, 0) AS unknown_terms, normalized_smin, information_micro_fmax, aupr
     FROM (
-        FROM (FROM (FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
-            LEFT JOIN loc__optima USING (gid, space)
-            LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
-            LEFT JOIN loc__unknown USING (k)))
+        FROM (FROM loc__summary JOIN loc__groups USING (gid) JOIN loc__spaces USING (space) LEFT JOIN loc__unknown USING (gid, space))
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
     ) loc__row
 );
-COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax, weighted Fmax and Smin per model and namespace.';
+COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax and Smin in their several forms, and AUPR, per model and namespace.';
 
 CREATE OR REPLACE MACRO loc_cafa_per_protein(
     predictions, truth, ontology, threshold, information := NULL, group_by := [], known := NULL,
-    terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false
+    terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false, proteins :=
+    NULL, threshold_step := NULL, mode := 'full'
 ) AS TABLE WITH RECURSIVE
 loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(a.score, 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
 
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
 loc__truth AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(truth) a
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
 ),
 
 loc__known AS MATERIALIZED (
@@ -754,11 +991,6 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
     SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
 ),
 
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
-    FROM (SELECT DISTINCT protein FROM loc__truth)
-),
-
 loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
 loc__information AS MATERIALIZED (
     SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
@@ -773,32 +1005,37 @@ loc__scored AS MATERIALIZED (
             JOIN loc__live l ON l.term = chosen.term::VARCHAR))
 ),
 
-loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
     JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
 loc__true AS MATERIALIZED (
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
 ),
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
@@ -810,9 +1047,13 @@ loc__propagated AS (
     GROUP BY ALL
 ),
 
-loc__judged AS (
-    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
     FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__fixed AS (
@@ -821,8 +1062,8 @@ loc__fixed AS (
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
-    FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
+        coalesce(loc__rounded(CASE WHEN threshold_step IS NULL THEN min(cut) ELSE list_filter(loc__cafa_grid(NULL, threshold_step), lambda bound: bound >= min(cut))[1] END, typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
+    FROM loc__groups g JOIN (SELECT DISTINCT part, space, namespace FROM loc__units JOIN loc__spaces USING (space)) spaces USING (part)
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
             t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
@@ -831,6 +1072,11 @@ loc__cuts AS MATERIALIZED (
     GROUP BY gid, space
 ),
 
+loc__counts AS (
+    SELECT gid, pid, space, count(*) FILTER (is_true AND s::DOUBLE >= cut) AS hits, count(*) FILTER (NOT is_true AND s::DOUBLE >= cut) AS misses,
+        sum(ia * (is_true AND s::DOUBLE >= cut)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND s::DOUBLE >= cut)::INTEGER) AS miss_ia
+    FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut OR mode = 'partial' GROUP BY gid, pid, space
+),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
@@ -841,41 +1087,48 @@ loc__checked AS MATERIALIZED (
         CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
             HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
-        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END,
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
         (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
             FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
         CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
             THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
         (SELECT min('The information table gives several values for ''' || term || '''.')
             FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
         CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
             THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
-        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
         (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
-            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
+            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0),
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE threshold_step IS NOT NULL AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(NULL, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT (threshold_step IS NULL) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(NULL, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), namespace AS "namespace",
-    protein AS "protein",
-    coalesce(hits, 0) AS "tp",
-    coalesce(misses, 0) AS "fp",
-    n_true - coalesce(hits, 0) AS "fn",
-    true_ia AS "known_information",
-    loc__remainder(true_ia, coalesce(hit_ia, 0)) AS "remaining_uncertainty",
-    coalesce(miss_ia, 0 * true_ia) AS "misinformation",
+    SELECT unnest(k), namespace, protein, coalesce(hits, 0) AS tp, coalesce(misses, 0) AS fp, n_true - coalesce(hits, 0) AS fn,
+        true_ia AS known_information, loc__remainder(true_ia, coalesce(hit_ia, 0)) AS remaining_uncertainty,
+        coalesce(miss_ia, 0 * true_ia) AS misinformation
     FROM (
-        FROM (FROM (FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-            LEFT JOIN (
-                SELECT gid, pid, space, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
-                    sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
-                FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
-            ) USING (gid, pid, space)))
+        FROM (FROM loc__groups JOIN loc__units USING (part) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+            LEFT JOIN loc__counts USING (gid, pid, space)
+            WHERE mode = 'full' OR hits IS NOT NULL)
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST, space ASC NULLS LAST, pid ASC NULLS LAST
     ) loc__row
@@ -2922,7 +3175,7 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
 ),
 
 loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
     FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE include_new_proteins)
 ),
 
@@ -2939,15 +3192,16 @@ loc__scored AS MATERIALIZED (
 
 loc__both AS MATERIALIZED (
     SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
-    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
     JOIN loc__scored USING (tid)
 ),
 loc__true AS (FROM loc__both WHERE was),
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 
 loc__checked AS MATERIALIZED (
@@ -2993,15 +3247,19 @@ CREATE OR REPLACE MACRO loc_observed_change(
 ) AS TABLE WITH RECURSIVE
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
             struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(a.score, 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+
+loc__sources AS (SELECT k, sid AS mid, 1 AS link, is_signed FROM loc__given_keys),
+loc__groups AS (SELECT k, sid AS gid, sid AS mid, 1 AS part FROM loc__given_keys),
 
 loc__truth AS MATERIALIZED (
     SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
@@ -3051,7 +3309,7 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
 ),
 
 loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
     FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE false)
 ),
 
@@ -3068,33 +3326,38 @@ loc__scored AS MATERIALIZED (
 
 loc__both AS MATERIALIZED (
     SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
-    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
     JOIN loc__scored USING (tid)
 ),
 loc__true AS (FROM loc__both WHERE was),
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE NULL IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE 'max' = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE 'max' = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
@@ -3113,7 +3376,7 @@ loc__fixed AS (
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
         coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
-    FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
+    FROM loc__groups g JOIN (SELECT DISTINCT part, space, namespace FROM loc__units JOIN loc__spaces USING (space)) spaces USING (part)
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
             t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
@@ -3184,7 +3447,7 @@ loc__checked AS MATERIALIZED (
         CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
             THEN 'The two releases share no annotated protein. Check that the ids match.' END,
         CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-            THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END,
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
             FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
     ) AS problem)
@@ -3514,15 +3777,19 @@ CREATE OR REPLACE MACRO loc_propagate(
 ) AS TABLE WITH RECURSIVE
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
             struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1), 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(annotations)) a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+
+loc__sources AS (SELECT k, sid AS mid, 1 AS link, is_signed FROM loc__given_keys),
+loc__groups AS (SELECT k, sid AS gid, sid AS mid, 1 AS part FROM loc__given_keys),
 
 loc__flat AS (
     SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
@@ -3562,26 +3829,30 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
 ),
 
 loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
     FROM (SELECT DISTINCT protein FROM loc__given)
 ),
 
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE True OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE NULL IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
@@ -3666,11 +3937,11 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
 ),
 
 loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
     FROM (SELECT DISTINCT protein FROM loc__given)
 ),
 
-loc__pairs AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__given a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+loc__pairs AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__given a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
     JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
 loc__having AS MATERIALIZED (SELECT tid, count(*) AS n FROM loc__pairs GROUP BY tid),
 -- Only the proteins that have a term's rarest parent can have them all.
@@ -3694,6 +3965,10 @@ loc__eligible AS (
     JOIN (SELECT space, count(DISTINCT pid) AS n FROM loc__pairs JOIN loc__terms USING (tid) GROUP BY space) USING (space)
     WHERE tid NOT IN (SELECT child FROM loc__edges)
 ),
+loc__counts AS (
+    SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
+    FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)
+),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
@@ -3706,11 +3981,9 @@ loc__checked AS MATERIALIZED (
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT term AS "term",
-    log2((eligible + 1)::DOUBLE / (annotated + 1))::DOUBLE / log2(base::DOUBLE) AS "information",
+    SELECT term, (ln((eligible::DOUBLE + 1)::DOUBLE / nullif(annotated::DOUBLE + 1, 0))::DOUBLE / nullif(ln((CASE WHEN base > 1 THEN base END)::DOUBLE), 0)) AS information
     FROM (
-        FROM (FROM (SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
-            FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)))
+        FROM (FROM loc__counts)
         WHERE (FROM loc__checked)
         ORDER BY tid ASC NULLS LAST
     ) loc__row

@@ -2,17 +2,17 @@
 {% import "shared.sql" as shared %}
 {% import "graph.sql" as graph %}
 
-{% macro scored_terms(restricted=false) %}
+{% macro scored_terms(restricted=false, information="information") %}
 loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
 loc__information AS MATERIALIZED (
     SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
-    FROM query_table(coalesce(information, 'loc__no_information')) i
+    FROM query_table(coalesce({{ information }}, 'loc__no_information')) i
 ),
 {% if restricted %}
 loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
 {% endif %}
 loc__scored AS MATERIALIZED (
-    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    SELECT tid, space, CASE WHEN {{ information }} IS NOT NULL THEN coalesce(ia, 0) END AS ia
     FROM loc__terms LEFT JOIN loc__information USING (term)
     WHERE (include_roots OR NOT is_root)
         {% if restricted %}
@@ -25,7 +25,8 @@ loc__scored AS MATERIALIZED (
 {# The benchmark's proteins in each namespace, from loc__true(pid, tid, space, ia). #}
 {% macro units() %}
 loc__units AS MATERIALIZED (
-    SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
 ),
 {% endmacro %}
 
@@ -37,24 +38,27 @@ loc__units AS MATERIALIZED (
 CASE WHEN information IS NOT NULL THEN {{ graph.no_match("loc__information", "information table") | trim }} END
 {% endset %}
 
-{% set problems = [graph.cycle, graph.no_match("loc__truth", "truth"), information_problems,
-    "CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END"] %}
+{% set empty %}
+CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END
+{% endset %}
+
+{% set problems = [graph.cycle, graph.no_match("loc__truth", "truth"), information_problems, empty] %}
 
 {% set no_predictions %}
 CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-    THEN 'No prediction is for a protein of the benchmark and a term of its ontology. Check that the ids are spelt alike.' END
+    THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END
 {% endset %}
 
 {# loc__cuts(gid, space, cut): `threshold` is a number, or names a table from loc_cafa_summary. #}
-{% macro cuts() %}
+{% macro cuts(cut="min(cut)") %}
 loc__fixed AS (
     SELECT * EXCLUDE (loc__one)
     FROM (SELECT unnest(k), namespace, loc__numbers(threshold)[1] AS fmax_threshold FROM loc__groups, loc__spaces)
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
-    FROM loc__groups g CROSS JOIN (FROM loc__spaces SEMI JOIN loc__units USING (space)) spaces
+        coalesce(loc__rounded({{ cut }}, typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
+    FROM loc__groups g JOIN (SELECT DISTINCT part, space, namespace FROM loc__units JOIN loc__spaces USING (space)) spaces USING (part)
     LEFT JOIN (
         SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
             t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut

@@ -1,75 +1,60 @@
 {% import "shared.sql" as shared %}
-{% import "graph.sql" as graph %}
 {% import "benchmark.sql" as benchmark %}
+{% import "judging.sql" as judging %}
 -- The CAFA measures.
 
-{% call shared.scalar("loc__cafa_grid", "Internal: the thresholds, or by default the exact hundredths.") %}
-(x) AS coalesce(loc__numbers(x), {{ (DEFAULT_THRESHOLDS | string).replace(" ", "") | text }}::DOUBLE[])
+{% set step = constant("ontology.grid:DEFAULT_STEP") %}
+{% set units = constant("ontology.grid:STEP_UNITS") %}
+{% set stride = "round(greatest(coalesce(step, %s), %s)::DOUBLE * %d)::BIGINT" | format(step, 1 / MOST_THRESHOLDS, units) %}
+{% call shared.scalar("loc__cafa_grid", "Internal: the thresholds, or else the exact multiples of a step.") %}
+(x, step) AS coalesce(loc__numbers(x), list_transform(
+    generate_series({{ stride }}, {{ units }}, {{ stride }}),
+    lambda multiple: multiple / {{ units }}))
 {% endcall %}
 
-{% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
-{% set parameters = "predictions, truth, ontology, information := NULL, group_by := [], thresholds := NULL, " ~ options ~ ", normalization := 'cafa'" %}
+{% set parameters = "information := NULL, group_by := [], thresholds := NULL, " ~ judging.options ~ ", normalization := 'cafa', " ~ judging.scope %}
+{% set is_exact = "coalesce(thresholds::VARCHAR = 'exact', false)" %}
+{% set grid = "loc__cafa_grid(thresholds, threshold_step)" %}
 
-{# loc__judged: each propagated prediction for the benchmark, and whether it is true. #}
-{% macro judged() %}
-loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
-{{ graph.predictions("predictions", "a.score") }}
-{{ graph.annotations("loc__truth", "truth") }}
-{{ graph.annotations("loc__known", "coalesce(known, 'loc__nothing_known')") }}
-{{ graph.graph(["loc__given", "loc__truth"]) }}
-{{ graph.proteins(["loc__truth"]) }}
-{{ benchmark.scored_terms(restricted=true) }}
-loc__ignored AS MATERIALIZED {{ graph.pairs("loc__known") }},
-loc__true AS MATERIALIZED (
-    FROM {{ graph.pairs("loc__truth") | indent(4) }} JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
-),
-{{ benchmark.units() }}
-{{ graph.propagated("max_terms") }}
-loc__judged AS (
-    SELECT gid, pid, c.space, s, c.ia, t.tid IS NOT NULL AS is_true
-    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
-),
-{% endmacro %}
-
-{% set gains %}
-count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses,
-sum(ia * is_true::INTEGER) AS hit_ia, sum(ia * (NOT is_true)::INTEGER) AS miss_ia
-{%- endset %}
-
-{% set problems = [graph.bad_propagation, graph.bad_scores,
-    "CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.' END"]
-    + benchmark.problems + [benchmark.no_predictions] %}
+{% set problems = judging.problems + [benchmark.information_problems] %}
 {% set curve_problems %}
 CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+    WHEN thresholds IS NOT NULL AND threshold_step IS NOT NULL THEN 'Pass thresholds or threshold_step, not both.'
     WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
 CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN {{ shared.bad_thresholds | trim }} END,
-(SELECT 'A score is ' || min(s) || ', but the default thresholds span 0..1. Pass thresholds on the scale of the scores, or ''exact''.'
-    FROM loc__own WHERE thresholds IS NULL AND (s < 0 OR s > 1))
+{{ judging.grid_problems(grid, "thresholds IS NULL", is_exact) }}
+{% endset %}
+{% set step_as_threshold %}
+CASE WHEN len(loc__numbers(thresholds)) = 1 AND loc__numbers(thresholds)[1] > 0 AND loc__numbers(thresholds)[1] <= {{ step }}
+    THEN 'thresholds is one threshold, which looks like a step. For its multiples pass threshold_step; for the measures at it, use loc_cafa_curve.' END
 {% endset %}
 
-{% set is_exact = "coalesce(thresholds::VARCHAR = 'exact', false)" %}
-{% set grid = "loc__cafa_grid(thresholds)" %}
-{% set measures = ["coverage", "precision", "recall", "f1", "micro_precision", "micro_recall", "micro_f1",
-    "information_precision", "information_recall", "information_f1", "remaining_uncertainty", "misinformation", "s2"] %}
-{% set sums = ["hits", "misses", "hit_ia", "miss_ia", "covered", "covered_ia", "informative", "precisions", "recalls",
-    "ia_precisions", "ia_recalls"] %}
+{% set reach = ["covered", "covered_true", "covered_ia", "covered_weighty"] %}
+{% set sums = ["hits", "misses", "hit_ia", "miss_ia", "informative", "precisions", "recalls", "ia_precisions", "ia_recalls",
+    "normalizable", "normalized_ru", "normalized_mi"] + reach %}
 
-{# loc__curve. Each protein's share changes only at its own scores; those changes are accumulated. #}
+{# loc__measures. Each protein's share changes only at its own scores; those changes are accumulated. #}
 {% macro curve() %}
-{{ judged() }}
-{{ shared.leveled("(SELECT DISTINCT s FROM loc__own)", grid) }}
-loc__levels AS (SELECT s, CASE WHEN {{ is_exact }} THEN s ELSE level END AS level FROM loc__leveled),
+{{ judging.judged() }}
+{{ judging.levels(grid, is_exact) }}
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, {{ gains | indent(12) }}
+        SELECT gid, pid, space, level AS s, {{ judging.gains() | indent(12) }}
         FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
     )
     WINDOW above AS (PARTITION BY gid, pid, space {{ shared.above }})
 ),
 loc__changes AS (
-    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered, covered * true_ia AS covered_ia,
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+        (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+        {{ formula("normalized", part="true_ia - found0 - hit_ia", whole="either") }}
+            - coalesce({{ formula("normalized", part="true_ia - found0", whole="either0") }}, 0) AS normalized_ru,
+        {{ formula("normalized", part="wrong0 + miss_ia", whole="either") }}
+            - coalesce({{ formula("normalized", part="wrong0", whole="either0") }}, 0) AS normalized_mi,
         (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
         {{ formula("precision", tp="tp0 + hits", fp="fp0 + misses") }}
             - coalesce({{ formula("precision", tp="tp0", fp="fp0") }}, 0) AS precisions,
@@ -81,9 +66,6 @@ loc__changes AS (
     UNION ALL BY NAME
     SELECT gid, space, unnest(range(1, len({{ grid }}) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT {{ is_exact }}
 ),
-loc__sizes AS MATERIALIZED (
-    SELECT space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia FROM loc__units GROUP BY space
-),
 loc__sums AS MATERIALIZED (
     SELECT gid, space, s,
         {% for name in sums %}
@@ -92,21 +74,36 @@ loc__sums AS MATERIALIZED (
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space {{ shared.down }})
 ),
+loc__sizes AS MATERIALIZED (
+    SELECT gid, space, coalesce(covered, 0) AS reached,
+        {% for name in ["n", "n_true", "true_ia", "weighty"] %}
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce({{ reach[loop.index0] }}, 0), whole.{{ name }}) ELSE whole.{{ name }} END AS {{ name }},
+        {% endfor %}
+    FROM loc__groups JOIN (
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        FROM loc__units GROUP BY part, space
+    ) whole USING (part)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS({{ reach }})) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+),
 loc__curve AS (
     SELECT gid, space, n, CASE WHEN {{ is_exact }} THEN s::DOUBLE ELSE {{ grid }}[s::BIGINT] END AS cut,
-        CASE normalization WHEN 'pred' THEN covered ELSE n END AS proteins,
-        CASE WHEN information IS NOT NULL THEN proteins END AS weighed,
-        covered / n AS coverage,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+        CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+        covered / nullif(n, 0) AS coverage,
         {{ shared.rate("precisions", "CASE normalization WHEN 'gt' THEN n ELSE covered END") }} AS "precision",
-        {{ shared.rate("recalls", "proteins") }} AS recall,
+        {{ shared.rate("recalls", "averaged") }} AS recall,
         {{ formula("precision", tp="hits", fp="misses") }} AS micro_precision,
         {{ formula("recall", tp="hits", fn="n_true - hits") }} AS micro_recall,
         {{ formula("f1", tp="hits", fp="misses", fn="n_true - hits") }} AS micro_f1,
         {{ shared.rate("ia_precisions", "CASE normalization WHEN 'gt' THEN weighed ELSE informative END") }} AS information_precision,
         {{ shared.rate("ia_recalls", "weighed") }} AS information_recall,
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia) / nullif(weighed, 0) AS remaining_uncertainty,
-        miss_ia / nullif(weighed, 0) AS misinformation
-    FROM loc__sums JOIN loc__sizes USING (space)
+        miss_ia / nullif(weighed, 0) AS misinformation,
+        -- All the information of a protein with no prediction remains.
+        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        {{ formula("s2", ru=shared.rate("(normalized_ru + missed)", "normalizable + missed"), mi=shared.rate("normalized_mi", "normalizable + missed")) }} AS normalized_s2,
+        {{ formula("f1", tp="hit_ia", fp="miss_ia", fn="loc__remainder(true_ia, hit_ia)") }} AS information_micro_f1
+    FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE {{ is_exact }} OR s > 0
 ),
 loc__measures AS (
@@ -117,59 +114,78 @@ loc__measures AS (
 ),
 {% endmacro %}
 
-{% call shared.table("cafa_curve", parameters) %}
-{% set columns = {"namespace": "namespace", "threshold": "cut", "n": "n"} %}
-{% for name in measures %}
-{% set _ = columns.update({name: "loc__row." ~ name}) %}
-{% endfor %}
-{{ curve() }}
-{% call shared.result(columns, ["space", "cut"], problems + [curve_problems]) %}
-FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
-{% endcall %}
-{% endcall %}
-
-{% call shared.table("cafa_summary", parameters) %}
+{# loc__summary: a row for each group and namespace. #}
+{% macro summary() %}
 {{ curve() }}
 loc__optima AS (
     SELECT gid, space, fmax, information_fmax, smin,
         min(cut) FILTER (f1 >= fmax - {{ ROUNDING }}) AS fmax_threshold,
         min(cut) FILTER (information_f1 >= information_fmax - {{ ROUNDING }}) AS information_fmax_threshold,
-        min(cut) FILTER (s2 <= smin + {{ ROUNDING }} * greatest(1, smin)) AS smin_threshold
+        min(cut) FILTER (s2 <= smin + {{ ROUNDING }} * greatest(1, smin)) AS smin_threshold,
+        min(normalized_s2) AS normalized_smin, max(information_micro_f1) AS information_micro_fmax,
+        CASE WHEN count(y) > 0 THEN coalesce(sum({{ formula("trapezoid", x="recall") }}), 0) END AS aupr
     FROM (
-        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin
-        FROM loc__measures WINDOW own AS (PARTITION BY gid, space)
+        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin,
+            "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+        FROM loc__measures WINDOW own AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
     )
-    GROUP BY ALL
+    GROUP BY gid, space, fmax, information_fmax, smin
 ),
-loc__unknown AS (
-    SELECT k, count(*) AS unknown_terms FROM (
-        SELECT k, term FROM loc__given ANTI JOIN loc__live USING (term)
-        UNION
-        SELECT k, term FROM loc__groups, (SELECT DISTINCT term FROM loc__truth ANTI JOIN loc__live USING (term))
-    ) GROUP BY k
-),
-{% call shared.result({"namespace": "namespace", "n": "n", "fmax": "fmax", "fmax_threshold": "fmax_threshold",
-    "coverage": "coalesce(covered, 0) / n", "information_fmax": "information_fmax",
-    "information_fmax_threshold": "information_fmax_threshold", "smin": "smin", "smin_threshold": "smin_threshold",
-    "unknown_terms": "coalesce(unknown_terms, 0)"}, ["space"], problems + [curve_problems]) %}
-FROM loc__groups CROSS JOIN loc__sizes JOIN loc__spaces USING (space)
-LEFT JOIN loc__optima USING (gid, space)
-LEFT JOIN (SELECT gid, space, max(covered) AS covered FROM loc__sums GROUP BY ALL) USING (gid, space)
-LEFT JOIN loc__unknown USING (k)
+loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
+{% endmacro %}
+
+{% call shared.table("cafa_curve", "predictions, truth, ontology, " ~ parameters) %}
+{{ curve() }}
+{% call shared.result(order=["space", "cut"], problems=problems + [curve_problems]) %}
+SELECT namespace, cut AS threshold, n,
+    {% for name in constant("ontology.measures:CURVE_METRICS") %}
+    "{{ name }}",
+    {% endfor %}
+FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
 {% endcall %}
 {% endcall %}
 
-{% call shared.table("cafa_per_protein", "predictions, truth, ontology, threshold, information := NULL, group_by := [], " ~ options) %}
-{{ judged() }}
-{{ benchmark.cuts() }}
-{% call shared.result({"namespace": "namespace", "protein": "protein", "tp": "coalesce(hits, 0)", "fp": "coalesce(misses, 0)",
-    "fn": "n_true - coalesce(hits, 0)", "known_information": "true_ia",
-    "remaining_uncertainty": "loc__remainder(true_ia, coalesce(hit_ia, 0))", "misinformation": "coalesce(miss_ia, 0 * true_ia)"},
-    ["space", "pid"], problems + [benchmark.bad_cuts]) %}
-FROM loc__groups CROSS JOIN loc__units JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-LEFT JOIN (
-    SELECT gid, pid, space, {{ gains | indent(8) }}
-    FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut GROUP BY ALL
-) USING (gid, pid, space)
+{% call shared.table("cafa_summary", "predictions, truth, ontology, " ~ parameters) %}
+{{ summary() }}
+-- A term that is not live counts once in a group: in its namespace, or in the first if that is not scored.
+loc__unknown AS (
+    SELECT gid, coalesce(own.space, earliest) AS space, count(*) AS unknown_terms
+    FROM (
+        SELECT gid, term FROM (SELECT DISTINCT k, term FROM loc__given ANTI JOIN loc__live USING (term))
+        JOIN loc__sources USING (k) JOIN loc__links USING (link) JOIN loc__groups USING (mid, part)
+        UNION
+        SELECT gid, term FROM (SELECT DISTINCT k, term FROM loc__truth ANTI JOIN loc__live USING (term))
+        JOIN loc__parts USING (k) JOIN loc__groups USING (part)
+    )
+    JOIN (SELECT gid, min(space) AS earliest FROM loc__sizes GROUP BY gid) USING (gid)
+    LEFT JOIN (
+        SELECT DISTINCT gid, term, space FROM (FROM loc__ontology ANTI JOIN loc__live USING (term)) o
+        JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM o.namespace JOIN loc__sizes USING (space)
+    ) own USING (gid, term)
+    GROUP BY ALL
+),
+{% call shared.result(order=["space"], problems=problems + [step_as_threshold, curve_problems]) %}
+SELECT namespace, n, fmax, fmax_threshold, reached / nullif(n, 0) AS coverage, information_fmax, information_fmax_threshold,
+    smin, smin_threshold, coalesce(unknown_terms, 0) AS unknown_terms, normalized_smin, information_micro_fmax, aupr
+FROM loc__summary JOIN loc__groups USING (gid) JOIN loc__spaces USING (space) LEFT JOIN loc__unknown USING (gid, space)
+{% endcall %}
+{% endcall %}
+
+{% call shared.table("cafa_per_protein",
+    "predictions, truth, ontology, threshold, information := NULL, group_by := [], " ~ judging.options ~ ", " ~ judging.scope) %}
+{{ judging.judged() }}
+{{ benchmark.cuts("CASE WHEN threshold_step IS NULL THEN min(cut) ELSE list_filter(" ~ judging.step_grid ~ ", lambda bound: bound >= min(cut))[1] END") }}
+loc__counts AS (
+    SELECT gid, pid, space, {{ judging.gains("s::DOUBLE >= cut") | indent(8) }}
+    FROM loc__judged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut OR mode = 'partial' GROUP BY gid, pid, space
+),
+{% call shared.result(order=["space", "pid"], problems=problems + [benchmark.bad_cuts,
+    judging.grid_problems(judging.step_grid, "threshold_step IS NOT NULL", "(threshold_step IS NULL)")]) %}
+SELECT namespace, protein, coalesce(hits, 0) AS tp, coalesce(misses, 0) AS fp, n_true - coalesce(hits, 0) AS fn,
+    true_ia AS known_information, loc__remainder(true_ia, coalesce(hit_ia, 0)) AS remaining_uncertainty,
+    coalesce(miss_ia, 0 * true_ia) AS misinformation
+FROM loc__groups JOIN loc__units USING (part) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+LEFT JOIN loc__counts USING (gid, pid, space)
+WHERE mode = 'full' OR hits IS NOT NULL
 {% endcall %}
 {% endcall %}

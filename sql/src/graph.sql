@@ -1,4 +1,5 @@
-{#- Ontologies as integer ids, and propagation. tid is a term's id, and pid a protein's. -#}
+{#- Ontologies as integer ids, and propagation. tid is a term's id, and pid a protein's in one
+part of the truth (see parts.sql). Where the truth is not split, part and link are 1. -#}
 {% import "shared.sql" as shared %}
 
 {% macro filled(column, name) -%}
@@ -12,19 +13,31 @@ coalesce({{ column }}, error('Column ''{{ name }}'' holds a null or NaN. Drop th
 ),
 {% endmacro %}
 
-{# A model column always sets groups apart. `named` only makes a misspelt group column an error. #}
-{% macro predictions(table, score) %}
+{# The group columns that the rows have. A model column always sets groups apart. #}
+{% set keys -%}
+COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+{%- endset %}
+
+{# `named` only makes a misspelt group column an error. #}
+{% macro given(table, score, named="1") %}
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN
-                list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            {{ shared.group_key() }} AS named,
+        SELECT struct_pack(*{{ keys }}) AS k,
+            {{ named }} AS named,
             {{ filled("a.protein", "protein") }} AS protein, {{ filled("a.term", "term") }}::VARCHAR AS term,
             loc__number({{ score }}, 'score') AS s
         FROM {{ shared.source(table) }} a
     )
 ),
-loc__groups AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS gid FROM (SELECT DISTINCT k FROM loc__given)),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+{% endmacro %}
+
+{% macro predictions(table, score) %}
+{{ given(table, score, shared.group_key()) }}
+loc__sources AS (SELECT k, sid AS mid, 1 AS link, is_signed FROM loc__given_keys),
+loc__groups AS (SELECT k, sid AS gid, sid AS mid, 1 AS part FROM loc__given_keys),
 {% endmacro %}
 
 {% set bad_scores %}
@@ -88,35 +101,39 @@ CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' o
 
 {% macro proteins(tables) %}
 loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
     FROM ({% for table in tables %}{{ " UNION " if not loop.first }}SELECT DISTINCT protein FROM {{ table }}{% endfor %})
 ),
 {% endmacro %}
 
 {# The annotations of loc__proteins in `table`, with their ancestors. #}
-{% macro pairs(table) -%}
-(SELECT DISTINCT pid, ancestor AS tid FROM {{ table }} a JOIN loc__proteins ON spelling = a.protein::VARCHAR
+{% macro pairs(table, on="true") -%}
+(SELECT DISTINCT pid, ancestor AS tid FROM {{ table }} a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND {{ on }}
     JOIN loc__live USING (term) JOIN loc__closure USING (tid))
 {%- endmacro %}
 
-{# loc__propagated(gid, pid, tid, s), from loc__given. #}
-{% macro propagated(max_terms="NULL", propagation="propagation") %}
+{# loc__propagated(gid, pid, tid, s), from loc__given. 0 is no prediction, except among negative scores. #}
+{% macro propagated(max_terms="NULL", propagation="propagation", keep_zeros=false) %}
 loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM loc__given a JOIN loc__groups USING (k) JOIN loc__proteins ON spelling = a.protein::VARCHAR JOIN loc__live USING (term)
-    GROUP BY ALL
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE {{ keep_zeros }} OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
 ),
 loc__own AS MATERIALIZED (
     FROM loc__direct WHERE {{ max_terms }} IS NULL
     UNION ALL
-    SELECT gid, pid, tid, s FROM loc__direct JOIN loc__terms USING (tid) WHERE {{ max_terms }} IS NOT NULL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE {{ max_terms }} IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= {{ max_terms }}
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    FROM loc__own WHERE {{ propagation }} = 'fill'
+    SELECT gid, pid, tid, s FROM loc__own WHERE {{ propagation }} = 'fill'
     UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid) ANTI JOIN loc__own USING (gid, pid, tid)
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s

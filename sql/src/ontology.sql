@@ -6,7 +6,7 @@
 {{ graph.predictions("annotations", "struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1)") }}
 {{ graph.graph(["loc__given"]) }}
 {{ graph.proteins(["loc__given"]) }}
-{{ graph.propagated() }}
+{{ graph.propagated(keep_zeros=true) }}
 -- A struct that has the field `score` only if the input has that column.
 loc__shape AS (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__none'))) AS shape
@@ -49,10 +49,13 @@ loc__eligible AS (
     JOIN (SELECT space, count(DISTINCT pid) AS n FROM loc__pairs JOIN loc__terms USING (tid) GROUP BY space) USING (space)
     WHERE tid NOT IN (SELECT child FROM loc__edges)
 ),
-{% call shared.result({"term": "term", "information": "log2((eligible + 1) / (annotated + 1)) / log2(base::DOUBLE)"}, ["tid"],
-    ["CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END", graph.cycle, graph.no_match("loc__given", "annotations")],
-    grouped=false) %}
-SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
-FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)
+loc__counts AS (
+    SELECT tid, term, coalesce(e.n, 0) AS eligible, coalesce(h.n, 0) AS annotated
+    FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)
+),
+{% call shared.result(order=["tid"], grouped=false, problems=[
+    "CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END", graph.cycle, graph.no_match("loc__given", "annotations")]) %}
+SELECT term, {{ formula("accretion", base="CASE WHEN base > 1 THEN base END") }} AS information
+FROM loc__counts
 {% endcall %}
 {% endcall %}

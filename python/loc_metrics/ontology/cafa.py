@@ -1,50 +1,54 @@
-"""The CAFA evaluation of function predictions: curves, optima, and counts per protein."""
+"""The CAFA evaluation of function predictions: curves, optima, one score, and counts by protein."""
 
-from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import sum_by
 from loc_metrics.core.groups import Columns
+from loc_metrics.core.ordering import run_lengths, run_sums
 from loc_metrics.core.rates import remainder
-from loc_metrics.core.threads import Cluster, run_tasks
-from loc_metrics.errors import require_choice
-from loc_metrics.ontology.evaluation import (
-    Evaluation,
-    Scored,
-    Settings,
+from loc_metrics.core.threads import Cluster
+from loc_metrics.measures.declaration import HIGHER, LOWER, measure
+from loc_metrics.ontology.arguments import (
+    ARGUMENTS,
+    Ids,
+    Measure,
+    Mode,
+    Normalization,
+    Propagation,
     Thresholds,
-    namespace_thresholds,
-    prepare,
-    read_grid,
 )
+from loc_metrics.ontology.evaluation import Evaluation, namespace_thresholds
 from loc_metrics.ontology.graph import Annotations
+from loc_metrics.ontology.grid import Grid, read_grid
 from loc_metrics.ontology.inputs import Submission
 from loc_metrics.ontology.measures import (
-    INFORMATION_MEASURES,
-    NORMALIZATIONS,
-    curve_measures,
-    level_totals,
-    optima,
+    CURVE_METRICS,
+    SUMMARY_METRICS,
+    require_measure,
+    score_share,
 )
-from loc_metrics.ontology.submissions import over_submissions
-from loc_metrics.ontology.tables import outline_of, table_of
+from loc_metrics.ontology.running import Arguments, over_evaluation
+from loc_metrics.ontology.scored import Scored
+from loc_metrics.ontology.study import curve_design, over_cafa, score_design
+from loc_metrics.ontology.tables import outline_of
+from loc_metrics.ontology.tracing import Curves, trace_each
 from loc_metrics.ontology.truth import Benchmark
-from loc_metrics.sources import Data, Frame, table_function
+from loc_metrics.scores.rows import levels
+from loc_metrics.sources import Data, Frame
 
-MODELS_IN_FLIGHT = 32
-CURVE_COLUMNS = (
-    *("namespace", "threshold", "n", "coverage", "precision", "recall", "f1"),
-    *("micro_precision", "micro_recall", "micro_f1", *INFORMATION_MEASURES),
-)
+# Each row's segment, and the columns.
+Rows: TypeAlias = tuple[Array, dict[str, Array]]
+
+CURVE_COLUMNS = ("namespace", "threshold", "n", *CURVE_METRICS)
 SUMMARY_COLUMNS = (
     *("namespace", "n", "fmax", "fmax_threshold", "coverage", "information_fmax"),
     *("information_fmax_threshold", "smin", "smin_threshold", "unknown_terms"),
+    *("normalized_smin", "information_micro_fmax", "aupr"),
 )
 PROTEIN_COLUMNS = (
     *("namespace", "protein", "tp", "fp", "fn"),
@@ -52,17 +56,19 @@ PROTEIN_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class Curve:
-    """A submission's measures by namespace and rising threshold, and its coverage at any score."""
-
-    namespace: Array
-    columns: dict[str, Array]
-    n: Array
-    covered: Array
+def _directions(names: Sequence[str]) -> dict[str, int]:
+    distances = ("remaining_uncertainty", "misinformation", "s2", "smin", "normalized_smin")
+    return {name: LOWER if name in distances else HIGHER for name in names}
 
 
-@table_function
+@measure(
+    keys=["namespace", "threshold"],
+    metrics=_directions(CURVE_METRICS),
+    main=["f1"],
+    chart="cafa_curve",
+    study=partial(over_cafa, design_of=curve_design),
+    arguments=ARGUMENTS,
+)
 def cafa_curve(
     predictions: Data,
     truth: Data,
@@ -72,37 +78,39 @@ def cafa_curve(
     group_by: str | Sequence[str] = (),
     thresholds: Thresholds = None,
     known: Data | None = None,
-    terms: Data | Collection[str] | None = None,
+    terms: Ids | None = None,
     max_terms: int | None = None,
-    propagation: str = "max",
+    propagation: Propagation = "max",
     include_roots: bool = False,
-    normalization: str = "cafa",
+    normalization: Normalization = "cafa",
+    proteins: Ids | None = None,
+    threshold_step: float | None = None,
+    mode: Mode = "full",
     executor: Cluster | None = None,
 ) -> Frame:
     """The CAFA measures at each threshold, per model and namespace.
 
     The benchmark is the proteins with a true term in the namespace. Precision is averaged over
     those with a prediction at the threshold, and is null if there are none; all else is averaged
-    over the whole benchmark. The thresholds default to 0.01, 0.02, ... 1, and "exact" uses every
-    distinct score. The last six columns are null without `information`.
+    over the whole benchmark. The last six columns are null without `information`.
 
     >>> truth = pl.DataFrame({"protein": ["P", "Q"], "term": ["A", "B"]})
     >>> predictions = pl.DataFrame({"protein": ["P"], "term": ["A"], "score": [0.9]})
     >>> cafa_curve(predictions, truth, None, thresholds=[0.5]).select("precision", "recall").row(0)
     (1.0, 0.5)
     """
-    settings = Settings(information, known, terms, max_terms, propagation, include_roots)
-
-    def lay_out(evaluation: Evaluation, scored: Scored, curve: Curve) -> pl.DataFrame:
-        namespace = evaluation.vocabulary.namespaces.gather(curve.namespace)
-        columns: Columns = {"namespace": namespace, "n": curve.n[curve.namespace], **curve.columns}
-        return table_of(CURVE_COLUMNS, columns)
-
-    evaluate = _evaluator(truth, ontology, settings, thresholds, normalization, executor, lay_out)
-    return over_submissions(predictions, group_by, evaluate, outline_of(CURVE_COLUMNS))
+    grid = read_grid(thresholds, threshold_step)
+    return _from_curves(locals(), grid, CURVE_COLUMNS, lambda _, __, c: (c.segment, c.columns))
 
 
-@table_function
+@measure(
+    keys=["namespace"],
+    metrics=_directions(SUMMARY_METRICS),
+    main=["fmax", "information_fmax", "smin"],
+    command="cafa",
+    study=over_cafa,
+    arguments=ARGUMENTS,
+)
 def cafa_summary(
     predictions: Data,
     truth: Data,
@@ -112,48 +120,84 @@ def cafa_summary(
     group_by: str | Sequence[str] = (),
     thresholds: Thresholds = None,
     known: Data | None = None,
-    terms: Data | Collection[str] | None = None,
+    terms: Ids | None = None,
     max_terms: int | None = None,
-    propagation: str = "max",
+    propagation: Propagation = "max",
     include_roots: bool = False,
-    normalization: str = "cafa",
+    normalization: Normalization = "cafa",
+    proteins: Ids | None = None,
+    threshold_step: float | None = None,
+    mode: Mode = "full",
     executor: Cluster | None = None,
 ) -> Frame:
-    """Fmax, weighted Fmax and Smin per model and namespace.
+    """Fmax and Smin in their several forms, and AUPR, per model and namespace.
 
     Each optimum of `cafa_curve` is found on its own, and the lowest threshold wins a tie. Fmax is
     null for a model that predicts nothing. `coverage` is the share of the benchmark with any
-    prediction, and `unknown_terms` counts the distinct input terms that the ontology lacks.
+    prediction. `unknown_terms` adds up, over the namespaces, to the distinct terms of the model and
+    the truth that the ontology lacks.
 
     >>> truth = pl.DataFrame({"protein": ["P", "Q"], "term": ["A", "B"]})
     >>> predictions = pl.DataFrame({"protein": ["P"], "term": ["A"], "score": [0.9]})
     >>> round(cafa_summary(predictions, truth, None)["fmax"].item(), 3)
     0.667
     """
-    settings = Settings(information, known, terms, max_terms, propagation, include_roots)
+    grid = read_grid(thresholds, threshold_step, is_searched=True)
+    return _from_curves(locals(), grid, SUMMARY_COLUMNS, _summary)
 
-    def lay_out(evaluation: Evaluation, scored: Scored, curve: Curve) -> pl.DataFrame:
-        spaces = np.flatnonzero(curve.n)
-        bounds = zip(
-            *(curve.namespace.searchsorted(spaces, side) for side in ("left", "right")), strict=True
-        )
-        parts = [{name: v[start:end] for name, v in curve.columns.items()} for start, end in bounds]
-        best = [optima(part["threshold"], part) for part in parts]
-        columns: dict[str, Array | pl.Series] = {
-            "namespace": evaluation.vocabulary.namespaces.gather(spaces),
-            "n": curve.n[spaces],
-            "coverage": curve.covered[spaces] / curve.n[spaces],
-            "unknown_terms": np.full(len(spaces), scored.unknown_terms),
+
+@measure(
+    metrics={"score": HIGHER}, study=partial(over_cafa, design_of=score_design), arguments=ARGUMENTS
+)
+def cafa_score(
+    predictions: Data,
+    truth: Data,
+    ontology: Data | None,
+    *,
+    measure: Measure = "information_fmax",
+    information: Data | None = None,
+    group_by: str | Sequence[str] = (),
+    thresholds: Thresholds = None,
+    known: Data | None = None,
+    terms: Ids | None = None,
+    max_terms: int | None = None,
+    propagation: Propagation = "max",
+    include_roots: bool = False,
+    normalization: Normalization = "cafa",
+    proteins: Ids | None = None,
+    threshold_step: float | None = None,
+    mode: Mode = "full",
+    executor: Cluster | None = None,
+) -> Frame:
+    """One score per model: the mean of a `cafa_summary` measure over the namespaces.
+
+    A namespace in which a model predicts nothing counts as 0 for an F measure. Any other measure
+    that is null in a namespace makes the score null.
+
+    Args:
+        measure: The column of `cafa_summary` to average. All but "fmax" and "aupr" need
+            `information`.
+
+    >>> truth = pl.DataFrame({"protein": ["P", "Q"], "term": ["A", "B"]})
+    >>> predictions = pl.DataFrame({"protein": ["P"], "term": ["A"], "score": [0.9]})
+    >>> round(cafa_score(predictions, truth, None, measure="fmax").item(), 3)
+    0.667
+    """
+    grid = read_grid(thresholds, threshold_step, is_searched=True)
+    require_measure(measure, information is not None)
+
+    def average(evaluation: Evaluation, _: Scored, curves: Curves) -> Rows:
+        segments = evaluation.benchmark.scored_segments
+        shares = score_share(measure, curves.summary(segments)[measure])
+        starts = evaluation.benchmark.part_starts
+        return segments[starts], {
+            "score": run_sums(shares, starts) / run_lengths(starts, len(shares))
         }
-        return table_of(
-            SUMMARY_COLUMNS, columns | {name: np.array([b[name] for b in best]) for name in best[0]}
-        )
 
-    evaluate = _evaluator(truth, ontology, settings, thresholds, normalization, executor, lay_out)
-    return over_submissions(predictions, group_by, evaluate, outline_of(SUMMARY_COLUMNS))
+    return _from_curves(locals(), grid, ["score"], average)
 
 
-@table_function
+@measure(keys=["namespace", "protein"], arguments=ARGUMENTS)
 def cafa_per_protein(
     predictions: Data,
     truth: Data,
@@ -163,44 +207,56 @@ def cafa_per_protein(
     information: Data | None = None,
     group_by: str | Sequence[str] = (),
     known: Data | None = None,
-    terms: Data | Collection[str] | None = None,
+    terms: Ids | None = None,
     max_terms: int | None = None,
-    propagation: str = "max",
+    propagation: Propagation = "max",
     include_roots: bool = False,
+    proteins: Ids | None = None,
+    threshold_step: float | None = None,
+    mode: Mode = "full",
 ) -> Frame:
     """Each benchmark protein's counts at one threshold.
 
-    `threshold` is a number, or a `cafa_summary` result, which gives each model and namespace its
-    own Fmax threshold. The last three columns are null without `information`.
+    The last three columns are null without `information`.
+
+    Args:
+        threshold: A number, or a `cafa_summary` result, which gives each group and namespace its
+            own Fmax threshold.
+        threshold_step: Round the threshold up to a multiple of this, so that the counts are those
+            of a point of `cafa_curve`.
 
     >>> truth = pl.DataFrame({"protein": ["P", "Q"], "term": ["A", "B"]})
     >>> predictions = pl.DataFrame({"protein": ["P"], "term": ["A"], "score": [0.9]})
     >>> cafa_per_protein(predictions, truth, None, threshold=0.5).select("tp", "fn").rows()
     [(1, 0), (0, 1)]
     """
-    settings = Settings(information, known, terms, max_terms, propagation, include_roots)
+    grid = None if threshold_step is None else read_grid(None, threshold_step)
 
-    def evaluate(submissions: list[Submission]) -> pl.DataFrame:
-        evaluation = prepare(truth, ontology, settings, submissions)
-        _, units = evaluation.benchmark.members
-        tables = []
+    def count(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
+        benchmark, tables = evaluation.benchmark, []
         for scored in evaluation.score_each(submissions):
             chosen = namespace_thresholds(threshold, scored.submission, evaluation)
-            counts = protein_counts(evaluation.benchmark, scored, chosen)
-            columns = {name: values[units] for name, values in counts.items()}
-            table = table_of(PROTEIN_COLUMNS, {**evaluation.unit_columns(units), **columns})
-            tables.append(scored.submission.beside(table))
+            if grid is not None:
+                _, steps = scored.at(grid)
+                chosen = np.append(steps, np.inf)[steps.searchsorted(chosen)]
+            segment, units = benchmark.members
+            if mode == "partial":
+                anywhere = protein_counts(benchmark, scored, np.full(len(chosen), -np.inf))
+                is_covered = (anywhere["tp"] + anywhere["fp"])[units] > 0
+                segment, units = segment[is_covered], units[is_covered]
+            counts = {k: v[units] for k, v in protein_counts(benchmark, scored, chosen).items()}
+            columns: Columns = {**evaluation.unit_columns(units), **counts}
+            tables.append(evaluation.table(scored.submission, segment, PROTEIN_COLUMNS, columns))
             scored.submission.done()
         return pl.concat(tables)
 
-    return over_submissions(
-        predictions, group_by, evaluate, outline_of(PROTEIN_COLUMNS, protein=truth)
-    )
+    return over_evaluation(locals(), count, outline_of(PROTEIN_COLUMNS, protein=truth))
 
 
 def protein_counts(benchmark: Benchmark, scored: Scored, thresholds: Array) -> dict[str, Array]:
-    """The counts of every unit, at the threshold of its namespace."""
-    predictions, distinct = scored.at(np.unique(thresholds))
+    """The counts of every unit, at the threshold of its segment."""
+    distinct = np.unique(thresholds)
+    predictions = Annotations(scored.target, scored.term, levels(scored.score, distinct))
     sums = benchmark.unit_counts(predictions, distinct.searchsorted(thresholds) + 1)
     known = benchmark.known_information
     return {
@@ -213,59 +269,22 @@ def protein_counts(benchmark: Benchmark, scored: Scored, thresholds: Array) -> d
     }
 
 
-def _evaluator(
-    truth: Data,
-    ontology: Data | None,
-    settings: Settings,
-    thresholds: Thresholds,
-    normalization: str,
-    executor: Cluster | None,
-    lay_out: Callable[[Evaluation, Scored, Curve], pl.DataFrame],
-) -> Callable[[list[Submission]], pl.DataFrame]:
-    require_choice("normalization", normalization, NORMALIZATIONS)
-    grid = read_grid(thresholds)
+def _summary(evaluation: Evaluation, scored: Scored, curves: Curves) -> Rows:
+    segments = evaluation.benchmark.scored_segments
+    return segments, curves.summary(segments) | {"unknown_terms": evaluation.unknown_terms(scored)}
 
-    def evaluate(submissions: list[Submission]) -> pl.DataFrame:
-        evaluation = prepare(truth, ontology, settings, submissions)
-        trace = partial(_trace, evaluation.benchmark, isinstance(grid, str), normalization)
-        waiting: deque[Scored] = deque()
 
-        def tasks() -> Iterator[tuple[Annotations, Array]]:
-            for scored in evaluation.score_each(submissions):
-                waiting.append(scored)
-                yield scored.at(grid)
-
-        # One model already fills this machine's cores.
-        curves = (
-            map(trace, tasks())
-            if executor is None
-            else run_tasks(trace, tasks(), executor, MODELS_IN_FLIGHT)
-        )
+def _from_curves(
+    arguments: Arguments,
+    grid: Grid,
+    names: Sequence[str],
+    derive: Callable[[Evaluation, Scored, Curves], Rows],
+) -> Frame:
+    def compute(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
         tables = []
-        for curve in curves:
-            scored = waiting.popleft()
-            tables.append(scored.submission.beside(lay_out(evaluation, scored, curve)))
-            scored.submission.done()
+        for scored, curves in trace_each(evaluation, submissions, grid, arguments["executor"]):
+            segment, columns = derive(evaluation, scored, curves)
+            tables.append(evaluation.table(scored.submission, segment, names, columns))
         return pl.concat(tables)
 
-    return evaluate
-
-
-def _trace(
-    benchmark: Benchmark, is_exact: bool, normalization: str, task: tuple[Annotations, Array]
-) -> Curve:
-    predictions, thresholds = task
-    spaces, (namespace, units) = benchmark.graph.namespaces, benchmark.members
-    n = np.bincount(namespace, minlength=spaces)
-    totals = level_totals(benchmark, predictions)
-    covered = np.zeros(spaces, np.int64)
-    np.maximum.at(covered, totals.segment, totals.sums["covered"])
-    totals = totals.rising(None if is_exact else thresholds, spaces)
-    totals = totals.take(np.flatnonzero(n[totals.segment]))
-    threshold = thresholds[totals.threshold.astype(np.intp) - 1] if is_exact else totals.threshold
-    known, information = (
-        sum_by(namespace, values[units], spaces)[totals.segment]
-        for values in (benchmark.known, benchmark.known_information)
-    )
-    measures = curve_measures(totals.sums, n[totals.segment], known, information, normalization)
-    return Curve(totals.segment, {"threshold": threshold, **measures}, n, covered)
+    return over_evaluation(arguments, compute, outline_of(names))

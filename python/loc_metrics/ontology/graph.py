@@ -56,11 +56,12 @@ class Graph:
     def terms(self) -> int:
         return len(self.namespace)
 
-    def propagate(self, block: Annotations, fill: bool = False) -> Annotations:
+    def propagate(self, block: Annotations, fill: bool = False, blank: int = -1) -> Annotations:
         """A block with its ancestors, each pair once, sorted by term and then protein.
 
         Layer by layer, terms pull in their children's rows. Term, protein and level are packed so
-        that after one sort the last row of each pair is the one that counts.
+        that after one sort the last row of each pair is the one that counts. With `fill`, a term's
+        own level counts before its children's, unless it is the level `blank`.
         """
         first = int(block.protein[0]) if len(block.protein) else 0
         level_bits = int(block.level.max(initial=0)).bit_length()
@@ -70,7 +71,8 @@ class Graph:
         dtype: Any = np.uint32 if term_shift + self.terms.bit_length() <= 32 else np.uint64
         own = block.term.astype(dtype) << term_shift
         own |= (block.protein - first).astype(dtype) << protein_shift
-        own |= block.level.astype(dtype) | own_flag
+        own |= block.level.astype(dtype)
+        own |= (block.level != blank) * dtype(own_flag)
         own.sort()
         own_bounds = own.searchsorted(self.layer_bounds.astype(dtype) << term_shift)
         edge_bounds = self.parent.searchsorted(self.layer_bounds)

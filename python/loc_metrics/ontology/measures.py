@@ -5,29 +5,57 @@ threshold and then accumulated, so proteins are never crossed with thresholds.
 """
 
 from collections.abc import Mapping
+from typing import get_args
 
 import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import find_cells, sum_by
 from loc_metrics.core.rates import ratio, remainder
-from loc_metrics.ontology.graph import Annotations
+from loc_metrics.errors import InputError, require_choice
+from loc_metrics.ontology.arguments import Measure
 from loc_metrics.ontology.truth import Benchmark, UnitSteps
-from loc_metrics.scores.steps import Totals, accumulate, changes_of
+from loc_metrics.scores.steps import changes_of
 
-NORMALIZATIONS = ("cafa", "pred", "gt")
 INFORMATION_MEASURES = (
-    "information_precision",
-    "information_recall",
-    "information_f1",
-    "remaining_uncertainty",
-    "misinformation",
-    "s2",
+    *("information_precision", "information_recall", "information_f1"),
+    *("remaining_uncertainty", "misinformation", "s2"),
 )
+WEIGHTED = (*INFORMATION_MEASURES, "normalized_s2", "information_micro_f1")
 # Each optimum, the measure that it is of, and 1 if higher is better.
-OPTIMA = {"fmax": ("f1", 1), "information_fmax": ("information_f1", 1), "smin": ("s2", -1)}
+OPTIMA = {
+    "fmax": ("f1", 1),
+    "information_fmax": ("information_f1", 1),
+    "smin": ("s2", -1),
+    "normalized_smin": ("normalized_s2", -1),
+    "information_micro_fmax": ("information_micro_f1", 1),
+}
+F_MEASURES = tuple(name for name, (_, sign) in OPTIMA.items() if sign == 1)
+CURVE_METRICS = (
+    *("coverage", "precision", "recall", "f1", "micro_precision", "micro_recall", "micro_f1"),
+    *INFORMATION_MEASURES,
+)
+SUMMARY_METRICS = (
+    *("fmax", "coverage", "information_fmax", "smin"),
+    *("normalized_smin", "information_micro_fmax", "aupr"),
+)
+
+
+def is_weighted(name: str) -> bool:
+    """Whether a measure needs information."""
+    return OPTIMA.get(name, (name,))[0] in WEIGHTED
+
+
+def unit_totals(benchmark: Benchmark) -> dict[str, Array]:
+    """What each unit adds to its segment's totals. A weighty one has a true term with weight."""
+    information = benchmark.known_information
+    return {
+        "n": np.ones(benchmark.units, np.int64),
+        "known": benchmark.known,
+        "known_information": information,
+        "weighty": (information > 0).astype(np.int64),
+    }
 
 
 def unit_changes(benchmark: Benchmark, steps: UnitSteps) -> dict[str, Array]:
@@ -43,28 +71,19 @@ def unit_changes(benchmark: Benchmark, steps: UnitSteps) -> dict[str, Array]:
     }
     if benchmark.information is None:
         return changes
-    known, found = benchmark.known_information[steps.unit], steps.so_far("found")
-    precision = formulas.precision(found, steps.so_far("misinformation"))
+    known = benchmark.known_information[steps.unit]
+    found, wrong = steps.so_far("found"), steps.so_far("misinformation")
+    precision, either = formulas.precision(found, wrong), known + wrong
     return changes | {
         "covered_information": is_first * known,
+        "covered_weighty": is_first * (known > 0),
         "informative": changes_of((~np.isnan(precision)).astype(np.int64), firsts),
         "information_precision": changes_of(precision, firsts),
         "information_recall": changes_of(formulas.recall(found, known - found), firsts),
+        "normalizable": changes_of((either > 0).astype(np.int64), firsts),
+        "normalized_ru": changes_of(formulas.normalized(known - found, either), firsts),
+        "normalized_mi": changes_of(formulas.normalized(wrong, either), firsts),
     }
-
-
-def level_totals(benchmark: Benchmark, predictions: Annotations) -> Totals:
-    """The sums of each namespace at every level that occurs."""
-    sizes = [benchmark.graph.namespaces, int(predictions.level.max(initial=0)) + 1]
-
-    def add_up(steps: UnitSteps) -> dict[str, Array]:
-        (namespace, level), cell = find_cells([steps.unit % sizes[0], steps.level], sizes)
-        changes = unit_changes(benchmark, steps)
-        sums = {name: sum_by(cell, values, len(level)) for name, values in changes.items()}
-        return {"namespace": namespace, "level": level, **sums}
-
-    stacked = stack_columns(list(benchmark.map_steps(predictions, add_up)))
-    return accumulate(stacked.pop("namespace"), stacked.pop("level"), stacked)
 
 
 def stack_columns(blocks: list[dict[str, Array]]) -> dict[str, Array]:
@@ -73,11 +92,12 @@ def stack_columns(blocks: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 def curve_measures(
-    sums: Mapping[str, Array], n: Array, known: Array, known_information: Array, normalization: str
+    sums: Mapping[str, Array], totals: Mapping[str, Array], normalization: str
 ) -> dict[str, Array]:
-    """The measures at each threshold. The other arrays hold the whole benchmark's totals."""
-    covered, tp = sums["covered"], sums["tp"]
-    recall_over = covered if normalization == "pred" else n
+    """The measures at each threshold, from the sums of `unit_changes` and of `unit_totals`."""
+    covered, tp, n = sums["covered"], sums["tp"], totals["n"]
+    is_over_covered = normalization == "pred"
+    recall_over = covered if is_over_covered else n
 
     def averages(prefix: str, with_precision: Array) -> dict[str, Array]:
         precision_over = n if normalization == "gt" else with_precision
@@ -88,30 +108,43 @@ def curve_measures(
             prefix + name: v for name, v in zip(("precision", "recall", "f1"), values, strict=True)
         }
 
+    fn = remainder(totals["known"], tp)
     measures = {
-        "coverage": ratio(covered, n),
+        "coverage": ratio(covered, n).clip(0, 1),
         **averages("", covered),
         "micro_precision": formulas.precision(tp, sums["fp"]),
-        "micro_recall": formulas.recall(tp, known - tp),
-        "micro_f1": formulas.f1(tp, sums["fp"], known - tp),
+        "micro_recall": formulas.recall(tp, fn),
+        "micro_f1": formulas.f1(tp, sums["fp"], fn),
     }
     if "found" not in sums:
-        return measures | {name: np.full(tp.shape, np.nan) for name in INFORMATION_MEASURES}
-    to_find = sums["covered_information"] if normalization == "pred" else known_information
-    ru = ratio(remainder(to_find, sums["found"]), recall_over)
-    mi = ratio(sums["misinformation"], recall_over)
+        return measures | dict.fromkeys(WEIGHTED, np.full(tp.shape, np.nan))
+    found, wrong, known = sums["found"], sums["misinformation"], totals["known_information"]
+    ru = ratio(
+        remainder(sums["covered_information"] if is_over_covered else known, found), recall_over
+    )
+    mi = ratio(wrong, recall_over)
+    # All the information of a protein with no prediction remains.
+    missed = 0 if is_over_covered else remainder(totals["weighty"], sums["covered_weighty"])
+    shares = (sums["normalized_ru"] + missed, sums["normalized_mi"])
     return {
         **measures,
         **averages("information_", sums["informative"]),
         "remaining_uncertainty": ru,
         "misinformation": mi,
         "s2": formulas.s2(ru, mi),
+        "normalized_s2": formulas.s2(*(ratio(v, sums["normalizable"] + missed) for v in shares)),
+        "information_micro_f1": formulas.f1(found, wrong, remainder(known, found)),
     }
 
 
-def optima(thresholds: Array, measures: Mapping[str, Array]) -> dict[str, Array]:
-    """The best of each measure along the last axis, at the lowest threshold that ties with it."""
-    found = {}
+def summary_measures(thresholds: Array, measures: Mapping[str, Array]) -> dict[str, Array]:
+    """The optima and the area of curves whose last axis runs over rising thresholds.
+
+    An optimum's threshold is the lowest that ties with it.
+    """
+    x, y = measures["recall"], measures["precision"]
+    strips = formulas.trapezoid(x[..., 1:], y[..., 1:], x[..., :-1], y[..., :-1])
+    found = {"aupr": np.where(np.isnan(y).all(axis=-1), np.nan, np.nansum(strips, axis=-1))}
     for name, (measure, sign) in OPTIMA.items():
         # A column of NaN at the end stands for "no threshold at all".
         padding = np.full((*measures[measure].shape[:-1], 1), np.nan)
@@ -122,3 +155,14 @@ def optima(thresholds: Array, measures: Mapping[str, Array]) -> dict[str, Array]
         found[name] = sign * best[..., 0]
         found[f"{name}_threshold"] = np.append(thresholds, np.nan)[position]
     return found
+
+
+def require_measure(measure: str, has_information: bool) -> None:
+    require_choice("measure", measure, get_args(Measure))
+    if is_weighted(measure) and not has_information:
+        raise InputError(f'The measure {measure} needs information=. Pass it, or measure="fmax".')
+
+
+def score_share(measure: str, values: Array) -> Array:
+    """What a namespace adds to a model's score: an F measure that is undefined counts as 0."""
+    return np.nan_to_num(values) if measure in F_MEASURES else values

@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import Columns
 from loc_metrics.core.ordering import run_starts, sort_rows
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError, require_choice
-from loc_metrics.ontology.evaluation import report, score_values
+from loc_metrics.measures.declaration import measure
+from loc_metrics.ontology.arguments import ARGUMENTS, Propagation
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
     PAIR,
@@ -22,25 +24,28 @@ from loc_metrics.ontology.inputs import (
     load_annotations,
     load_vocabulary,
 )
+from loc_metrics.ontology.scored import score_values
 from loc_metrics.ontology.submissions import over_annotations, over_submissions
 from loc_metrics.ontology.tables import outline_of, table_of
-from loc_metrics.ontology.vocabulary import Vocabulary, index_of
-from loc_metrics.sources import Data, Frame, open_source, table_function
+from loc_metrics.ontology.targets import targets_of
+from loc_metrics.ontology.vocabulary import Vocabulary, index_of, report
+from loc_metrics.sources import Data, Frame, open_source
 
 
-@table_function
+@measure(keys=["protein", "term"], arguments=ARGUMENTS)
 def propagate(
     annotations: Data,
     ontology: Data | None,
     *,
     group_by: str | Sequence[str] = (),
-    propagation: str = "max",
+    propagation: Propagation = "max",
 ) -> Frame:
     """Give each annotation its ancestors, roots included.
 
     If there is a `score` column, an ancestor takes the highest score below it. With
-    `propagation="fill"`, a term that has a score keeps it, and one without takes the highest of
-    its direct children. Retired ids become their live terms, and unknown ones are dropped.
+    `propagation="fill"`, a term that has a score keeps it, and one with none, or with 0, takes the
+    highest of its direct children. Retired ids become their live terms, and unknown ones are
+    dropped.
 
     >>> ontology = pl.DataFrame(
     ...     {"term": ["A", "B"], "parent": [None, "A"], "namespace": "n", "live_term": ["A", "B"]}
@@ -71,12 +76,15 @@ def propagate(
     return over_submissions(source, group_by, compute, outline, numbers)
 
 
-@table_function
+@measure(keys=["term"], arguments=ARGUMENTS)
 def information_accretion(annotations: Data, ontology: Data | None, *, base: float = 2) -> Frame:
     """Each term's information: −log P(term | all its parents), in bits unless `base` is given.
 
     The probability is counted over the proteins of `annotations`, with one pseudo-count above and
     below. For a root, the condition is having any term of its namespace.
+
+    Args:
+        base: The base of the logarithm.
 
     >>> annotations = pl.DataFrame({"protein": ["P", "Q", "R"], "term": ["A", "B", "B"]})
     >>> information_accretion(annotations, None).row(0)
@@ -89,13 +97,13 @@ def information_accretion(annotations: Data, ontology: Data | None, *, base: flo
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
         vocabulary.require_match(table["term"], "annotations")
-        pairs, unknown = vocabulary.annotations(table, index_of(table["protein"]))
+        pairs, unknown = targets_of(table).annotations(table, vocabulary)
         report("the annotations", unknown)
         graph = vocabulary.graph
         having, eligible = sum(
             run_tasks(partial(_term_counts, graph), pairs.blocks()), np.zeros((2, 1))
         )
-        information = np.log2((eligible + 1) / (having + 1)) / math.log2(base)
+        information = formulas.accretion(having, eligible, base)
         term = vocabulary.names(np.arange(graph.terms))
         return table_of(names, {"term": term, "information": information}).sort("term")
 
@@ -110,9 +118,10 @@ def _propagated(vocabulary: Vocabulary, table: pl.DataFrame, name: str, fill: bo
     has_scores = "score" in table.columns
     scores = score_values(table)[rows] if has_scores else np.zeros(len(rows), np.int8)
     distinct, level = np.unique(scores, return_inverse=True)
+    blank = 0 if len(distinct) and distinct[0] == 0 else -1
 
     def propagate_block(block: Annotations) -> pl.DataFrame:
-        full = vocabulary.graph.propagate(block, fill)
+        full = vocabulary.graph.propagate(block, fill, blank)
         protein, term_id, level = sort_rows(
             full.protein, vocabulary.id_of_term[full.term], full.level
         )

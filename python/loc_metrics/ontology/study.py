@@ -1,126 +1,133 @@
 """Resampling the proteins of a CAFA evaluation, with the optima found anew each time."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import find_cells
-from loc_metrics.core.study import Sample, Study, summing
-from loc_metrics.errors import InputError, require_choice
-from loc_metrics.ontology.evaluation import Settings, prepare, read_grid
-from loc_metrics.ontology.graph import Annotations
+from loc_metrics.core.study import Sample, Study, different_units
+from loc_metrics.errors import InputError
+from loc_metrics.ontology.evaluation import Evaluation
+from loc_metrics.ontology.grid import read_grid
 from loc_metrics.ontology.inputs import Submission
-from loc_metrics.ontology.measures import (
-    NORMALIZATIONS,
-    curve_measures,
-    optima,
-    stack_columns,
-    unit_changes,
+from loc_metrics.ontology.measures import require_measure
+from loc_metrics.ontology.reweighing import (
+    Weighable,
+    weighable_curves,
+    weighable_scores,
+    weighable_summaries,
+    weighable_terms,
 )
-from loc_metrics.ontology.submissions import over_submissions
-from loc_metrics.ontology.truth import Benchmark, UnitSteps
+from loc_metrics.ontology.running import Arguments, over_evaluation
+from loc_metrics.ontology.scored import Scored
+from loc_metrics.ontology.tables import outline_of
+from loc_metrics.ontology.term_areas import read_term_options
 from loc_metrics.sources import Frame
+
+Finish: TypeAlias = Callable[[Study], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a function's result is resampled.
+
+    `weigh` gives a submission's samples: one for each scored segment, or without `by_namespace`
+    for each part of the truth. `key` gives the values that their rows stand for, and `outline`
+    those without rows.
+    """
+
+    weigh: Callable[[Evaluation, Scored], Iterator[Weighable]]
+    by_namespace: bool = True
+    key: Callable[[Evaluation], pl.Series] | None = None
+    outline: Callable[[], pl.Series] | None = None
+
+
+def summary_design(options: Arguments) -> Design:
+    grid = read_grid(options["thresholds"], options["threshold_step"], is_searched=True)
+    return Design(partial(weighable_summaries, grid=grid))
+
+
+def score_design(options: Arguments) -> Design:
+    grid = read_grid(options["thresholds"], options["threshold_step"], is_searched=True)
+    require_measure(measure := options["measure"], options["information"] is not None)
+    return Design(partial(weighable_scores, grid=grid, measure=measure), by_namespace=False)
+
+
+def curve_design(options: Arguments) -> Design:
+    grid = read_grid(options["thresholds"], options["threshold_step"])
+    if grid.thresholds is None:
+        raise InputError("Intervals of cafa_curve need thresholds= as numbers, or threshold_step=.")
+    key = pl.Series("threshold", grid.thresholds)
+    return Design(partial(weighable_curves, grid=grid), True, lambda _: key, key.clear)
+
+
+def term_design(options: Arguments) -> Design:
+    grid = read_term_options(support := options["min_support"], options["threshold_step"])
+    outline = outline_of(["term"], term=options["truth"] if options["ontology"] is None else None)
+    return Design(
+        partial(weighable_terms, grid=grid, min_support=support),
+        key=lambda evaluation: evaluation.vocabulary.ids.ids.alias("term"),
+        outline=lambda: outline(pl.DataFrame())["term"],
+    )
 
 
 def over_cafa(
-    options: Mapping[str, Any],
+    options: Arguments,
     groups: tuple[str, ...],
     unit: str | None,
     model: str | None,
-    finish: Callable[[Study], pl.DataFrame],
+    finish: Finish,
+    design_of: Callable[[Arguments], Design] = summary_design,
 ) -> Frame:
     """If `model` is given, it becomes the last group column, and the models share resamples."""
     if unit not in (None, "protein"):
         raise InputError(f"CAFA measures are resampled by protein, so unit= cannot be {unit!r}.")
-    if options["executor"] is not None:
-        raise InputError("Resampling cafa_summary runs on this machine, and takes no executor=.")
-    require_choice("normalization", options["normalization"], NORMALIZATIONS)
-    settings = Settings(**{field.name: options[field.name] for field in fields(Settings)})
-    grid = read_grid(options["thresholds"])
+    if options.get("executor") is not None:
+        raise InputError("Resampling CAFA measures runs on this machine, and takes no executor=.")
+    design = design_of(options)
+    names = ["namespace"] if design.by_namespace else []
 
-    def columns(keys: pl.DataFrame, namespace: pl.Series) -> list[pl.Series]:
-        every = [*keys, namespace.alias("namespace")]
-        return sorted(every, key=lambda column: column.name == model)
+    def model_last(keys: pl.DataFrame) -> list[pl.Series]:
+        return sorted(keys, key=lambda column: column.name == model)
 
-    def compute(submissions: list[Submission]) -> pl.DataFrame:
-        evaluation = prepare(options["truth"], options["ontology"], settings, submissions)
-        spaces = np.unique(evaluation.benchmark.members[0])
-        namespace = evaluation.vocabulary.namespaces.gather(spaces).to_frame("namespace")
-        keys = pl.concat(own.beside(namespace) for own in submissions)
-        rest = keys.select(column for column in keys if column.name != model)
-        strata = iter(rest.to_struct().rank("dense").to_list())
-
-        def samples() -> Iterator[Sample]:
-            for scored in evaluation.score_each(submissions):
-                predictions, levels = scored.at(grid)
-                changes = _changes(evaluation.benchmark, predictions)
-                thresholds = None if isinstance(grid, str) else len(levels)
-                for space in spaces:
-                    yield _sample(
-                        evaluation.benchmark,
-                        changes,
-                        space,
-                        thresholds,
-                        options["normalization"],
-                        next(strata),
-                    )
-                scored.submission.done()
-
-        return finish(Study(columns(keys.drop("namespace"), keys["namespace"]), None, samples()))
+    def compute(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
+        segments = evaluation.benchmark.scored_segments
+        if not design.by_namespace:
+            segments = segments[evaluation.benchmark.part_starts]
+        keys = pl.concat(evaluation.table(own, segments, names, {}) for own in submissions)
+        rest = [column for column in keys if column.name != model]
+        strata = [1] * len(submissions) * len(segments)
+        if rest:
+            strata = pl.DataFrame(rest).to_struct().rank("dense").to_list()
+        key = design.key and design.key(evaluation)
+        return finish(
+            Study(model_last(keys), key, _samples(evaluation, submissions, design, strata))
+        )
 
     def outline(keys: pl.DataFrame) -> pl.DataFrame:
-        return finish(Study(columns(keys, pl.Series(dtype=pl.String)), None, ()))
+        return finish(
+            Study(model_last(outline_of(names)(keys)), design.outline and design.outline(), ())
+        )
 
-    return over_submissions(options["predictions"], groups, compute, outline)
-
-
-def _changes(benchmark: Benchmark, predictions: Annotations) -> dict[str, Array]:
-    def describe(steps: UnitSteps) -> dict[str, Array]:
-        return {"unit": steps.unit, "level": steps.level, **unit_changes(benchmark, steps)}
-
-    return stack_columns(list(benchmark.map_steps(predictions, describe)))
+    return over_evaluation({**options, "group_by": groups}, compute, outline)
 
 
-def _sample(
-    benchmark: Benchmark,
-    changes: dict[str, Array],
-    space: int,
-    thresholds: int | None,
-    normalization: str,
-    stratum: int,
-) -> Sample:
-    namespace, members = benchmark.members
-    members = members[namespace == space]
-    own = np.flatnonzero(changes["unit"] % benchmark.graph.namespaces == space)
-    place = np.zeros(benchmark.units, np.intp)
-    place[members] = np.arange(len(members))
-    unit, level = place[changes["unit"][own]], changes["level"][own]
-    # The highest threshold counts even if nothing passes it, and level 0 passes none.
-    top = int(level.max(initial=1)) if thresholds is None else thresholds
-    (depths,), column = find_cells([np.append(top - level, [0, top])], [top + 1])
-    shape = (len(members), len(depths))
-    sums_of = {
-        name: summing(unit, column[:-2], values[own], shape)
-        for name, values in changes.items()
-        if name not in ("unit", "level")
-    }
-    totals = np.stack(
-        [np.ones(len(members)), benchmark.known[members], benchmark.known_information[members]], 1
-    )
-
-    def evaluate(times: Array) -> dict[str, Array]:
-        times = times.astype(float)
-        sums = {name: total(times).cumsum(axis=1) for name, total in sums_of.items()}
-        n, known, information = (times @ totals).T[:, :, None]
-        measures = curve_measures(sums, n, known, information, normalization)
-        best = optima(depths[:-1].astype(float), {name: v[:, :-1] for name, v in measures.items()})
-        best["coverage"] = measures["coverage"][:, -1]
-        names = ("fmax", "coverage", "information_fmax", "smin")
-        return {name: best[name] for name in names[: 2 if benchmark.information is None else 4]}
-
-    ones = np.ones(len(members), np.int64)
-    return Sample(stratum, ones, np.zeros(1, np.intp), 16 * len(depths), evaluate)
+def _samples(
+    evaluation: Evaluation, submissions: Sequence[Submission], design: Design, strata: list[int]
+) -> Iterator[Sample]:
+    each = iter(strata)
+    units: dict[int, Array] = {}
+    for scored in evaluation.score_each(submissions):
+        for own in design.weigh(evaluation, scored):
+            stratum, proteins = next(each), evaluation.targets.protein[own.targets]
+            if len(odd := np.setxor1d(units.setdefault(stratum, proteins), proteins)):
+                raise different_units(
+                    len(odd), "protein", evaluation.targets.proteins.ids[int(odd[0])]
+                )
+            ones = np.ones(len(proteins), np.int64)
+            yield Sample(stratum, ones, own.rows, own.width, own.evaluate)
+        scored.submission.done()

@@ -12,6 +12,7 @@ from loc_metrics.counting.job import group_columns
 from loc_metrics.ontology.inputs import (
     PAIR,
     Submission,
+    field_files,
     file_submissions,
     load_annotations,
     require_shards,
@@ -39,18 +40,30 @@ def over_submissions(
     compute: Callable[[list[Submission]], pl.DataFrame],
     outline: Callable[[pl.DataFrame], pl.DataFrame],
     numbers: Sequence[str] = ("score",),
+    split_by: Sequence[str] = (),
 ) -> Frame:
     """Compute on each group's predictions. A `model` column always sets groups apart.
 
     For a LazyFrame, `outline` gives the result's schema from the group columns without rows.
+
+    The columns `split_by` are the truth's to tell apart. The predictions need not have them, and
+    keep those that they have in their blocks.
     """
-    source, groups = open_source(predictions), group_columns(group_by)
-    if (submissions := file_submissions(source, groups)) is not None:
-        return compute(submissions)
-    if "model" in source.names(PAIR) and "model" not in groups:
+    source = open_source(predictions)
+    names = source.names(PAIR) if field_files(source, PAIR) is None else []
+    shared = [name for name in split_by if name in names]
+    groups = tuple(name for name in group_columns(group_by) if name not in split_by)
+    if (submissions := file_submissions(source, (*groups, *shared))) is not None:
+        return compute([_pooled(submissions)] if "model" in split_by else submissions)
+    if "model" in names and "model" not in (*groups, *shared):
         groups = ("model", *groups)
     require_free_names(groups, [*PAIR, "score"])
-    if numbers and not groups and isinstance(source, FileSource) and len(source.files) > 1:
+    if (
+        numbers
+        and not (groups or shared)
+        and isinstance(source, FileSource)
+        and len(source.files) > 1
+    ):
         require_shards(source)
 
     def split(rows: pl.DataFrame) -> pl.DataFrame:
@@ -65,7 +78,13 @@ def over_submissions(
 
     return source.compute(
         split,
-        [*groups, *PAIR],
+        [*groups, *shared, *PAIR],
         numbers,
         outline=lambda rows: outline(rows.select(map(column, groups))),
+    )
+
+
+def _pooled(submissions: list[Submission]) -> Submission:
+    return Submission(
+        pl.DataFrame(), lambda: (own.beside(rows) for own in submissions for rows in own.blocks())
     )

@@ -8,8 +8,10 @@ from loc_metrics.core.groups import Columns, require_free_names, to_series
 from loc_metrics.ontology.inputs import load_annotations
 from loc_metrics.sources import Data
 
+TEXT_COLUMNS = ("knowledge", "namespace", "term", "protein")
 COUNT_COLUMNS = (
     "n",
+    "support",
     "unknown_terms",
     "tp",
     "fp",
@@ -32,7 +34,7 @@ def outline_of(
 
     def outline(groups: pl.DataFrame) -> pl.DataFrame:
         require_free_names(groups.columns, names)
-        types: dict[str, pl.DataType] = dict.fromkeys(("namespace", "term", "protein"), pl.String())
+        types: dict[str, pl.DataType] = dict.fromkeys(TEXT_COLUMNS, pl.String())
         types |= dict.fromkeys(COUNT_COLUMNS, pl.Int64())
         for name, data in ids_from.items():
             if data is not None:

@@ -1,6 +1,7 @@
 """The truth that predictions are held to, and each protein's counts down its own scores.
 
-A unit is a protein in one namespace. All here is NumPy, so that it can be sent to a worker.
+A unit is a target in one namespace, and a segment is a part of the truth in one namespace: the
+units that are averaged together. All here is NumPy, so that it can be sent to a worker.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,10 +35,10 @@ class UnitSteps:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`truth` and `ignored` are sorted pair keys. Unit u is protein u // namespaces."""
+    """`truth` and `ignored` are sorted pair keys. Unit u is target u // namespaces."""
 
     graph: Graph
-    proteins: int
+    part: Array
     truth: Array
     ignored: Array
     is_scored: Array
@@ -47,12 +48,24 @@ class Benchmark:
 
     @property
     def units(self) -> int:
-        return self.proteins * self.graph.namespaces
+        return len(self.part) * self.graph.namespaces
+
+    @property
+    def segments(self) -> int:
+        return (int(self.part.max(initial=0)) + 1) * self.graph.namespaces
+
+    @cached_property
+    def segment(self) -> Array:
+        spaces = self.graph.namespaces
+        return np.ravel(np.add.outer(self.part * spaces, np.arange(spaces, dtype=np.int32)))
+
+    def unit_of(self, target: Array, term: Array) -> Array:
+        return np.asarray(target * self.graph.namespaces + self.graph.namespace[term])
 
     def unit_sums(self, keys: Array, weighed: bool = False) -> Array:
         """For each unit, how many of these pairs it has, or their information."""
         protein, term = np.divmod(keys, self.graph.terms)
-        unit = protein * self.graph.namespaces + self.graph.namespace[term]
+        unit = self.unit_of(protein, term)
         if not weighed:
             return np.bincount(unit, minlength=self.units)
         if self.information is None:
@@ -74,10 +87,19 @@ class Benchmark:
 
     @cached_property
     def members(self) -> tuple[Array, Array]:
-        """The namespace and number of the units that are scored, by namespace."""
-        spaces = self.graph.namespaces
-        namespace, protein = self.is_member.reshape(self.proteins, spaces).T.nonzero()
-        return namespace, protein * spaces + namespace
+        """The segment and number of the units that are scored, by segment."""
+        units = np.flatnonzero(self.is_member)
+        units = units[np.argsort(self.segment[units], kind="stable")]
+        return self.segment[units], units
+
+    @cached_property
+    def scored_segments(self) -> Array:
+        return np.unique(self.members[0])
+
+    @cached_property
+    def part_starts(self) -> Array:
+        """Where each part begins among the scored segments."""
+        return run_starts(self.scored_segments // self.graph.namespaces)
 
     def map_steps(
         self, predictions: Annotations, reduce: Callable[[UnitSteps], Result]
@@ -86,39 +108,45 @@ class Benchmark:
         return run_tasks(lambda block: reduce(self._steps(block, is_member)), predictions.blocks())
 
     def unit_counts(self, predictions: Annotations, lowest_level: Array) -> dict[str, Array]:
-        """Every unit's counts at its namespace's level."""
+        """Every unit's counts at its segment's level."""
         sums = {name: np.zeros(self.units, np.int64) for name in ("tp", "fp")}
         for name in ("found", "misinformation"):
             sums[name] = np.full(self.units, np.nan if self.information is None else 0.0)
         if not self.fill:
             predictions = predictions.take(predictions.level >= lowest_level.min())
         for steps in self.map_steps(predictions, lambda steps: steps):
-            passes = steps.level >= lowest_level[steps.unit % self.graph.namespaces]
+            passes = steps.level >= lowest_level[self.segment[steps.unit]]
             for name, gains in steps.gains.items():
                 np.add.at(sums[name], steps.unit[passes], gains[passes])
         return sums
 
-    def _steps(self, block: Annotations, is_member: Array) -> UnitSteps:
-        full = self.graph.propagate(block, self.fill)
-        first = int(block.protein[0]) if len(block.protein) else 0
-        span = int(block.protein.max(initial=0)) - first + 1
+    def judge(self, full: Annotations) -> tuple[Array, Array]:
+        """Of a propagated block, the rows that are true, and those that are ignored."""
+        first = int(full.protein.min()) if len(full.protein) else 0
+        stop = int(full.protein.max(initial=0)) + 1
         position = full.term.astype(np.int64) * BLOCK_PROTEINS + (full.protein - first)
 
         def rows_in(keys: Array) -> Array:
-            bounds = keys.searchsorted(np.array([first, first + span]) * self.graph.terms)
+            bounds = keys.searchsorted(np.array([first, stop]) * self.graph.terms)
             protein, term = np.divmod(keys[bounds[0] : bounds[1]], self.graph.terms)
             wanted = np.sort(term * BLOCK_PROTEINS + protein - first)
             rows = position.searchsorted(wanted)
             inside = rows < len(position)
             return np.asarray(rows[inside][position[rows[inside]] == wanted[inside]])
 
+        return rows_in(self.truth), rows_in(self.ignored)
+
+    def _steps(self, block: Annotations, is_member: Array) -> UnitSteps:
+        full = self.graph.propagate(block, self.fill)
+        first = int(block.protein[0]) if len(block.protein) else 0
+        span = int(block.protein.max(initial=0)) - first + 1
         spaces, top = self.graph.namespaces, int(block.level.max(initial=0))
         unit = (full.protein - first) * spaces + self.graph.namespace.take(full.term)
         (step_unit, depth), step = find_cells([unit, top - full.level], [span * spaces, top + 1])
-        size, true = len(depth), rows_in(self.truth)
+        size, (true, ignored) = len(depth), self.judge(full)
         true_step = step[true]
         # Rows that are not false positives go to a step past the last.
-        step[true] = step[rows_in(self.ignored)] = size
+        step[true] = step[ignored] = size
         step[np.flatnonzero(~self.is_scored.take(full.term))] = size
         gains = {
             "tp": np.bincount(true_step, minlength=size),

@@ -1,5 +1,7 @@
 """From the names of terms and proteins to the numbers that the graph works on."""
 
+import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +12,10 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import count_cells
 from loc_metrics.core.ordering import spread
 from loc_metrics.errors import InputError, listed
-from loc_metrics.ontology.graph import MOST_TERMS, Annotations, Graph, peel_layers, term_on_cycle
+from loc_metrics.ontology.graph import MOST_TERMS, Graph, peel_layers, term_on_cycle
 
 ONTOLOGY_COLUMNS = ("term", "parent", "namespace", "live_term")
+log = logging.getLogger("loc_metrics")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,10 @@ def index_of(*columns: pl.Series) -> Index:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Id i stands for the terms live[live_start[i] : live_start[i + 1]], if any."""
+    """Id i stands for the terms live[live_start[i] : live_start[i + 1]], if any.
+
+    `id_namespace` covers retired ids too, and ends with a 0 for the ids that `find` misses.
+    """
 
     graph: Graph
     ids: Index
@@ -47,6 +53,7 @@ class Vocabulary:
     live: Array
     id_of_term: Array
     namespaces: pl.Series
+    id_namespace: Array
 
     def names(self, term: Array) -> pl.Series:
         return self.ids.ids.gather(self.id_of_term[term])
@@ -60,12 +67,6 @@ class Vocabulary:
         unknown = set(terms.filter(lengths == 0).unique().cast(pl.String))
         rows = np.repeat(np.arange(len(terms)), lengths)
         return rows, self.live[spread(self.live_start[position], lengths)], unknown
-
-    def annotations(self, table: pl.DataFrame, proteins: Index) -> tuple[Annotations, set[str]]:
-        """The annotations of these proteins, and the ids that the ontology lacks."""
-        rows, term, unknown = self.resolve(table["term"])
-        protein = proteins.find(table["protein"])[rows]
-        return Annotations(protein, term, np.zeros(len(term), np.int32)).take(protein >= 0), unknown
 
     def require_match(self, terms: pl.Series, what: str) -> None:
         if len(self.resolve(terms.unique())[0]) == 0:
@@ -82,7 +83,8 @@ def flat_vocabulary(*terms: pl.Series) -> Vocabulary:
         np.zeros(size, np.int32), 1, np.zeros(size, bool), np.array([0, size]), none, none
     )
     each = np.arange(size + 1, dtype=np.int32)
-    return Vocabulary(graph, ids, each, each[:-1], each[:-1], pl.Series([None], dtype=pl.String))
+    spaces = pl.Series([None], dtype=pl.String)
+    return Vocabulary(graph, ids, each, each[:-1], each[:-1], spaces, np.zeros(size + 1, np.int32))
 
 
 def build_vocabulary(ontology: pl.DataFrame) -> Vocabulary:
@@ -120,7 +122,17 @@ def build_vocabulary(ontology: pl.DataFrame) -> Vocabulary:
     leads = is_live[live]
     (alias, target), _ = count_cells([term[leads], number[live[leads]]], [size, size])
     live_start = alias.searchsorted(np.arange(size + 1))
-    return Vocabulary(graph, ids, live_start, target, id_of_term, spaces)
+    return Vocabulary(graph, ids, live_start, target, id_of_term, spaces, namespace)
+
+
+def report(name: str, unknown: Collection[str], outside: Collection[object] = ()) -> None:
+    for what, ids in (
+        ("terms that the ontology lacks", unknown),
+        ("proteins outside the benchmark", outside),
+    ):
+        if ids:
+            examples = listed(sorted(map(str, ids)), 3)
+            log.info("%s: left out %s %s: %s", name, f"{len(ids):,}", what, examples)
 
 
 def _checked_size(ids: Index) -> int:

@@ -1,0 +1,69 @@
+{#- What the CAFA macros share: each prediction judged against the benchmark, and the thresholds. -#}
+{% import "shared.sql" as shared %}
+{% import "graph.sql" as graph %}
+{% import "parts.sql" as parts %}
+{% import "benchmark.sql" as benchmark %}
+
+{% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
+{% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full'" %}
+
+{# loc__judged: each propagated prediction for the benchmark's proteins, and whether it is true. #}
+{% macro judged(information="information") %}
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+{{ graph.given("predictions", "a.score") }}
+{{ parts.split("truth", "proteins") }}
+{{ graph.annotations("loc__known", "coalesce(known, 'loc__nothing_known')") }}
+{{ graph.graph(["loc__given", "loc__truth"]) }}
+{{ benchmark.scored_terms(restricted=true, information=information) }}
+loc__ignored AS MATERIALIZED {{ graph.pairs("loc__known") }},
+loc__true AS MATERIALIZED (
+    FROM {{ parts.true_pairs | indent(4) }} JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+{{ benchmark.units() }}
+{{ graph.propagated("max_terms") }}
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+),
+{% endmacro %}
+
+{% macro gains(where="true") %}
+count(*) FILTER (is_true AND {{ where }}) AS hits, count(*) FILTER (NOT is_true AND {{ where }}) AS misses,
+sum(ia * (is_true AND {{ where }})::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND {{ where }})::INTEGER) AS miss_ia
+{%- endmacro %}
+
+{# loc__levels(s, level): how many thresholds each score passes, or the score itself. #}
+{% macro levels(grid, is_exact) %}
+{{ shared.leveled("(SELECT DISTINCT s FROM loc__own)", grid) }}
+loc__levels AS (SELECT s, CASE WHEN {{ is_exact }} THEN s ELSE level END AS level FROM loc__leveled),
+{% endmacro %}
+
+{% set step_grid = "loc__cafa_grid(NULL, threshold_step)" %}
+
+{% set option_problems %}
+CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+    WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+    WHEN NOT threshold_step BETWEEN {{ 1 / MOST_THRESHOLDS }} AND 1
+        THEN 'threshold_step must be a number from {{ "%f" | format(1 / MOST_THRESHOLDS) }} to 1.'
+    WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+        THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+    WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+        THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+    WHEN known IS NOT NULL AND ontology IS NOT NULL THEN {{ graph.no_match("loc__known", "known table") | trim }} END
+{% endset %}
+
+{% set problems = [graph.bad_propagation, graph.bad_scores, option_problems, graph.cycle, graph.no_match("loc__truth", "truth"),
+    benchmark.empty, benchmark.no_predictions] %}
+
+{% macro grid_problems(grid, is_stepped, is_exact) %}
+(SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+        || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+    FROM loc__ranges WHERE {{ is_stepped }} AND (lowest < 0 OR highest > 1)),
+(SELECT min('Every score of a model is below the lowest threshold, ' || {{ grid }}[1] || ': the highest is ' || highest
+        || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+    FROM loc__ranges WHERE NOT {{ is_exact }} AND highest::DOUBLE < loc__rounded({{ grid }}[1], typeof(highest) = 'FLOAT'))
+{% endmacro %}
