@@ -1,6 +1,6 @@
 """From the arguments of a CAFA function to its evaluation, now or when a plan is collected."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -19,11 +19,13 @@ def over_evaluation(
     arguments: Arguments,
     compute: Callable[[Evaluation, list[Submission]], pl.DataFrame],
     outline: Callable[[pl.DataFrame], pl.DataFrame],
+    later: Callable[[], Sequence[pl.DataFrame]] = tuple,
 ) -> Frame:
     """Each group column is the truth's if it has it, and else the predictions'.
 
     Both functions put the predictions' keys before the truth's, and here they get the order asked
-    for. `outline` makes the result without rows from the keys without rows.
+    for. `outline` makes the result without rows from the keys without rows. `later` gives the
+    releases whose terms a flat vocabulary needs too.
     """
     settings, groups = Settings.among(arguments), group_columns(arguments["group_by"])
     truth, order = open_source(arguments["truth"]), groups
@@ -40,7 +42,9 @@ def over_evaluation(
         return table.select(*keys, *rest).sort(keys, nulls_last=True, maintain_order=True)
 
     def evaluate(submissions: list[Submission]) -> pl.DataFrame:
-        evaluation = prepare(truth, arguments["ontology"], settings, submissions, split_by=split_by)
+        evaluation = prepare(
+            truth, arguments["ontology"], settings, submissions, later(), split_by=split_by
+        )
         return arranged(compute(evaluation, submissions))
 
     def without_rows(keys: pl.DataFrame) -> pl.DataFrame:
