@@ -3,6 +3,8 @@
 from loc_metrics import formulas as formulas
 from loc_metrics.analysis.intervals import bootstrap as bootstrap
 from loc_metrics.analysis.intervals import compare as compare
+from loc_metrics.analysis.slicing.subtotals import slices as slices
+from loc_metrics.analysis.slicing.weak import weak_slices as weak_slices
 from loc_metrics.classification.multilabel import multilabel_per_class as multilabel_per_class
 from loc_metrics.classification.multilabel import multilabel_summary as multilabel_summary
 from loc_metrics.classification.single_label import confusion_matrix as confusion_matrix
@@ -17,13 +19,18 @@ from loc_metrics.incompleteness.releases import annotation_growth as annotation_
 from loc_metrics.incompleteness.releases import observed_change as observed_change
 from loc_metrics.incompleteness.simulation import simulate_f1 as simulate_f1
 from loc_metrics.incompleteness.simulation import simulate_s2 as simulate_s2
+from loc_metrics.interfaces.expressions import col as col
 from loc_metrics.interfaces.macros import install as install
 from loc_metrics.measures.alignment import align as align
 from loc_metrics.measures.decisions import labels_above as labels_above
 from loc_metrics.measures.decisions import top_label as top_label
 from loc_metrics.ontology.cafa import cafa_curve as cafa_curve
 from loc_metrics.ontology.cafa import cafa_per_protein as cafa_per_protein
+from loc_metrics.ontology.cafa import cafa_score as cafa_score
 from loc_metrics.ontology.cafa import cafa_summary as cafa_summary
+from loc_metrics.ontology.challenge import cafa_benchmark as cafa_benchmark
+from loc_metrics.ontology.challenge import naive_predictions as naive_predictions
+from loc_metrics.ontology.per_term import cafa_per_term as cafa_per_term
 from loc_metrics.ontology.propagation import information_accretion as information_accretion
 from loc_metrics.ontology.propagation import propagate as propagate
 from loc_metrics.ontology.readers import read_annotations as read_annotations

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from loc_metrics.core.coded import encode
+from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_numbers, read_weights
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
 from loc_metrics.counting.reshaping import Columns, Reshape
@@ -22,7 +22,8 @@ class Job:
     The keys of the counts begin with the groups. The label columns come next, unless `count`
     looks into their values and makes keys of its own, which `reads_labels` declares.
     `score_labels` has the label that each score column stands for, and `has_labels` says that the
-    user listed the classes. The `reshapes` run first, in order.
+    user listed the classes. The `reshapes` run first, in order. `extras` follow the labels in a
+    batch, for `count` to look into and take out.
     """
 
     groups: tuple[str, ...]
@@ -34,11 +35,12 @@ class Job:
     score_labels: tuple[Any, ...] = ()
     has_labels: bool = False
     reshapes: tuple[Reshape, ...] = ()
+    extras: tuple[str, ...] = ()
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The stored columns that are counted by their values."""
-        return self._stored(self.groups + self.labels)
+        return self._stored(self.groups + self.labels + self.extras)
 
     @property
     def numbers(self) -> tuple[str, ...]:
@@ -60,7 +62,7 @@ class Job:
     def run_all(self, tables: Iterable[Columns]) -> Counts:
         for reshape in self.reshapes:
             tables = reshape.of_batches(tables)
-        keys = self.groups + self.labels
+        keys = self.groups + self.labels + self.extras
         batches = (self._batch([columns[name] for name in keys], columns) for columns in tables)
         return merge(tally_each(batches) if self.count is tally else map(self.count, batches))
 
@@ -75,10 +77,20 @@ class Job:
     def _batch(self, keys: Sequence[pa.Array], numbers: Columns) -> Batch:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
         scores = [read_numbers(numbers[name], name) for name in self.scores]
-        batch = Batch([encode(key) for key in keys], weights, scores)
+        counted = len(self.groups + self.labels)
+        batch = Batch([*map(encode, keys[:counted]), *map(_extra, keys[counted:])], weights, scores)
         if weights is not None and not weights.all():
             return batch.take(np.flatnonzero(weights))
         return batch
+
+
+def _extra(values: pa.Array) -> Coded:
+    """Floats seldom repeat, so hashing them gains nothing."""
+    return (
+        Coded(np.arange(len(values)), values)
+        if pa.types.is_floating(values.type)
+        else encode(values)
+    )
 
 
 def group_columns(group_by: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -36,6 +36,17 @@ class Source(ABC):
     def names(self, expected: Sequence[str]) -> list[str]:
         """The columns. Those that are expected help to find the header of a text file."""
 
+    def count(self, job: Job) -> Counts:
+        """The counts themselves, now."""
+        found = []
+
+        def keep(counts: Counts) -> pl.DataFrame:
+            found.append(counts)
+            return pl.DataFrame({"cells": [len(counts.n)]})
+
+        self.derive(job, keep).lazy().collect()
+        return found[-1]
+
     def schema(self, expected: Sequence[str]) -> pl.Schema:
         """The columns with their types."""
         return self.read(expected, others=True).schema

@@ -24,7 +24,7 @@ def defer(plan: pl.LazyFrame, compute: Compute, outline: Compute | None = None) 
 def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame:
     """A plan that scans the job's columns once, as a stream, with text keys as integer codes."""
     schema = frame.collect_schema()
-    passed = job.groups if job.reads_labels else job.keys
+    passed = job.keys if job.count is tally else job.groups
     dtypes = {
         # Categories of our own, so that the user's global ones do not grow.
         i: pl.Categorical(pl.Categories.random()) if schema[name] == pl.String else schema[name]

@@ -20,6 +20,7 @@ from loc_metrics.output.plot.curves import (  # noqa: E402
 )
 from loc_metrics.output.plot.export import save  # noqa: E402
 from loc_metrics.output.plot.intervals import bootstrap, compare, simulate_ranking  # noqa: E402
+from loc_metrics.output.plot.slices import slices, weak_slices  # noqa: E402
 
 __all__ = [
     "annotation_growth",
@@ -37,5 +38,7 @@ __all__ = [
     "simulate_f1",
     "simulate_ranking",
     "simulate_s2",
+    "slices",
     "threshold_curve",
+    "weak_slices",
 ]

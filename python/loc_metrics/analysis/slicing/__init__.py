@@ -1,0 +1,1 @@
+"""Scores for parts of a table, and the search for the parts where a model fails."""

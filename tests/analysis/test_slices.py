@@ -1,0 +1,305 @@
+import datetime
+import decimal
+import itertools
+import math
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import loc_metrics as lm
+from engines import ENGINES, assert_same, cli, cli_table
+from tables import assert_has
+
+START = datetime.datetime(2024, 3, 30, 23, 59, 58)
+NAMES = ["country", "Two Words", 'say "x"', "it's", "order", "user", "a.b", "é", "x'); --", "1st"]
+MANY = np.random.default_rng(0).lognormal(0, 3, 60) - 1
+COLUMNS = [
+    pl.Series(["JP", "it's", 'a"b', "back\\slash", "two\nlines", "", " ", "NULL", "%_"]),
+    pl.Series(["b", "a"], dtype=pl.Enum(["b", "a", "unused"])),
+    pl.Series([True, False]),
+    pl.Series([-128, 0, 127], dtype=pl.Int8),
+    pl.Series([2**62, 2**62 + 1, -(2**60)]),
+    pl.Series(MANY * 1000).cast(pl.Int64),
+    pl.Series([0.1, -0.0, 0.0, 1e-300, 1 / 3, math.inf, -math.inf, math.nan]),
+    pl.Series([0.1, 1 / 3, 1e20], dtype=pl.Float32),
+    pl.Series([*MANY, math.nan, math.inf]),
+    pl.Series(MANY, dtype=pl.Float32),
+    pl.Series([decimal.Decimal("0.10"), decimal.Decimal("-7.35")]),
+    pl.Series([START.date() + datetime.timedelta(days) for days in (0, 1, -30_000)]),
+    pl.Series([START.date() + datetime.timedelta(days) for days in range(60)]),
+    pl.Series([START + datetime.timedelta(seconds=s) for s in MANY]).cast(pl.Datetime("ns")),
+    pl.Series([START, START + datetime.timedelta(hours=3)]).cast(pl.Datetime("ms")),
+    pl.Series([START + datetime.timedelta(minutes=m) for m in MANY])
+    .dt.replace_time_zone("UTC")
+    .dt.convert_time_zone("Europe/Paris"),
+    pl.Series([(START + datetime.timedelta(minutes=m)).time() for m in MANY]),
+    pl.Series([datetime.timedelta(seconds=abs(s)) for s in MANY]),
+]
+MEASURES = [
+    (lm.summary, {}),
+    (lm.per_class, {"weight": "w"}),
+    (lm.confusion_matrix, {"scores": {"a": "p"}, "threshold": 0.5, "labels": ["a", "b"]}),
+    (lm.multilabel_summary, {"separators": "|"}),
+    (lm.threshold_curve, {"scores": {"a": "p"}, "thresholds": [0.3, 0.6]}),
+    (lm.coverage_curve, {"score": "p", "thresholds": [0.5], "weight": "p"}),
+]
+
+
+def in_duckdb(table, condition):
+    with duckdb.connect() as connection:
+        connection.register("given", table.with_row_index("row").to_arrow())
+        return table[
+            connection.sql(f"SELECT row FROM given WHERE {condition} ORDER BY row").pl()["row"]
+        ]
+
+
+def assert_each_row_is_its_conditions(table, by, of, options, engine, depth=2):
+    found = ENGINES[engine]("slices", table, by=by, of=of, depth=depth, bins=3, **options)
+    rows = dict.fromkeys(range(depth + 1), 0)
+    for (condition, size), own in found.group_by("slice", "depth"):
+        chosen = table.filter(pl.sql_expr(condition))
+        assert chosen.equals(in_duckdb(table, condition)), condition
+        assert_same(own.drop("slice", "depth"), of(chosen, **options), check_dtypes=False)
+        rows[size] += chosen.height
+    assert rows == {size: table.height * math.comb(len(by), size) for size in rows}
+
+
+def table_with(columns, seed, rows):
+    random = np.random.default_rng(seed)
+    facets = {
+        name: own.extend_constant(None, 1).gather(random.integers(0, len(own) + 1, rows))
+        for name, own in columns.items()
+    }
+    labels = {side: random.choice(["a", "b"], rows) for side in ("truth", "prediction")}
+    return pl.DataFrame(
+        {**labels, "p": random.random(rows), "w": random.integers(1, 4, rows), **facets}
+    )
+
+
+@pytest.mark.parametrize("place", range(len(COLUMNS)))
+def test_conditions_for_each_type(place):
+    table = table_with({NAMES[place % len(NAMES)]: COLUMNS[place]}, place, 200)
+    assert_each_row_is_its_conditions(table, table.columns[4:], lm.summary, {}, "parquet", 1)
+
+
+@given(
+    st.data(),
+    st.integers(0, 99),
+    st.sampled_from(MEASURES),
+    st.sampled_from(["frame", "lazy", "parquet", "command"]),
+)
+def test_each_row_equals_the_measure_on_its_own_condition(data, seed, measure, engine):
+    names = data.draw(st.lists(st.sampled_from(NAMES), min_size=1, max_size=2, unique=True))
+    table = table_with({name: data.draw(st.sampled_from(COLUMNS)) for name in names}, seed, 4)
+    assert_each_row_is_its_conditions(table, names, *measure, engine)
+
+
+def test_cuts_are_quantiles_whatever_the_batches(tmp_path):
+    table = table_with({}, 0, 600_000).with_columns(age=(pl.col("p") * 9).exp())
+    table.sort("age").write_parquet(tmp_path / "sorted.parquet", row_group_size=70_000)
+    found = lm.slices(table, by="age", bins=4)
+    assert found["n"].to_list()[1:] == pytest.approx([150_000] * 4, rel=0.01)
+    assert_same(lm.slices(tmp_path, by="age", bins=4), found)
+
+
+def test_groups_the_least_rows_and_the_where_option(python_engine, tmp_path):
+    table = table_with({"site": COLUMNS[0], "g": COLUMNS[1]}, 1, 150)
+    found = python_engine("slices", table, by="site", group_by="g", min_rows=6)
+    sizes = table.group_by("g", "site").len()["len"]
+    assert found.columns[:4] == ["g", "slice", "depth", "n"]
+    assert sorted(found.filter(depth=1)["n"]) == sorted(sizes.filter(sizes >= 6))
+    table.write_parquet(tmp_path / "a.parquet")
+    for condition, n in lm.slices(table, by="site").select("slice", "n").rows():
+        assert_has(cli_table("summary", tmp_path, "--where", condition), n=n)
+
+
+def population(seed, rows=40_000, planted=(), is_correlated=False, rate=0.1):
+    """Synthetic: eight columns, and errors at `rate` but for the planted (values, rate) pairs."""
+    random = np.random.default_rng(seed)
+    sizes = dict(zip("abcdefgh", (2, 3, 4, 5, 6, 8, 10, 12), strict=True))
+    columns = {name: random.integers(0, size, rows) for name, size in sizes.items()}
+    for copy, original in ("cb", "ed", "gf") * is_correlated:
+        columns[copy] = np.where(random.random(rows) < 0.8, columns[original], columns[copy])
+    rates = np.full(rows, rate)
+    for values, own in planted:
+        rates[np.all([columns[name] == value for name, value in values.items()], axis=0)] = own
+    truth = random.integers(0, 2, rows)
+    wrong = {"prediction": random.random(rows) < rates, "old": random.random(rows) < rate}
+    return pl.DataFrame(
+        {**columns, "truth": truth, **{name: truth ^ own for name, own in wrong.items()}}
+    )
+
+
+BY, TRIPLE = list("abcdefgh"), {"b": 1, "d": 2, "f": 3}
+
+
+def condition(values):
+    return " AND ".join(f"{name} = {value}" for name, value in sorted(values.items()))
+
+
+@pytest.mark.parametrize("is_correlated", [False, True])
+@pytest.mark.parametrize("baseline", [None, "old"])
+@pytest.mark.parametrize(
+    "planted",
+    [
+        [(TRIPLE, 0.6)],
+        [({"b": 1, "d": 2}, 0.4), ({"d": 2, "h": 5}, 0.6)],
+        [({"h": 5}, 0.3), ({"h": 5, "d": 2}, 0.8)],
+        [({"h": 5, "b": 0}, 0.3), ({"h": 5, "d": 2, "a": 1}, 0.9)],
+    ],
+)
+def test_planted_slices_are_listed_and_nothing_else(planted, is_correlated, baseline):
+    table = population(1, 200_000, planted, is_correlated)
+    found = lm.weak_slices(table, by=BY, baseline=baseline)
+    assert sorted(found["slice"]) == sorted(condition(values) for values, _ in planted)
+    assert found["p_adjusted"].is_sorted()
+
+
+@pytest.mark.parametrize(
+    ("is_correlated", "rate", "options"),
+    [
+        (False, 0.1, {}),
+        (True, 0.01, {}),
+        (True, 0.1, {"baseline": "old"}),
+        (False, 0.1, {"baseline": "old", "metric": "precision", "label": 1}),
+    ],
+)
+def test_without_a_weak_slice_few_tables_list_one(is_correlated, rate, options):
+    tables = (population(seed, 4000, (), is_correlated, rate) for seed in range(30))
+    assert sum(lm.weak_slices(table, by=BY[:5], **options).height > 0 for table in tables) <= 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "label"), [("accuracy", None), ("recall", 1), ("precision", 0), ("fpr", 1)]
+)
+def test_values_equal_the_metric_and_fishers_test(python_engine, metric, label):
+    table = population(2, 3000, [({"b": 1}, 0.25)])
+    found = python_engine("weak_slices", table, by=["a", "b"], metric=metric, label=label, depth=2)
+    inside, outside = table.filter(b=1), table.filter(pl.col("b") != 1)
+
+    def errors_and_rows(rows):
+        if label is None:
+            return (rows["truth"] != rows["prediction"]).sum(), rows.height
+        own = lm.per_class(rows, labels=[label]).row(0, named=True)
+        wrong, right = {"recall": ("fn", "tp"), "precision": ("fp", "tp"), "fpr": ("fp", "tn")}[
+            metric
+        ]
+        return own[wrong], own[wrong] + own[right]
+
+    (wrong, n), (others_wrong, others) = errors_and_rows(inside), errors_and_rows(outside)
+    rates = [rate if metric == "fpr" else 1 - rate for rate in (wrong / n, others_wrong / others)]
+    assert_has(
+        found,
+        slice="b = 1",
+        depth=1,
+        n=n,
+        estimate=rates[0],
+        reference=rates[1],
+        difference=rates[0] - rates[1],
+        excess_errors=wrong - n * others_wrong / others,
+    )
+    p = stats.fisher_exact(
+        [[wrong, n - wrong], [others_wrong, others - others_wrong]], "greater"
+    ).pvalue
+    assert found["p_adjusted"].item() == pytest.approx(p * (2 + 3 + 6), rel=1e-6, abs=0)
+
+
+def test_a_regression_by_mcnemars_test(python_engine):
+    table = population(3, 3000, [({"b": 1}, 0.2)])
+    found = python_engine("weak_slices", table, by="b", baseline="old")
+    rows = table.filter(b=1).select(pl.col("prediction", "old") == pl.col("truth"))
+    worse, better = (rows.filter(prediction=new, old=not new).height for new in (False, True))
+    assert_has(found, slice="b = 1", reference=rows["old"].mean(), excess_errors=worse - better)
+    p = stats.binomtest(worse, worse + better, alternative="greater").pvalue
+    assert found["p_adjusted"].item() == pytest.approx(p * 4, rel=1e-6, abs=0)
+    everywhere = population(3, 20_000, [({"a": 0}, 0.2), ({"a": 1}, 0.2)])
+    assert lm.weak_slices(everywhere, by=BY, baseline="old")["slice"].to_list() == ["TRUE"]
+
+
+def test_groups_counts_scores_and_limits():
+    planted = {"x": [({"b": 1}, 0.3), ({"d": 2}, 0.2)], "y": [({"c": 0}, 0.3)], "z": []}
+    table = pl.concat(
+        population(4, 9000, own).with_columns(model=pl.lit(name)) for name, own in planted.items()
+    )
+    options = {"by": ["b", "c", "d"], "group_by": "model"}
+    found = lm.weak_slices(table, **options)
+    assert found.select("model", "slice").rows() == [("x", "b = 1"), ("x", "d = 2"), ("y", "c = 0")]
+    counts = lm.confusion_matrix(table, group_by=["model", *options["by"]])
+    assert_same(lm.weak_slices(counts, weight="n", **options), found)
+    assert_same(
+        lm.weak_slices(counts.rename({"n": "k"}), weight="k", frequencies=True, **options), found
+    )
+    assert_same(
+        lm.weak_slices(table, scores=pl.col("prediction") * 0.9, threshold=0.5, **options), found
+    )
+    assert_same(lm.weak_slices(table, top=1, **options), found[::2])
+    assert lm.weak_slices(table, min_rows=2500, **options)["slice"].to_list() == ["b = 1"]
+    level = 1 - 1e-15
+    assert lm.weak_slices(table, level=level, **options).equals(
+        found.filter(pl.col("p_adjusted") < 1 - level)
+    )
+
+
+def test_large_facets_are_counted_like_small_ones(monkeypatch):
+    table = population(5, 20_000, [({"b": 1, "d": 2}, 0.5)])
+    expected = lm.weak_slices(table, by=BY)
+    monkeypatch.setattr("loc_metrics.analysis.slicing.lattice.CUBE_CELLS", 8)
+    assert expected.height == 1
+    assert_same(lm.weak_slices(table, by=BY), expected)
+
+
+def test_a_pipeline_stops_on_a_weak_slice(tmp_path):
+    population(6, 5000, [({"b": 1}, 0.3)]).write_csv(path := tmp_path / "calls.csv")
+    failed = cli("weak-slices", path, "--by", "a,b", "--require-empty")
+    assert (failed.exit_code, "b = 1" in failed.stdout, "b = 1" in failed.stderr) == (3, True, True)
+    assert cli("weak-slices", path, "--by", "a", "--require-empty").exit_code == 0
+    assert cli("slices", path, "--by", "b", "--require", "accuracy > 0.8").exit_code == 3
+
+
+WIDE = population(7, 6000).with_columns(
+    id=pl.int_range(pl.len()).cast(pl.String),
+    **{f"k{i}": (pl.int_range(pl.len()) % 500).cast(pl.String) for i in range(60)},
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "options", "message"),
+    [
+        ("weak_slices", WIDE, {"by": ["a", "id"]}, "'id' has 6,000 values.*5,000"),
+        ("slices", WIDE[:200], {"by": "id"}, "like an id"),
+        ("weak_slices", WIDE, {"by": ["k0", "k1", "k2"]}, "limit is 20,000,000"),
+        ("weak_slices", WIDE, {"by": [f"k{i}" for i in range(60)]}, "limit is 20,000"),
+        ("weak_slices", WIDE, {"by": "z"}, "no column 'z'"),
+        ("weak_slices", WIDE, {"by": "a", "metric": "recall"}, "need it"),
+        ("weak_slices", WIDE, {"by": "a", "metric": "recall", "label": 7}, "the classes are 0, 1"),
+        ("weak_slices", WIDE, {"by": "a", "weight": "h"}, "frequencies"),
+        ("weak_slices", WIDE, {"by": "a", "baseline": "prediction"}, "another model"),
+        ("slices", WIDE, {"by": "a", "of": lm.auc, "scores": "h"}, "do not add up"),
+    ],
+    ids=itertools.count(),
+)
+def test_refusals(python_engine, name, table, options, message):
+    with pytest.raises(lm.InputError, match=message):
+        python_engine(name, table, **options)
+
+
+def test_charts_draw_the_values():
+    table = population(8, 5000, [({"b": 1}, 0.3)])
+    result = lm.slices(table, by=["a", "b"])
+    spec = lm.plot.slices(result, "macro_fpr").to_dict()
+    (rows,) = spec["datasets"].values()
+    assert [(r["slice"], r["value"]) for r in rows] == result.select("slice", "macro_fpr").rows()
+    assert spec["layer"][1]["encoding"]["y"]["scale"]["domain"][0] == "b = 1"
+    weak = lm.weak_slices(table, by="b")
+    spec = lm.plot.weak_slices(weak).to_dict()
+    ((row,),) = spec["datasets"].values()
+    drawn = {
+        layer["mark"].get("filled"): row[layer["encoding"]["x"]["field"]]
+        for layer in spec["layer"][1:]
+    }
+    assert drawn == {True: weak["estimate"].item(), None: weak["reference"].item()}
