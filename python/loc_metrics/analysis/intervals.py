@@ -187,7 +187,7 @@ def _columns(
 ) -> tuple[Array, Columns]:
     empty = _part(0, np.empty(0, np.intp), [], [np.empty(0)] * len(names))
     groups, rows, metrics, values = zip(empty, *parts, strict=True)
-    key = {} if study.key is None else {study.key.name: study.key.gather(np.concatenate(rows))}
+    key = {own.name: own.gather(np.concatenate(rows)) for own in study.keys or ()}
     metric = pl.Series([name for own in metrics for name in own], dtype=pl.String)
     numbers = dict(zip(names, np.concatenate(values).T.copy(), strict=True))
     return np.concatenate(groups), {**key, "metric": metric, **numbers}

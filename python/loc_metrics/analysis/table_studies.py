@@ -95,7 +95,7 @@ def _label_study(by_class: bool, counts: Counts, job: Job, units: Units, options
         _counted_sample(cells, labelled[s.entries], kind[s.entries], s, by_class, options)
         for s in units.shares(labelled, cells.n[labelled], kind)
     )
-    return Study(units.groups.keys, _label_key(cells) if by_class else None, samples)
+    return Study(units.groups.keys, [_label_key(cells)] if by_class else [], samples)
 
 
 def _multilabel_study(
@@ -123,7 +123,7 @@ def _multilabel_study(
         return _counted_sample(outcomes, entries, entry_kind[entries], own, by_class, options)
 
     samples = map(sample, units.shares(labelled, counts.n[labelled], cell_kind[labelled]))
-    return Study(units.groups.keys, _label_key(outcomes) if by_class else None, samples)
+    return Study(units.groups.keys, [_label_key(outcomes)] if by_class else [], samples)
 
 
 def _counted_sample(
@@ -189,7 +189,7 @@ def _auc_study(counts: Counts, job: Job, units: Units, options: Options) -> Stud
         return Sample(share.stratum, share.frequency, classes, 8 * len(share.entries), evaluate)
 
     samples = map(sample, units.shares(cell, _weights(scored.rows[0])))
-    return Study(units.groups.keys, scored.classes.series(classes).alias("label"), samples)
+    return Study(units.groups.keys, [scored.classes.series(classes).alias("label")], samples)
 
 
 def _coverage_study(counts: Counts, job: Job, units: Units, options: Options) -> Study:
@@ -229,7 +229,7 @@ def _coverage_study(counts: Counts, job: Job, units: Units, options: Options) ->
         return Sample(share.stratum, share.frequency, np.arange(len(targets)), len(kind), evaluate)
 
     samples = map(sample, units.shares(rows.cell, _weights(rows)))
-    return Study(units.groups.keys, pl.Series("target", targets), samples)
+    return Study(units.groups.keys, [pl.Series("target", targets)], samples)
 
 
 def _kinds(*columns: Array) -> Array:

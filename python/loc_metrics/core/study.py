@@ -17,9 +17,13 @@ Evaluate: TypeAlias = Callable[[Array], dict[str, Array]]
 class Sample:
     """One group, ready to be resampled.
 
-    Unit i stands for frequency[i] like units. `evaluate` takes resamples by units and gives each
-    metric for each resample and each of `rows`, at a cost of `width` values a resample. Samples of
-    one stratum have the same units, and meet the same resamples.
+    Unit i stands for frequency[i] like units. Those of frequency 0 come last and are imagined:
+    units of typical size that would move a metric furthest, either way. `evaluate` takes resamples
+    by units, as fractional weights, and gives each metric for each resample and each of `rows`, at
+    a cost of `width` values a resample. Samples of one stratum have the same real units, in the
+    same order, and meet the same resamples.
+
+    `size` is the number of real units and `estimate` their metrics, where pooling hides these.
     """
 
     stratum: int
@@ -27,14 +31,16 @@ class Sample:
     rows: Array
     width: int
     evaluate: Evaluate
+    size: int | None = None
+    estimate: Array | None = None
 
 
 @dataclass(frozen=True)
 class Study:
-    """A sample for each row of `groups`. Its rows are positions in `key`, if there is one."""
+    """A sample for each row of `groups`. Its rows are positions in `keys`, if there are any."""
 
     groups: list[pl.Series]
-    key: pl.Series | None
+    keys: list[pl.Series]
     samples: Iterable[Sample]
 
 

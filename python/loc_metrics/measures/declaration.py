@@ -10,7 +10,7 @@ import polars as pl
 
 from loc_metrics import catalog
 from loc_metrics.arithmetic import apply
-from loc_metrics.counting.counts import Batch, Counts
+from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.arguments import documented
 from loc_metrics.measures.shapes import Arguments, Reading, Shape
@@ -44,6 +44,12 @@ class Query:
     reading: Reading
     recipe: Recipe
 
+    def grouped_by(self, groups: tuple[str, ...]) -> Job:
+        """The job for batches that have these keys in front."""
+        job = replace(self.reading.job, groups=groups)
+        count = self.recipe.count
+        return job if count is None else replace(job, count=partial(count, job=job))
+
     def run(self, job: Job | None = None, finish: Derive | None = None) -> Frame:
         """Scan once. Another job may add groups or count otherwise; `finish` gets the counts."""
         own, derive = job or self.reading.job, finish or self.recipe.derive
@@ -66,6 +72,7 @@ class Measure:
     command: str | None = None
     study: Callable[..., Frame] | None = None
     lists_faults: bool = False
+    influence: Callable[..., Any] | None = None
 
     @property
     def name(self) -> str:
@@ -88,9 +95,7 @@ class Measure:
         )
         reading = self.reads(source, arguments)
         job = replace(reading.job, reads_labels=recipe.reads_labels)
-        if recipe.count is not None:
-            count: Callable[[Batch], Counts] = partial(recipe.count, job=job)
-            job = replace(job, count=count)
+        job = Query(replace(reading, job=job), recipe).grouped_by(job.groups)
         return Query(replace(reading, job=job), recipe)
 
 
@@ -119,6 +124,7 @@ def measure(
     chart: str | None = None,
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
+    influence: Callable[..., Any] | None = None,
     lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
@@ -132,7 +138,9 @@ def measure(
         main: The metrics that a chart of intervals shows by default.
         chart: The function of `lm.plot` that draws the result.
         command: The command's name, if not the function's; None for no command.
-        study: How it is resampled, if it is not counted.
+        study: How it is resampled, if it is not counted. It is called with the arguments, the
+            names of the groups, of the unit and of the model, and what to make of its `Study`.
+        influence: Each row's first-order effect on the metrics, which replaces resampling.
         lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """
@@ -149,9 +157,8 @@ def measure(
         vars(function)["__signature__"] = signature
         documented(function, arguments)
         name = command if command != "" else body.__name__.replace("_", "-")
-        declared = Measure(
-            function, body, reads, keys, metrics or {}, main, chart, name, study, lists_faults
-        )
+        described = (keys, metrics or {}, main, chart, name)
+        declared = Measure(function, body, reads, *described, study, lists_faults, influence)
         catalog.DECLARED[body.__name__] = declared
         return cast("TableFunction[Options]", function)
 
