@@ -15,7 +15,7 @@ from loc_metrics.sources.base import Source
 from loc_metrics.sources.file_source import FileSource
 
 SUFFIX = "_predicted"
-MARKS = ("\0in truth", "\0in predictions")
+MARKS = ("\x1fin truth", "\x1fin predictions")
 log = logging.getLogger("loc_metrics")
 
 

@@ -52,8 +52,8 @@ class Table:
 
     def first_value(self, given: Column) -> Any:
         """The first value that is not null, from the first rows."""
-        source = reshaped(self.source, {"\0": expression(given)}, expected=self.expected)
-        values = source.head(["\0"]).to_series().drop_nulls()
+        source = reshaped(self.source, {"\x1f": expression(given)}, expected=self.expected)
+        values = source.head(["\x1f"]).to_series().drop_nulls()
         return values[0] if len(values) else None
 
     def prepare(self, made: pl.Expr, title: str) -> str:

@@ -21,7 +21,7 @@ from loc_metrics.sources import Data, open_source
 
 Threshold: TypeAlias = float | Mapping[Any, float] | Data
 
-GROUP = "\0group"
+GROUP = "\x1fgroup"
 
 
 @dataclass(frozen=True)
@@ -251,5 +251,5 @@ def _spelt(label: Any) -> str:
 
 
 def _key(columns: Sequence[Column]) -> pl.Expr:
-    texts = (expression(own).cast(pl.String).fill_null("\0") for own in columns)
-    return pl.concat_str(texts, separator="\0")
+    texts = (expression(own).cast(pl.String).fill_null("\x1f") for own in columns)
+    return pl.concat_str(texts, separator="\x1f")

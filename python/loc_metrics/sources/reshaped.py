@@ -16,7 +16,7 @@ from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import Derive, Frame, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
 
-EVERY_ROW = "\0rows"
+EVERY_ROW = "\x1frows"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def reshaped(
     reshape = Reshape((), computed or {}, where, models or {})
     if reshape.where is None and not reshape.computed and not reshape.models:
         return source
-    expressions = [*reshape.expressions, *([] if where is None else [where.alias("\0where")])]
+    expressions = [*reshape.expressions, *([] if where is None else [where.alias("\x1fwhere")])]
     roots = [name for expression in expressions for name in expression.meta.root_names()]
     schema = source.schema([*roots, *expected])
     require_columns(

@@ -69,11 +69,11 @@ def with_facets(source: Source, by: Sequence[str]) -> tuple[Source, tuple[str, .
     """The source with these columns in their own types, times in ticks, and their names there."""
     schema = source.schema(by)
     computed = {
-        f"{name}\0": _ticks(name, schema[name]) if schema[name].is_temporal() else column(name)
+        f"{name}\x1f": _ticks(name, schema[name]) if schema[name].is_temporal() else column(name)
         for name in by
         if _is_ordered(schema[name]) or schema[name] == pl.Boolean
     }
-    names = tuple(f"{name}\0" if f"{name}\0" in computed else name for name in by)
+    names = tuple(f"{name}\x1f" if f"{name}\x1f" in computed else name for name in by)
     return reshaped(source, computed, expected=by), names
 
 

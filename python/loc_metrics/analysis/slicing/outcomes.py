@@ -20,7 +20,7 @@ from loc_metrics.measures.shapes import Reading
 Metric: TypeAlias = Literal["accuracy", "recall", "precision", "fpr"]
 
 OUTSIDE, RIGHT, WRONG = range(3)
-GROUP = "\0group"
+GROUP = "\x1fgroup"
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ def find_outcomes(
                 known, (groups, cells) = cells.classes.labels, read_confusion(pair, own, [label])
                 if len(counts.n) and cells.classes.labels[0] not in known:
                     raise InputError(f"label= is {label!r}, but the classes are {listed(known)}.")
-            states[f"\0state {place}"] = _states(metric, cells.truth, cells.prediction)
-        spelt = {f"\0{i}": pl.Series(k.decode()) for i, k in enumerate(counts.keys[len(columns) :])}
+            states[f"\x1fstate {place}"] = _states(metric, cells.truth, cells.prediction)
+        spelt = {
+            f"\x1f{i}": pl.Series(k.decode()) for i, k in enumerate(counts.keys[len(columns) :])
+        }
         return groups.table(groups.index, {GROUP: groups.index, **spelt, **states})
 
     table = (

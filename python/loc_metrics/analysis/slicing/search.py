@@ -15,18 +15,40 @@ from loc_metrics.analysis.slicing import evidence
 from loc_metrics.analysis.slicing.outcomes import OUTSIDE, WRONG
 from loc_metrics.core.arrays import Array
 
+UNLISTED = 0
+
 
 @dataclass(frozen=True)
 class Pick:
-    """A listed slice. It takes its rows from the pick numbered `parent`, or -1 for the unlisted."""
+    """A slice that was listed in a round, from 1 up, inside the pick of the round `parent`.
 
+    It holds the rows that it takes from its parent. Rows that it shares with another pick are
+    explained twice over, and nobody holds them.
+    """
+
+    row: int
     group: int
     parts: Array
+    round: int
     parent: int
 
 
-# The counts of the slices on the rows that are taken by the picks from this number on.
-Recount: TypeAlias = Callable[[Sequence[Pick], int], Array]
+# Slices by holders by outcomes, for the rows in the last round's picks, as they were held before.
+Recount: TypeAlias = Callable[[Sequence[Pick]], Array]
+
+
+def holders(picks: Sequence[Pick], group: Array, parts: Sequence[Array]) -> Array:
+    """Who held each row that is in a pick of the last round, and -1 for the other rows."""
+    holder, before = np.full(len(group), UNLISTED, np.int16), np.full(len(group), -1, np.int16)
+    for pick in picks:
+        is_inside = group == pick.group
+        for place in np.flatnonzero(pick.parts >= 0):
+            is_inside &= parts[place] == int(pick.parts[place])
+        rows = np.flatnonzero(is_inside)
+        if pick.round == picks[-1].round:
+            before[rows] = holder[rows]
+        holder[rows] = np.where(holder[rows] == pick.parent, pick.round, -1)
+    return before
 
 
 @dataclass(frozen=True)
@@ -69,54 +91,47 @@ class Search:
     ) -> None:
         self.tests, self.group, self.parts, self.log_p = tests, group, parts, log_p
         self.picks: list[Pick] = []
-        self.picked: list[int] = []
-        # The counts on the rows that each pick holds, and under -1 those on the other rows.
-        self.held = {-1: counts.copy()}
+        self.held = counts[None].copy()
 
     def run(self, top: int, recount: Recount) -> list[int]:
         """The slices to list. Each round picks one for every group, and takes one scan."""
         while True:
             sizes = np.bincount(self.group[self._listed()], minlength=self.group.max(initial=0) + 1)
-            found = self._best(sizes < top)
-            if not found:
+            if not (found := self._best(sizes < top)):
                 return self._listed()
-            first = len(self.picks)
-            self.picked += found
-            self.picks += [
-                Pick(self.group[i], self.parts[i], parent) for i, parent in found.items()
-            ]
-            taken = recount(self.picks, first)
-            for number, pick in enumerate(self.picks[first:], first):
-                self.held[number] = taken * (self.group == pick.group)[:, None]
-                self.held[pick.parent] -= self.held[number]
+            self.picks += found
+            taken, parent = recount(self.picks), np.full(len(sizes), UNLISTED)
+            parent[[pick.group for pick in found]] = [pick.parent for pick in found]
+            newest = taken[np.arange(len(taken)), parent[self.group]]
+            self.held = np.concatenate([self.held - taken.swapaxes(0, 1), newest[None]])
 
-    def _best(self, has_room: Array) -> dict[int, int]:
-        """The strongest slice of each group, and the pick that its rows come from."""
-        strength = self.tests.weak(self.held[-1], self.held[-1][self.group])
-        parent = np.full(len(strength), -1)
-        for number, pick in enumerate(self.picks):
+    def _best(self, has_room: Array) -> list[Pick]:
+        """Each group's strongest slice on the unlisted rows, or else inside a listed one."""
+        strength = self.tests.weak(self.held[UNLISTED], self.held[UNLISTED, self.group])
+        parent = np.full(len(strength), UNLISTED)
+        for pick in self.picks:
             is_inside = ((self.parts == pick.parts) | (pick.parts < 0)).all(axis=1)
-            rows = np.flatnonzero(is_inside & (self.group == pick.group))
-            own = self.tests.weaker(self.held[number][rows], self.held[number][self.group[rows]])
-            parent[rows[own < strength[rows]]] = number
+            rows, held = (
+                np.flatnonzero(is_inside & (self.group == pick.group)),
+                self.held[pick.round],
+            )
+            own = self.tests.weaker(held[rows], held[self.group[rows]])
+            parent[rows[own < strength[rows]]] = pick.round
             strength[rows] = np.minimum(strength[rows], own)
         strength = np.maximum(strength, self.log_p)
-        strength[self.picked] = 0
+        strength[[pick.row for pick in self.picks]] = 0
         # Of slices with the same rows, the one with the fewest columns comes first.
-        ranked = np.argsort(strength, kind="stable")
+        ranked = np.lexsort((strength, parent != UNLISTED))
         ranked = ranked[(strength[ranked] < self.tests.most) & has_room[self.group[ranked]]]
-        best = ranked[np.unique(self.group[ranked], return_index=True)[1]]
-        return {int(own): int(parent[own]) for own in best}
+        best = ranked[np.unique(self.group[ranked], return_index=True)[1]].tolist()
+        return [Pick(i, int(self.group[i]), self.parts[i], len(self.held), parent[i]) for i in best]
 
     def _listed(self) -> list[int]:
         """A pick goes again if those inside it hold all of its excess."""
+        parents = {(pick.group, pick.parent) for pick in self.picks}
 
-        def stays(number: int, pick: Pick) -> bool:
-            own = self.held[number][[pick.group]]
-            return bool(self.tests.weak(own, own + self.held[-1][pick.group])[0] < self.tests.most)
+        def stays(pick: Pick) -> bool:
+            own, others = self.held[[pick.round, UNLISTED], pick.group, None]
+            return bool(self.tests.weak(own, own + others)[0] < self.tests.most)
 
-        parents = {pick.parent for pick in self.picks}
-        pairs = enumerate(zip(self.picked, self.picks, strict=True))
-        return [
-            own for number, (own, pick) in pairs if number not in parents or stays(number, pick)
-        ]
+        return [p.row for p in self.picks if (p.group, p.round) not in parents or stays(p)]

@@ -13,7 +13,7 @@ from loc_metrics import formulas
 from loc_metrics.analysis.slicing.facets import find_facets, with_facets
 from loc_metrics.analysis.slicing.lattice import Lattice
 from loc_metrics.analysis.slicing.outcomes import Metric, Outcomes, find_outcomes
-from loc_metrics.analysis.slicing.search import Pick, Search, Tests
+from loc_metrics.analysis.slicing.search import Pick, Search, Tests, holders
 from loc_metrics.analysis.slicing.subtotals import ARGUMENTS, facet_names
 from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.coded import Coded
@@ -106,12 +106,13 @@ def weak_slices(
         faceted, extras = with_facets(reading.source, names)
         scan = Job((), (), job.weight, extras=(*extras, *job.groups, *job.labels))
 
-        def count(picks: Sequence[Pick] = (), first: int = 0) -> tuple[Array, Array]:
-            own = partial(_count_outcomes, lattice, outcomes, picks, first)
+        def count(picks: Sequence[Pick] = ()) -> tuple[Array, Array]:
+            own = partial(_count_outcomes, lattice, outcomes, picks)
             found = faceted.count(replace(scan, count=own))
-            number, outcome = np.divmod(to_numpy(found.keys[0].decode()), len(outcomes.states))
+            width = len(outcomes.states) * (picks[-1].round if picks else 1)
+            number, outcome = np.divmod(to_numpy(found.keys[0].decode()), max(width, 1))
             numbers, row = np.unique(number, return_inverse=True)
-            table = np.zeros((len(numbers), len(outcomes.states)))
+            table = np.zeros((len(numbers), width))
             table[row, outcome] = found.n
             return numbers, table
 
@@ -127,10 +128,11 @@ def weak_slices(
             a[kept] for a in (numbers, counts, group, parts, log_p)
         )
 
-        def recount(picks: Sequence[Pick], first: int) -> Array:
-            found, table = count(picks, first)
+        def recount(picks: Sequence[Pick]) -> Array:
+            found, table = count(picks)
             row = found.searchsorted(numbers).clip(max=len(found) - 1)
-            return np.asarray(table[row] * (found[row] == numbers)[:, None])
+            table = table[row] * (found[row] == numbers)[:, None]
+            return np.asarray(table.reshape(len(numbers), picks[-1].round, -1))
 
         rows = np.array(Search(tests, group, parts, counts, log_p).run(top, recount), np.intp)
         rows = rows[np.lexsort((log_p[rows], group[rows]))]
@@ -159,9 +161,9 @@ def _reading(source: Source, arguments: shapes.Arguments) -> shapes.Reading:
 
 
 def _count_outcomes(
-    lattice: Lattice, outcomes: Outcomes, picks: Sequence[Pick], first: int, batch: Batch
+    lattice: Lattice, outcomes: Outcomes, picks: Sequence[Pick], batch: Batch
 ) -> Counts:
-    """With picks, only the rows that those from `first` on take are counted."""
+    """With picks, only the rows in those of the last round count, and apart by their holder."""
     n, columns = batch.weights, len(lattice.facets)
     if n is not None and n.dtype.kind == "f" and (n % 1).any():
         raise InputError("The tests count rows, so the weights must be whole numbers.")
@@ -169,17 +171,14 @@ def _count_outcomes(
         return Counts([Coded(np.empty(0, np.intp), to_arrow(np.empty(0, np.int64)))], np.empty(0))
     parts = [facet.parts(key) for facet, key in zip(lattice.facets, batch.keys, strict=False)]
     group, outcome = outcomes.of(batch.keys[columns:])
+    width = len(outcomes.states)
     if picks:
-        holder = np.full(len(group), -1, np.int32)
-        for number, pick in enumerate(picks):
-            is_taken = (holder == pick.parent) & (group == pick.group)
-            for place in np.flatnonzero(pick.parts >= 0):
-                is_taken &= parts[place] == int(pick.parts[place])
-            holder[is_taken] = number
-        rows = np.flatnonzero(holder >= first)
-        parts, group, outcome = [own[rows] for own in parts], group[rows], outcome[rows]
-        n = None if n is None else n[rows]
-    cells, sums = lattice.count(group, parts, outcome, len(outcomes.states), n)
+        holder = holders(picks, group, parts)
+        rows = np.flatnonzero(holder >= 0)
+        parts, n = [own[rows] for own in parts], None if n is None else n[rows]
+        group, outcome = group[rows], holder[rows].astype(int) * width + outcome[rows]
+        width *= picks[-1].round
+    cells, sums = lattice.count(group, parts, outcome, width, n)
     return Counts(
         [Coded(np.arange(len(cells)), to_arrow(cells.astype(np.int64)))], sums.astype(float)
     )
