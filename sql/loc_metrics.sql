@@ -119,9 +119,11 @@ COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from la
 
 -- The CAFA measures.
 
+CREATE OR REPLACE MACRO loc__cafa_stride(step) AS round(CASE WHEN step BETWEEN 4e-06 AND 1 THEN step::DOUBLE ELSE 0.01 END * 1000000000000)::BIGINT;
+COMMENT ON MACRO loc__cafa_stride IS 'Internal: the step between thresholds, as a whole number of small units.';
+
 CREATE OR REPLACE MACRO loc__cafa_grid(x, step) AS coalesce(loc__numbers(x), list_transform(
-    generate_series(round(greatest(coalesce(step, 0.01), 4e-06)::DOUBLE * 1000000000000)::BIGINT, 1000000000000, round(greatest(coalesce(step, 0.01), 4e-06)::DOUBLE * 1000000000000)::BIGINT),
-    lambda multiple: multiple::DOUBLE / 1000000000000));
+    generate_series(loc__cafa_stride(step), 1000000000000, loc__cafa_stride(step)), lambda multiple: multiple::DOUBLE / 1000000000000));
 COMMENT ON MACRO loc__cafa_grid IS 'Internal: the thresholds, or else the exact multiples of a step.';
 
 CREATE OR REPLACE MACRO loc_cafa_curve(
@@ -303,30 +305,31 @@ loc__ranges AS MATERIALIZED (
 
 loc__leveled AS NOT MATERIALIZED (
     FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
     )))))))))))))))))))
 ),
 
-loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
-
+loc__levels AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
@@ -669,30 +672,31 @@ loc__ranges AS MATERIALIZED (
 
 loc__leveled AS NOT MATERIALIZED (
     FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__cafa_grid(thresholds, threshold_step), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
     )))))))))))))))))))
 ),
 
-loc__levels AS (SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s ELSE level END AS level FROM loc__leveled),
-
+loc__levels AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
@@ -878,6 +882,394 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_summary IS 'Fmax and Smin in their several forms, and AUPR, per model and namespace.';
+
+CREATE OR REPLACE MACRO loc_cafa_score(
+    predictions, truth, ontology, measure := 'information_fmax', information := NULL, group_by
+    := [], thresholds := NULL, known := NULL, terms := NULL, max_terms := NULL, propagation :=
+    'max', include_roots := false, normalization := 'cafa', proteins := NULL, threshold_step :=
+    NULL, mode := 'full'
+) AS TABLE WITH RECURSIVE
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
+loc__truth AS MATERIALIZED (
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
+),
+
+loc__known AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(coalesce(known, 'loc__nothing_known')) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__units AS MATERIALIZED (
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+),
+
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    )))))))))))))))))))
+),
+
+loc__levels AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+        coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+    FROM (
+        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+            sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
+        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+    )
+    WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+        (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+        ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+        ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+            - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
+        (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+        ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+        ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+            - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+    FROM loc__steps JOIN loc__units USING (pid, space)
+    UNION ALL BY NAME
+    SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+),
+loc__sums AS MATERIALIZED (
+    SELECT gid, space, s,
+        sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+        sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+        sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+        sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+        sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+        sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+        sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+        sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+        sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+        sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+        sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+        sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+        sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+        sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+        sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
+    FROM loc__changes GROUP BY gid, space, s
+    WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__sizes AS MATERIALIZED (
+    SELECT gid, space, coalesce(covered, 0) AS reached,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+    FROM loc__groups JOIN (
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        FROM loc__units GROUP BY part, space
+    ) whole USING (part)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+),
+loc__curve AS (
+    SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+        CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+        CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+        covered::DOUBLE / nullif(n, 0) AS coverage,
+        loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+        loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
+        (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+        (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+        (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+        loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+        loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+        loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+        miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+        -- All the information of a protein with no prediction remains.
+        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+    FROM loc__sums JOIN loc__sizes USING (gid, space)
+    WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+),
+loc__measures AS (
+    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+        (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+        (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+    FROM loc__curve c
+),
+
+loc__optima AS (
+    SELECT gid, space, fmax, information_fmax, smin,
+        min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
+        min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
+        min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
+        min(normalized_s2) AS normalized_smin, max(information_micro_f1) AS information_micro_fmax,
+        CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
+    FROM (
+        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin,
+            "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+        FROM loc__measures WINDOW own AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+    )
+    GROUP BY gid, space, fmax, information_fmax, smin
+),
+loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
+
+loc__shares AS (
+    SELECT gid, CASE measure
+        WHEN 'fmax' THEN coalesce(fmax, 0)
+        WHEN 'information_fmax' THEN coalesce(information_fmax, 0)
+        WHEN 'information_micro_fmax' THEN coalesce(information_micro_fmax, 0)
+        WHEN 'smin' THEN smin
+        WHEN 'normalized_smin' THEN normalized_smin
+        WHEN 'aupr' THEN aupr
+    END AS share
+    FROM loc__summary
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['score'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(measure IN ('fmax', 'information_fmax', 'information_micro_fmax', 'smin', 'normalized_smin', 'aupr'), false) THEN 'measure must be one of fmax, information_fmax, information_micro_fmax, smin, normalized_smin, aupr.'
+            WHEN measure = 'information_fmax' AND information IS NULL THEN 'The measure information_fmax needs information. Pass it, or measure := ''fmax''.'
+            WHEN measure = 'information_micro_fmax' AND information IS NULL THEN 'The measure information_micro_fmax needs information. Pass it, or measure := ''fmax''.'
+            WHEN measure = 'smin' AND information IS NULL THEN 'The measure smin needs information. Pass it, or measure := ''fmax''.'
+            WHEN measure = 'normalized_smin' AND information IS NULL THEN 'The measure normalized_smin needs information. Pass it, or measure := ''fmax''.'
+        END,
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN len(loc__numbers(thresholds)) = 1 AND loc__numbers(thresholds)[1] > 0 AND loc__numbers(thresholds)[1] <= 0.01
+            THEN 'thresholds is one threshold, which looks like a step. For its multiples pass threshold_step; for the measures at it, use loc_cafa_curve.' END,
+        CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN thresholds IS NOT NULL AND threshold_step IS NOT NULL THEN 'Pass thresholds or threshold_step, not both.'
+            WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
+        CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), score
+    FROM (
+        FROM (FROM (SELECT gid, CASE WHEN count(share) = count(*) THEN avg(share) END AS score FROM loc__shares GROUP BY gid) JOIN loc__groups USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_cafa_score IS 'One score per model: the mean of a cafa_summary measure over the namespaces.';
 
 CREATE OR REPLACE MACRO loc_cafa_per_protein(
     predictions, truth, ontology, threshold, information := NULL, group_by := [], known := NULL,
@@ -3989,3 +4381,262 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
+
+-- The term-centric CAFA measures. The proteins with no prediction for a term tie at 0, so their numbers follow from the totals.
+
+CREATE OR REPLACE MACRO loc_cafa_per_term(
+    predictions, truth, ontology, min_support := 10, group_by := [], known := NULL, terms :=
+    NULL, max_terms := NULL, propagation := 'max', include_roots := false, proteins := NULL,
+    threshold_step := NULL, mode := 'full'
+) AS TABLE WITH RECURSIVE
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
+    )
+),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
+loc__truth AS MATERIALIZED (
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
+),
+
+loc__known AS MATERIALIZED (
+    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM query_table(coalesce(known, 'loc__nothing_known')) a
+),
+
+loc__flat AS (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(NULL, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN NULL IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__units AS MATERIALIZED (
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
+),
+loc__own AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+),
+
+loc__held AS MATERIALIZED (
+    SELECT gid, pid, space FROM loc__groups JOIN loc__units USING (part) WHERE mode = 'full'
+    UNION ALL
+    SELECT DISTINCT gid, pid, space FROM loc__judged SEMI JOIN loc__units USING (pid, space) WHERE mode = 'partial'
+),
+loc__cells AS MATERIALIZED (
+    SELECT gid, space, tid, support, n - coalesce(ignored, 0) - support AS negatives
+    FROM (SELECT gid, space, tid, count(*) AS support FROM loc__held JOIN loc__true USING (pid, space) GROUP BY ALL)
+    JOIN (SELECT gid, space, count(*) AS n FROM loc__held GROUP BY ALL) USING (gid, space)
+    LEFT JOIN (
+        SELECT gid, tid, count(*) AS ignored FROM loc__ignored JOIN loc__terms USING (tid) JOIN loc__held USING (pid, space) GROUP BY ALL
+    ) USING (gid, tid)
+    WHERE support >= min_support
+),
+loc__steps AS (
+    SELECT *, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
+    FROM (
+        SELECT gid, tid, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses
+        FROM (SELECT *, CASE WHEN (threshold_step IS NULL) THEN s ELSE (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER END AS level FROM loc__judged)
+        SEMI JOIN loc__cells USING (gid, tid) SEMI JOIN loc__units USING (pid, space)
+        WHERE level > 0 GROUP BY gid, tid, level
+    )
+    WINDOW down AS (PARTITION BY gid, tid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+-- A tied negative is half above the positive.
+loc__areas AS (
+    SELECT gid, space, tid, support, negatives, support - coalesce(sum(hits), 0) AS unfound,
+        coalesce(sum(hits * (fp - misses::DOUBLE / 2)), 0) + unfound * (coalesce(sum(misses), 0) + negatives)::DOUBLE / 2 AS outranked,
+        coalesce(sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))), 0) + unfound * (support::DOUBLE / nullif(support::DOUBLE + negatives::DOUBLE, 0)) AS precisions
+    FROM loc__cells LEFT JOIN loc__steps USING (gid, tid) GROUP BY gid, space, tid, support, negatives
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'term', 'support', 'roc_auc', 'average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT coalesce(min_support >= 1 AND min_support % 1 = 0, false) THEN 'min_support must be a whole number from 1 up.' END,
+        (SELECT min('A score is ' || lowest || ', but a missing prediction scores 0 and would outrank it. Turn the scores into probabilities first.')
+            FROM loc__ranges WHERE lowest < 0),
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE NOT (threshold_step IS NULL) AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(NULL, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT (threshold_step IS NULL) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(NULL, threshold_step)[1], typeof(highest) = 'FLOAT'))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), namespace, term, support, 1 - loc__clipped(outranked::DOUBLE / nullif(support * negatives, 0)) AS roc_auc,
+        loc__clipped(precisions::DOUBLE / nullif(support, 0)) AS average_precision
+    FROM (
+        FROM (FROM loc__areas JOIN loc__groups USING (gid) JOIN loc__terms USING (space, tid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST, tid ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_cafa_per_term IS 'Each term''s ROC AUC and average precision over the benchmark''s proteins.';

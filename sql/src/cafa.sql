@@ -4,12 +4,13 @@
 -- The CAFA measures.
 
 {% set step = constant("ontology.grid:DEFAULT_STEP") %}
-{% set units = constant("ontology.grid:STEP_UNITS") %}
-{% set stride = "round(greatest(coalesce(step, %s), %s)::DOUBLE * %d)::BIGINT" | format(step, 1 / MOST_THRESHOLDS, units) %}
+{% call shared.scalar("loc__cafa_stride", "Internal: the step between thresholds, as a whole number of small units.") %}
+(step) AS round(CASE WHEN step BETWEEN {{ 1 / MOST_THRESHOLDS }} AND 1 THEN step::DOUBLE ELSE {{ step }} END * {{ judging.units }})::BIGINT
+{% endcall %}
+
 {% call shared.scalar("loc__cafa_grid", "Internal: the thresholds, or else the exact multiples of a step.") %}
 (x, step) AS coalesce(loc__numbers(x), list_transform(
-    generate_series({{ stride }}, {{ units }}, {{ stride }}),
-    lambda multiple: multiple / {{ units }}))
+    generate_series(loc__cafa_stride(step), {{ judging.units }}, loc__cafa_stride(step)), lambda multiple: multiple / {{ judging.units }}))
 {% endcall %}
 
 {% set parameters = "information := NULL, group_by := [], thresholds := NULL, " ~ judging.options ~ ", normalization := 'cafa', " ~ judging.scope %}
@@ -36,7 +37,10 @@ CASE WHEN len(loc__numbers(thresholds)) = 1 AND loc__numbers(thresholds)[1] > 0 
 {# loc__measures. Each protein's share changes only at its own scores; those changes are accumulated. #}
 {% macro curve() %}
 {{ judging.judged() }}
-{{ judging.levels(grid, is_exact) }}
+{{ shared.leveled("(SELECT DISTINCT s FROM loc__own)", "loc__numbers(thresholds)") }}
+loc__levels AS (
+    SELECT s, CASE WHEN {{ is_exact }} THEN s WHEN thresholds IS NULL THEN {{ judging.step_level }} ELSE level END AS level FROM loc__leveled
+),
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
@@ -168,6 +172,31 @@ loc__unknown AS (
 SELECT namespace, n, fmax, fmax_threshold, reached / nullif(n, 0) AS coverage, information_fmax, information_fmax_threshold,
     smin, smin_threshold, coalesce(unknown_terms, 0) AS unknown_terms, normalized_smin, information_micro_fmax, aupr
 FROM loc__summary JOIN loc__groups USING (gid) JOIN loc__spaces USING (space) LEFT JOIN loc__unknown USING (gid, space)
+{% endcall %}
+{% endcall %}
+
+{% set choices = constant("ontology.arguments:Measure").__args__ %}
+{% set bad_measure %}
+CASE WHEN NOT coalesce(measure IN {{ choices }}, false) THEN 'measure must be one of {{ choices | join(", ") }}.'
+    {% for name in choices if constant("ontology.measures:is_weighted")(name) %}
+    WHEN measure = '{{ name }}' AND information IS NULL THEN 'The measure {{ name }} needs information. Pass it, or measure := ''fmax''.'
+    {% endfor %}
+END
+{% endset %}
+
+{% call shared.table("cafa_score", "predictions, truth, ontology, measure := 'information_fmax', " ~ parameters) %}
+{{ summary() }}
+loc__shares AS (
+    SELECT gid, CASE measure
+        {% for name in choices %}
+        WHEN '{{ name }}' THEN {{ "coalesce(%s, 0)" | format(name) if name in constant("ontology.measures:F_MEASURES") else name }}
+        {% endfor %}
+    END AS share
+    FROM loc__summary
+),
+{% call shared.result(problems=[bad_measure] + problems + [step_as_threshold, curve_problems]) %}
+SELECT score
+FROM (SELECT gid, CASE WHEN count(share) = count(*) THEN avg(share) END AS score FROM loc__shares GROUP BY gid) JOIN loc__groups USING (gid)
 {% endcall %}
 {% endcall %}
 

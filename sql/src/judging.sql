@@ -4,6 +4,7 @@
 {% import "parts.sql" as parts %}
 {% import "benchmark.sql" as benchmark %}
 
+{% set units = constant("ontology.grid:STEP_UNITS") %}
 {% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
 {% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full'" %}
 
@@ -36,11 +37,11 @@ count(*) FILTER (is_true AND {{ where }}) AS hits, count(*) FILTER (NOT is_true 
 sum(ia * (is_true AND {{ where }})::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND {{ where }})::INTEGER) AS miss_ia
 {%- endmacro %}
 
-{# loc__levels(s, level): how many thresholds each score passes, or the score itself. #}
-{% macro levels(grid, is_exact) %}
-{{ shared.leveled("(SELECT DISTINCT s FROM loc__own)", grid) }}
-loc__levels AS (SELECT s, CASE WHEN {{ is_exact }} THEN s ELSE level END AS level FROM loc__leveled),
-{% endmacro %}
+{# How many multiples of the step the score s passes. It is the nearest multiple, or one less. #}
+{% set step_level %}
+{% set nearest = "round(loc__clipped(s) * %d / loc__cafa_stride(threshold_step))" | format(units) %}
+({{ nearest }} - (loc__rounded({{ nearest }} * loc__cafa_stride(threshold_step) / {{ units }}, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER
+{%- endset %}
 
 {% set step_grid = "loc__cafa_grid(NULL, threshold_step)" %}
 

@@ -6,6 +6,7 @@ from engines import assert_same
 from tables import annotations, assert_has, ontology
 
 TREE = ontology("R A<R B<R C<A")
+TWO_SPACES = ontology("R A<R S X<S", {"S": "other", "X": "other"})
 UNIT_INFORMATION = pl.DataFrame({"term": ["A", "B"], "information": 1})
 
 
@@ -71,6 +72,76 @@ def test_models_never_merge_and_each_gets_its_own_threshold(engine):
     assert counts.select("model", "tp", "fp").rows() == [("x", 1, 0), ("y", 1, 0), ("z", 0, 0)]
 
 
+@pytest.mark.parametrize("thousandths", [1, 7, 9, 351, 999])
+def test_a_step_gives_exact_decimals(engine, thousandths):
+    predictions = annotations(f"P:A:{thousandths / 1000} P:B:{(thousandths - 1) / 1000}")
+    found = engine("cafa_summary", predictions, annotations("P:A"), TREE, threshold_step=0.001)
+    assert found.select("fmax", "fmax_threshold").row(0) == (1, thousandths / 1000)
+
+
+def test_a_step_rounds_the_threshold_of_the_counts_up(engine):
+    inputs = (annotations("P:A:0.3 P:B:0.29"), annotations("P:A"), TREE)
+    assert_has(engine("cafa_per_protein", *inputs, threshold=0.25, threshold_step=0.1), tp=1, fp=0)
+
+
+def test_a_score_of_zero_is_no_prediction(engine):
+    predictions = annotations("P:C:0.9 P:A:0 Q:B:0")
+    found = engine("cafa_summary", predictions, annotations("P:C Q:B"), TREE, propagation="fill")
+    assert_has(found, fmax=2 / 3, coverage=0.5)
+    filled = engine("propagate", predictions, TREE, propagation="fill")
+    assert filled["score"].to_list() == [0.9, 0.9, 0.9, 0, 0]
+
+
+def test_zero_is_a_score_among_log_probabilities(engine):
+    inputs = (annotations("P:A:0 P:B:-2"), annotations("P:A"), TREE)
+    assert_has(engine("cafa_summary", *inputs, thresholds="exact"), fmax=1, fmax_threshold=0)
+    with pytest.raises(lm.InputError, match="would outrank"):
+        engine("cafa_per_term", *inputs)
+
+
+def test_one_model_below_the_thresholds_is_refused(engine):
+    predictions = annotations("P:A:0.9 P:A:0.002").with_columns(model=pl.Series(["x", "y"]))
+    with pytest.raises(lm.InputError, match=r"highest is 0\.002"):
+        engine("cafa_summary", predictions, annotations("P:A"), TREE)
+
+
+def test_unknown_terms_add_up_over_the_namespaces(engine):
+    retired = pl.DataFrame({"term": ["obsolete"], "namespace": "other"})
+    graph = pl.concat([TWO_SPACES, retired], how="diagonal")
+    predictions = annotations("P:A:1 P:obsolete:1 P:strange:1 Q:strange:1")
+    found = engine("cafa_summary", predictions, annotations("P:A P:X P:lost P:strange"), graph)
+    assert found["unknown_terms"].to_list() == [2, 1]
+
+
+def test_terms_without_information_are_reported(caplog):
+    information = pl.DataFrame({"term": ["C"], "information": 1})
+    lm.cafa_summary(annotations("P:B:1"), annotations("P:C"), TREE, information=information)
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [
+        "the truth: 1 terms have no information value, and weigh 0: 'A'",
+        "the predictions: 1 terms have no information value, and weigh 0: 'B'",
+    ]
+
+
+@pytest.mark.parametrize("mode", ["full", "partial"])
+def test_a_skipped_namespace_counts_as_zero(engine, mode):
+    inputs = (annotations("P:A:1"), annotations("P:A P:X"), TWO_SPACES)
+    assert_has(engine("cafa_score", *inputs, information=UNIT_INFORMATION, mode=mode), score=0.5)
+    assert_has(engine("cafa_score", *inputs, measure="aupr", mode=mode), score=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("cafa_score", {}, "needs .*information"),
+        ("cafa_score", {"measure": "n"}, "measure"),
+        ("cafa_per_term", {"min_support": 0}, "min.support"),
+    ],
+)
+def test_refusals_of_scores_and_terms(engine, name, options, message):
+    with pytest.raises(lm.InputError, match=message):
+        engine(name, annotations("P:A:1"), annotations("P:A"), TREE, **options)
+
+
 def test_parquet_submissions_without_a_model_column_do_not_merge(tmp_path):
     for name in "ab":
         annotations("P:A:1").write_parquet(tmp_path / f"{name}.parquet")
@@ -100,7 +171,10 @@ def test_results_do_not_depend_on_the_blocks(monkeypatch):
     )
     inputs = (table, table.select("protein", term="truth"), None)
     expected = lm.cafa_curve(*inputs, thresholds="exact")
+    areas = lm.cafa_per_term(*inputs)
     monkeypatch.setattr("loc_metrics.ontology.graph.BLOCK_ROWS", 50)
+    monkeypatch.setattr("loc_metrics.ontology.term_areas.LEAST_MERGED_ROWS", 100)
+    assert_same(lm.cafa_per_term(*inputs), areas)
     assert_same(lm.cafa_curve(*inputs, thresholds="exact"), expected)
 
 
@@ -129,6 +203,18 @@ def test_results_do_not_depend_on_the_blocks(monkeypatch):
         ({"normalization": "mean"}, "normalization"),
         ({"propagation": "sum"}, "propagation"),
         ({"max_terms": 0}, "max.terms"),
+        ({"mode": "some"}, "mode"),
+        ({"known": annotations("p:B")}, "No protein of .*known"),
+        ({"known": annotations("P:go")}, "No term of the .*known"),
+        ({"proteins": ["p"]}, "No protein of .*proteins"),
+        ({"predictions": annotations("P:A:0")}, "above 0"),
+        ({"predictions": annotations("P:A:0.009")}, "below the lowest threshold, 0.01"),
+        ({"thresholds": [2, 3]}, "below the lowest threshold, 2"),
+        ({"thresholds": [0.001]}, "looks like a step.*threshold.step"),
+        ({"thresholds": "exact", "threshold_step": 0.1}, "not both"),
+        ({"threshold_step": 0}, "threshold.step"),
+        ({"threshold_step": 100}, "threshold.step"),
+        ({"threshold_step": 0.1, "predictions": annotations("P:A:87")}, "87"),
     ],
 )
 def test_refusals(engine, changes, message):

@@ -1,20 +1,24 @@
 import math
+from collections import Counter
+from itertools import pairwise
 
 import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import oracles
 import strategies
-from engines import on_all_engines
+from engines import assert_same, frame, lazy, on_all_engines, sql
 
 
 @given(strategies.ontologies(), st.sampled_from(["max", "fill"]), st.data())
 def test_propagation_equals_brute_force(drawn, propagation, data):
     ontology, terms = drawn
     table, dag = data.draw(strategies.annotations(terms, scored=True)), oracles.Dag(ontology)
+    scores = dag.scores(table.filter(pl.col("score") > 0), propagation)
     expected = sorted(
-        (p, t, s) for p, own in dag.scores(table, propagation).items() for t, s in own.items()
+        (p, t, scores[p].get(t, 0)) for p, own in dag.sets(table).items() for t in own
     )
     assert on_all_engines("propagate", table, ontology, propagation=propagation).rows() == expected
     assert on_all_engines("propagate", table.drop("score"), ontology).rows() == [
@@ -38,83 +42,201 @@ def test_information_equals_brute_force(drawn, data):
     )
 
 
-@given(strategies.ontologies(), st.data())
-def test_cafa_equals_brute_force(drawn, data):
-    (ontology, terms), dag = drawn, oracles.Dag(drawn[0])
-    truth, predictions = (
-        data.draw(strategies.annotations(terms, scored)) for scored in (False, True)
-    )
+def draw_evaluation(data, terms):
+    """Predictions, a truth in the parts x and y, and the options that decide the benchmark."""
+    truth, predictions = (data.draw(strategies.annotations(terms, s)) for s in (False, True))
     options = {
-        "information": data.draw(strategies.information(terms)),
-        "known": data.draw(
-            st.none()
-            | strategies.annotations(terms).map(lambda t: t.filter(pl.col("protein") != "P"))
-        ),
+        "known": data.draw(st.none() | strategies.annotations(terms)),
         "terms": data.draw(
             st.none() | st.lists(st.sampled_from(terms)).map(lambda t: [terms[1], *t])
         ),
+        "proteins": data.draw(st.sampled_from([None, ["P", "Q", "Z"]])),
         "max_terms": data.draw(st.sampled_from([None, 1, 2])),
         "propagation": data.draw(st.sampled_from(["max", "fill"])),
         "include_roots": data.draw(st.booleans()),
+        "mode": data.draw(st.sampled_from(["full", "partial"])),
     }
-    thresholds, normalization = (
-        data.draw(st.sampled_from(["exact", [0.1, 0.29, 0.5, 1.0]])),
-        data.draw(st.sampled_from(["cafa", "pred", "gt"])),
-    )
-    scored = {t for t in options["terms"] or terms if dag.parents[t] or options["include_roots"]}
-    known = dag.sets(truth.clear() if options["known"] is None else options["known"])
-    scores, information = (
-        dag.scores(predictions, options["propagation"], options["max_terms"]),
-        dict(options["information"].rows()),
-    )
-    curve, best, proteins = [], [], []
-    for space in "mn":
-        open_terms = {
-            p: {t for t in scored - known[p] if dag.namespace[t] == space} for p in "PQRS"
-        }
-        true = {
-            p: own & open_terms[p]
-            for p, own in sorted(dag.sets(truth).items())
-            if own & open_terms[p]
-        }
-        given_scores = {p: {t: s for t, s in scores[p].items() if t in open_terms[p]} for p in true}
-        if not true:
-            continue
+    if options["known"] is not None:
+        # P keeps its true term, and Q is on both sides.
+        shared = pl.DataFrame({"protein": ["Q"], "term": [terms[0]]})
+        options["known"] = pl.concat([options["known"].filter(pl.col("protein") != "P"), shared])
+        truth = pl.concat([truth, shared])
 
-        def sets_at(threshold, true=true, given_scores=given_scores):
+    def with_parts(table):
+        rest = st.lists(
+            st.sampled_from(["x", "y", None]), min_size=table.height - 1, max_size=table.height - 1
+        )
+        return table.with_columns(part=pl.Series(["x", *data.draw(rest)]))
+
+    if sides := data.draw(st.sampled_from([0, 1, 2])):
+        truth, options["group_by"] = with_parts(truth), "part"
+        predictions = with_parts(predictions) if sides == 2 else predictions
+    return predictions, truth, options
+
+
+def segments(dag, predictions, truth, options):
+    """For each part and namespace: its keys, and each protein's open terms, true ones and scores."""
+    scored = {
+        t for t in options["terms"] or dag.parents if dag.parents[t] or options["include_roots"]
+    }
+    known = dag.sets(truth.clear() if options["known"] is None else options["known"])
+    for part in ["x", "y", None] if "part" in truth.columns else ["whole"]:
+        given, true = (
+            t.filter(pl.col("part").eq_missing(part)) if "part" in t.columns else t
+            for t in (predictions.filter(pl.col("score") > 0), truth)
+        )
+        scores = dag.scores(given, options["propagation"], options["max_terms"])
+        for space in "mn":
+            proteins = []
+            for p, own in sorted(dag.sets(true).items()):
+                free = {t for t in scored - known[p] if dag.namespace[t] == space}
+                if own & free and p in (options["proteins"] or p):
+                    proteins.append(
+                        (free, own & free, {t: s for t, s in scores[p].items() if t in free})
+                    )
+            if proteins:
+                keys = {"namespace": space} | ({} if part == "whole" else {"part": part})
+                yield keys, [own for own in proteins if own[2] or options["mode"] == "full"]
+
+
+def weighted_point(pairs, information, normalization):
+    def size(terms):
+        return sum(information.get(term, 0) for term in terms)
+
+    found, wrong, missed = (
+        sum(size(part(t, p)) for t, p in pairs)
+        for part in (set.__and__, lambda t, p: p - t, set.__sub__)
+    )
+    counted = [(t, p) for t, p in pairs if size(t | p) and (p or normalization != "pred")]
+    shares = [(size(t - p) / size(t | p), size(p - t) / size(t | p)) for t, p in counted]
+    return {
+        "micro": 2 * found / (2 * found + wrong + missed) if found + wrong + missed else None,
+        "normalized": math.hypot(*map(sum, zip(*shares, strict=True))) / len(shares)
+        if shares
+        else None,
+    }
+
+
+def summarised(points, weighted):
+    def best(choose, rows, name):
+        defined = (row for row in rows if row[name] is not None)
+        return choose(defined, key=lambda row: round(row[name], 12), default={})
+
+    top, nearest = best(max, points, "f1"), best(min, points, "s2")
+    line = [(p["recall"], p["precision"]) for p in points[::-1] if p["precision"] is not None]
+    return {
+        "fmax": top.get("f1"),
+        "fmax_threshold": top.get("threshold"),
+        "information_fmax": best(max, points, "information_f1").get("information_f1"),
+        "smin": nearest.get("s2"),
+        "smin_threshold": nearest.get("threshold"),
+        "normalized_smin": best(min, weighted, "normalized").get("normalized"),
+        "information_micro_fmax": best(max, weighted, "micro").get("micro"),
+        "aupr": sum((b[0] - a[0]) * (a[1] + b[1]) / 2 for a, b in pairwise(line)) if line else None,
+    }
+
+
+def on_both_engines(name, *args, **options):
+    found = frame(name, *args, **options)
+    assert_same(sql(name, *args, **options), found)
+    return found
+
+
+@given(strategies.ontologies(), st.data())
+def test_cafa_equals_brute_force(drawn, data):
+    (ontology, terms), dag = drawn, oracles.Dag(drawn[0])
+    predictions, truth, options = draw_evaluation(data, terms)
+    options["information"] = data.draw(strategies.information(terms))
+    information = dict(options["information"].rows())
+    given, grid = data.draw(
+        st.sampled_from(
+            [
+                ({"thresholds": "exact"}, None),
+                ({"thresholds": [0.1, 0.29, 0.5, 1.0]}, [0.1, 0.29, 0.5, 1.0]),
+                ({"threshold_step": 0.15}, [0.15, 0.3, 0.45, 0.6, 0.75, 0.9]),
+            ]
+        )
+    )
+    normalization = data.draw(st.sampled_from(["cafa", "pred", "gt"]))
+    curve, best, counts = [], [], []
+    for keys, proteins in segments(dag, predictions, truth, options):
+
+        def sets_at(threshold, proteins=proteins):
             return [
-                (true[p], {t for t, s in given_scores[p].items() if s >= threshold}) for p in true
+                (true, {t for t, s in own.items() if s >= threshold}) for _, true, own in proteins
             ]
 
-        grid = (
-            sorted({s for own in given_scores.values() for s in own.values()})
-            if thresholds == "exact"
-            else thresholds
-        )
+        cuts = grid or sorted({s for *_, own in proteins for s in own.values()})
         points = [
-            {"threshold": t} | oracles.cafa_point(sets_at(t), information, normalization)
-            for t in grid
+            keys | {"threshold": t} | oracles.cafa_point(sets_at(t), information, normalization)
+            for t in cuts
         ]
         curve += points
-        top = max((p for p in points if p["f1"] is not None), key=lambda p: p["f1"], default={})
-        nearest = min(
-            (p for p in points if p["s2"] is not None), key=lambda p: round(p["s2"], 12), default={}
-        )
-        coverage = oracles.share(sum(map(bool, given_scores.values())), len(true))
+        weighted = [weighted_point(sets_at(t), information, normalization) for t in cuts]
+        coverage = oracles.share(sum(bool(own) for *_, own in proteins), len(proteins))
         best.append(
-            {"fmax": top.get("f1"), "fmax_threshold": top.get("threshold"), "coverage": coverage}
-            | {"smin": nearest.get("s2"), "smin_threshold": nearest.get("threshold")}
+            keys | {"n": len(proteins), "coverage": coverage} | summarised(points, weighted)
         )
-        proteins += [
-            {"tp": len(t & p), "fp": len(p - t), "fn": len(t - p)} for t, p in sets_at(0.3)
+        counts += [
+            keys | {"tp": len(t & p), "fp": len(p - t), "fn": len(t - p)} for t, p in sets_at(0.3)
         ]
     inputs = (predictions, truth, ontology)
     oracles.assert_rows(
-        on_all_engines("cafa_per_protein", *inputs, threshold=0.3, **options), proteins
+        on_both_engines("cafa_per_protein", *inputs, threshold=0.3, **options), counts
     )
-    options |= {"thresholds": thresholds, "normalization": normalization}
-    oracles.assert_rows(on_all_engines("cafa_curve", *inputs, **options), curve)
-    oracles.assert_rows(on_all_engines("cafa_summary", *inputs, **options), best)
+    options |= given | {"normalization": normalization}
+    oracles.assert_rows(on_both_engines("cafa_curve", *inputs, **options), curve)
+    oracles.assert_rows(on_both_engines("cafa_summary", *inputs, **options), best)
+    measure = data.draw(st.sampled_from(["fmax", "information_fmax", "normalized_smin", "aupr"]))
+    parts = [[row[measure] for row in best if row.get("part") == part] for part in ("x", "y", None)]
+    parts = [[v or 0 for v in own] if "fmax" in measure else own for own in parts if own]
+    scores = [{"score": None if None in own else sum(own) / len(own)} for own in parts]
+    oracles.assert_rows(on_both_engines("cafa_score", *inputs, measure=measure, **options), scores)
+
+
+@given(strategies.ontologies(), st.sampled_from([None, 0.1]), st.sampled_from([1, 1, 2]), st.data())
+def test_terms_equal_scikit_learn(drawn, step, min_support, data):
+    (ontology, terms), dag = drawn, oracles.Dag(drawn[0])
+    predictions, truth, options = draw_evaluation(data, terms)
+    rounded = {0.29: 0.2, 0.57: 0.5} if step else {}
+    expected = []
+    for keys, proteins in segments(dag, predictions, truth, options):
+        for term in sorted(terms):
+            rows = [
+                (term in true, own.get(term, 0)) for free, true, own in proteins if term in free
+            ]
+            is_true, scores = [row[0] for row in rows], [rounded.get(s, s) for _, s in rows]
+            if sum(is_true) >= min_support:
+                areas = {
+                    "roc_auc": None if all(is_true) else roc_auc_score(is_true, scores),
+                    "average_precision": 1
+                    if all(is_true)
+                    else average_precision_score(is_true, scores),
+                }
+                expected.append(keys | {"term": term, "support": sum(is_true)} | areas)
+    options |= {"threshold_step": step, "min_support": min_support}
+    oracles.assert_rows(
+        on_both_engines("cafa_per_term", predictions, truth, ontology, **options), expected
+    )
+
+
+@given(strategies.ontologies(), st.data())
+def test_benchmark_and_baseline_equal_brute_force(drawn, data):
+    (ontology, terms), dag = drawn, oracles.Dag(drawn[0])
+    old, new = (data.draw(strategies.annotations(terms)) for _ in range(2))
+    before, gained = dag.sets(old), []
+    count = Counter(term for own in before.values() for term in own)
+    for protein, own in dag.sets(new).items():
+        had = {dag.namespace[term] for term in before[protein]}
+        for term in own - before[protein]:
+            kind = "partial" if dag.namespace[term] in had else "limited" if had else "no"
+            gained.append((kind, dag.namespace[term], protein, term))
+    assert lazy("cafa_benchmark", old, new, ontology).rows() == sorted(gained)
+    largest = {
+        t: max(count[u] for u in count if dag.namespace[u] == dag.namespace[t]) for t in count
+    }
+    expected = [(p, t, count[t] / largest[t]) for p in "XY" for t in sorted(count)]
+    assert lazy("naive_predictions", old, ["Y", "X", "Y"], ontology).rows() == expected
 
 
 @given(strategies.ontologies(), st.data())

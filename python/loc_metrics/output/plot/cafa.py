@@ -1,0 +1,88 @@
+"""The charts of a CAFA evaluation."""
+
+from typing import Literal
+
+import altair as alt
+import polars as pl
+
+from loc_metrics.errors import InputError, require_choice
+from loc_metrics.output.plot.data import (
+    UNIT_SCALE,
+    Chart,
+    chart_of,
+    colour,
+    panels,
+    spelt,
+    thinned,
+    with_groups,
+)
+from loc_metrics.sources import Frame
+
+# The axes, the measure whose optimum is marked, and that optimum's name.
+KINDS = {
+    "pr": ("recall", "precision", "f1", "Fmax"),
+    "ru-mi": ("remaining_uncertainty", "misinformation", "s2", "Smin"),
+}
+LINE = ["group", "namespace"]
+HEADROOM = 1.5
+
+
+def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
+    """Precision against recall with Fmax marked, or the ru-mi curve with Smin, per namespace.
+
+    Misinformation at low thresholds dwarfs that at Smin, so the ru-mi curves end at the top of a
+    panel that is about as high as it is wide.
+    """
+    require_choice("kind", kind, tuple(KINDS))
+    x, y, measure, optimum = KINDS[kind]
+    table, groups = with_groups(result, "namespace", [x, y, measure])
+    if table[measure].null_count() == table.height:
+        raise InputError(f"Column {measure!r} is all null. The ru-mi curve needs information=.")
+    best = pl.col(measure).arg_max() if kind == "pr" else pl.col(measure).arg_min()
+    table = (
+        table.with_columns(namespace=spelt([table["namespace"]], table.height, ""))
+        .drop_nulls([x, y])
+        .with_columns(is_best=(pl.int_range(pl.len()) == best).over(LINE))
+    )
+    table = (table if kind == "pr" else _near_smin(table, x, y)).with_row_index("step")
+    kept = thinned(table.rename({"step": "row"}), x, y, LINE)["row"]
+    table = table.filter(pl.col("step").is_in(kept.implode()) | pl.col("is_best")).with_columns(
+        note=pl.format(f"{optimum} {{}}", pl.col(measure).round(3)),
+        note_y=12 + 13 * pl.col("group").rle_id().over("namespace"),
+    )
+    scale = UNIT_SCALE if kind == "pr" else alt.Scale()
+    lines = chart_of(table).encode(
+        x=alt.X(f"{x}:Q", title=x.replace("_", " ").capitalize(), scale=scale),
+        y=alt.Y(f"{y}:Q", title=y.capitalize(), scale=scale),
+        **colour(table, "group", groups),
+    )
+    marked = lines.transform_filter(alt.datum.is_best)
+    layers = alt.layer(
+        lines.mark_line().encode(order="step:Q"),
+        marked.mark_point(size=90, filled=True, opacity=1, stroke="black"),
+        marked.mark_text(align="right", fontWeight="bold").encode(
+            text="note:N", x=alt.value(314), y=alt.Y("note_y:Q", scale=None)
+        ),
+    )
+    chart = panels(layers, table, "namespace")
+    is_shared = kind == "pr" or chart is layers
+    resolved: Chart = chart if is_shared else chart.resolve_scale(x="independent", y="independent")
+    return resolved
+
+
+def _near_smin(table: pl.DataFrame, x: str, y: str) -> pl.DataFrame:
+    """The points under each panel's ceiling, and those at which the lines cross it."""
+    ru, mi = pl.col(x), pl.col(y)
+    highest = pl.max_horizontal(ru.max(), HEADROOM * mi.filter("is_best").max())
+    ceiling = highest.over("namespace")
+    next_ru, next_mi = ru.shift(-1).over(LINE), mi.shift(-1).over(LINE)
+    crossing = ru + (next_ru - ru) * (mi - ceiling) / (mi - next_mi)
+    return (
+        table.with_columns(
+            pl.when(mi > ceiling).then(crossing).otherwise(ru).alias(x),
+            pl.min_horizontal(mi, ceiling).alias(y),
+            is_shown=(mi <= ceiling) | (next_mi < ceiling),
+        )
+        .filter("is_shown")
+        .drop("is_shown")
+    )
