@@ -3640,7 +3640,7 @@ CREATE OR REPLACE MACRO loc_observed_change(
 loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
         SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            struct_pack(*COLUMNS(loc__keys(group_by))) AS named,
+            1 AS named,
             coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
             loc__number(a.score, 'score') AS s
         FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) a
@@ -3650,19 +3650,71 @@ loc__given_keys AS MATERIALIZED (
     SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
 ),
 
-loc__sources AS (SELECT k, sid AS mid, 1 AS link, is_signed FROM loc__given_keys),
-loc__groups AS (SELECT k, sid AS gid, sid AS mid, 1 AS part FROM loc__given_keys),
-
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(old)) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(NULL)) AS protein),
 loc__truth AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(old) a
+    FROM loc__whole_truth WHERE NULL IS NULL OR protein::VARCHAR IN (
+        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name(NULL, 'loc__listed_proteins')) chosen)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
 ),
 
 loc__later AS MATERIALIZED (
-    SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
-    FROM query_table(new) a
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(new)) a
 ),
-
+loc__later_keys AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS lid FROM loc__later GROUP BY k),
+loc__spelt_later AS (SELECT loc__id::INTEGER AS lid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT lid AS loc__id, unnest(k) FROM loc__later_keys))),
+-- A later row belongs to the parts that agree with it in the keys that both releases have.
+loc__later_parts AS (
+    SELECT k, part FROM loc__later_keys
+    JOIN (SELECT lid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_later) USING (lid)
+    JOIN (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_later LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts) USING (shared)
+),
 loc__flat AS (
     SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
     FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later UNION SELECT DISTINCT term FROM loc__given)
@@ -3700,11 +3752,6 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
     SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
 ),
 
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
-    FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE false)
-),
-
 loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
 loc__information AS MATERIALIZED (
     SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
@@ -3718,9 +3765,9 @@ loc__scored AS MATERIALIZED (
 
 loc__both AS MATERIALIZED (
     SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
-    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM (FROM loc__later JOIN loc__later_parts USING (k)) a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part = a.part
         JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
     JOIN loc__scored USING (tid)
 ),
@@ -3780,7 +3827,8 @@ loc__cuts AS MATERIALIZED (
 loc__outcomes AS (
     SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
     FROM (
-        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted FROM loc__groups, loc__both
+        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted
+        FROM loc__both JOIN loc__proteins USING (pid) JOIN loc__groups USING (part)
         UNION ALL
         SELECT gid, pid, space, tid, ia, false, false, true
         FROM loc__propagated JOIN loc__scored USING (tid) JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut

@@ -1,5 +1,6 @@
 {% import "shared.sql" as shared %}
 {% import "graph.sql" as graph %}
+{% import "parts.sql" as parts %}
 {% import "benchmark.sql" as benchmark %}
 -- Incomplete annotations.
 
@@ -42,16 +43,12 @@ WHERE (FROM loc__checked)
 {% endcall %}
 
 {# loc__both: every pair that either release has, with ancestors. #}
-{% macro releases(others, new_proteins="false") %}
-{{ graph.annotations("loc__truth", "old") }}
-{{ graph.annotations("loc__later", "new") }}
-{{ graph.graph(["loc__truth", "loc__later"] + others) }}
-{{ graph.proteins(["loc__truth", "loc__later WHERE " ~ new_proteins]) }}
+{% macro releases(earlier, later) %}
 {{ benchmark.scored_terms() }}
 loc__both AS MATERIALIZED (
     SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM {{ graph.pairs("loc__truth") | indent(4) }} a
-    FULL JOIN {{ graph.pairs("loc__later") | indent(4) }} b USING (pid, tid)
+    FROM {{ earlier | indent(4) }} a
+    FULL JOIN {{ later | indent(4) }} b USING (pid, tid)
     JOIN loc__scored USING (tid)
 ),
 loc__true AS (FROM loc__both WHERE was),
@@ -63,7 +60,11 @@ loc__true AS (FROM loc__both WHERE was),
     THEN 'The two releases share no annotated protein. Check that the ids match.' END"] %}
 
 {% call shared.table("annotation_growth", "old, new, ontology, information := NULL, include_roots := false, include_new_proteins := false") %}
-{{ releases([], "include_new_proteins") }}
+{{ graph.annotations("loc__truth", "old") }}
+{{ graph.annotations("loc__later", "new") }}
+{{ graph.graph(["loc__truth", "loc__later"]) }}
+{{ graph.proteins(["loc__truth", "loc__later WHERE include_new_proteins"]) }}
+{{ releases(graph.pairs("loc__truth"), graph.pairs("loc__later")) }}
 {% call shared.result(order=["space", "pid"], problems=problems, grouped=false) %}
 SELECT namespace, protein, n_true AS known, added, removed, added / nullif(n_true, 0) AS rho,
     true_ia AS known_information, added_ia AS added_information
@@ -78,14 +79,30 @@ WHERE n_true > 0 OR include_new_proteins
 
 {% set stages = {"old": "was", "grown": "(was OR stays)", "new": "stays"} %}
 {% call shared.table("observed_change", "predictions, old, new, ontology, threshold, information := NULL, group_by := [], include_roots := false") %}
-{{ graph.predictions("predictions", "a.score") }}
-{{ releases(["loc__given"]) }}
+{{ graph.given("predictions", "a.score") }}
+{{ parts.split("old") }}
+loc__later AS MATERIALIZED (
+    SELECT struct_pack(*{{ graph.keys }}) AS k,
+        {{ graph.filled("a.protein", "protein") }} AS protein, {{ graph.filled("a.term", "term") }}::VARCHAR AS term
+    FROM {{ shared.source("new") }} a
+),
+loc__later_keys AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS lid FROM loc__later GROUP BY k),
+loc__spelt_later AS {{ parts.spelt("loc__later_keys", "lid") }},
+-- A later row belongs to the parts that agree with it in the keys that both releases have.
+loc__later_parts AS (
+    SELECT k, part FROM loc__later_keys
+    JOIN (SELECT lid, {{ parts.like("k", "loc__spelt_parts") }} AS shared FROM loc__spelt_later) USING (lid)
+    JOIN (SELECT part, {{ parts.like(parts.like("k", "loc__spelt_later"), "loc__spelt_parts") }} AS shared FROM loc__spelt_parts) USING (shared)
+),
+{{ graph.graph(["loc__truth", "loc__later", "loc__given"]) }}
+{{ releases(parts.true_pairs, graph.pairs("(FROM loc__later JOIN loc__later_parts USING (k))", "p.part = a.part")) }}
 {{ graph.propagated(propagation="'max'") }}
 {{ benchmark.cuts() }}
 loc__outcomes AS (
     SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
     FROM (
-        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted FROM loc__groups, loc__both
+        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted
+        FROM loc__both JOIN loc__proteins USING (pid) JOIN loc__groups USING (part)
         UNION ALL
         SELECT gid, pid, space, tid, ia, false, false, true
         FROM loc__propagated JOIN loc__scored USING (tid) JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut

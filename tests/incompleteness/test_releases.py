@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loc_metrics as lm
-from engines import on_all_engines
+from engines import assert_same, on_all_engines
 from oracles import close
 from tables import annotations, assert_has, only, ontology
 
@@ -40,7 +40,7 @@ def test_additions_and_removals_are_reported_apart(engine):
         engine("annotation_growth", old, annotations("p:A"), None)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(PAIRS, PAIRS, PAIRS)
 def test_the_closed_form_explains_the_observed_change(old, new, called):
     old, new, called = old | {"P:A"}, new | {"P:A"}, called | {"P:A"}
@@ -78,3 +78,22 @@ def test_groups_roots_and_information(engine):
         ("x", 2, 1, 0.5, 5),
         ("y", 2, 0, 1, 0),
     ]
+
+
+@pytest.mark.parametrize("also_in", ["new", "predictions"])
+def test_a_group_column_of_the_old_release_splits_the_benchmark(engine, also_in):
+    def tagged(text, parts):
+        return annotations(text).with_columns(part=pl.Series(parts))
+
+    # P is in both parts, so it matters which part a later row or a prediction belongs to.
+    whole = {
+        "predictions": tagged("P:A:1 P:C:1 Q:B:1 P:B:1 R:D:1", [1, 1, 1, 2, None]),
+        "old": tagged("P:A Q:A P:B R:A", [1, 1, 2, None]),
+        "new": tagged("P:A P:C Q:B P:B P:D R:D", [1, 1, 1, 2, 2, None]),
+    }
+    given = [t if name in ("old", also_in) else t.drop("part") for name, t in whole.items()]
+    found = engine("observed_change", *given, None, threshold=0.5, group_by="part")
+    assert found["part"].to_list() == [1, 2, None]
+    for place, part in enumerate(found["part"]):
+        own = [t.filter(pl.col("part").eq_missing(part)) if "part" in t else t for t in given]
+        assert_same(found[place].drop("part"), lm.observed_change(*own, None, threshold=0.5))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -9,23 +10,26 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.groups import Columns
 from loc_metrics.core.rates import ratio
+from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import measure
+from loc_metrics.ontology.arguments import ARGUMENTS
 from loc_metrics.ontology.cafa import protein_counts
 from loc_metrics.ontology.evaluation import (
     Evaluation,
     Settings,
+    load_truth,
     namespace_thresholds,
     prepare,
     without,
 )
-from loc_metrics.ontology.inputs import Submission, load_annotations
-from loc_metrics.ontology.submissions import over_annotations, over_submissions
+from loc_metrics.ontology.inputs import PAIR, Submission, field_files, load_annotations
+from loc_metrics.ontology.running import over_evaluation
+from loc_metrics.ontology.submissions import over_annotations
 from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import index_of
-from loc_metrics.sources import Data, Frame
+from loc_metrics.sources import Data, Frame, open_source
 
 GROWTH_COLUMNS = (
     *("namespace", "protein", "known", "added", "removed", "rho"),
@@ -38,7 +42,9 @@ CHANGE_COLUMNS = (
 )
 
 
-@measure(keys=["namespace", "protein"], chart="annotation_growth", command="growth")
+@measure(
+    keys=["namespace", "protein"], chart="annotation_growth", command="growth", arguments=ARGUMENTS
+)
 def annotation_growth(
     old: Data,
     new: Data,
@@ -51,14 +57,10 @@ def annotation_growth(
     """How many terms each protein had, gained and lost between two releases, ancestors included.
 
     There is a row for each namespace and protein with a term in the old release. `rho` is added
-    over known, and null for the rows that `include_new_proteins` adds.
+    over known, and null for the rows that `include_new_proteins` adds. The last two columns
+    are null without `information`.
 
     Args:
-        old: The earlier release, as `protein, term`.
-        new: The later release.
-        ontology: The terms and their parents, or None for flat labels.
-        information: Each term's information, without which the information columns are null.
-        include_roots: Count the roots too.
         include_new_proteins: Also list the proteins that only the new release annotates.
 
     >>> old = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
@@ -94,7 +96,7 @@ def annotation_growth(
     return over_annotations(old, compute, outline_of(GROWTH_COLUMNS, protein=old))
 
 
-@measure(keys=["namespace"])
+@measure(keys=["namespace"], arguments=ARGUMENTS)
 def observed_change(
     predictions: Data,
     old: Data,
@@ -111,16 +113,11 @@ def observed_change(
     Counts are pooled over the old benchmark's proteins. "Grown" is the old release plus what was
     added, which is what `expected_delta_f1` forecasts; "new" also lacks what was removed.
     `new_recall` and `removed_recall` are the shares of the added and of the removed terms that had
-    been predicted, and null if there are none.
+    been predicted, and null if there are none. S2 is null without `information`.
 
     Args:
-        predictions: Scores as `protein, term, score`, or CAFA submissions.
-        old: The earlier release, as `protein, term`.
-        new: The later release.
-        ontology: The terms and their parents, or None for flat labels.
         threshold: The score from which a term counts as predicted, or a result of `cafa_summary`.
-        information: Each term's information, without which S2 is null.
-        include_roots: Count the roots too.
+        group_by: Columns to score apart, beside `model`. One that the releases have splits them.
 
     >>> old = pl.DataFrame({"protein": ["P"], "term": ["A"]})
     >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
@@ -128,15 +125,21 @@ def observed_change(
     >>> observed_change(predictions, old, new, None, threshold=0.5)["f1_grown"].item()
     1.0
     """
-    settings = Settings(information, include_roots=include_roots)
+    arguments = {**locals(), "truth": old}
 
-    def evaluate(submissions: list[Submission]) -> pl.DataFrame:
-        later = load_annotations(new)
-        evaluation = prepare(old, ontology, settings, submissions, [later])
-        before, after = evaluation.benchmark, _later_keys(evaluation, later)
+    @cache
+    def later() -> pl.DataFrame:
+        """With the group columns that it has, so that each part meets its own later rows."""
+        source = open_source(new)
+        names = source.names(PAIR) if field_files(source, PAIR) is None else []
+        groups = dict.fromkeys(["model", *group_columns(group_by)])
+        return load_truth(source, [name for name in groups if name in names])
+
+    def evaluate(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
+        before, after = evaluation.benchmark, _later_keys(evaluation, later())
         grown = np.sort(np.append(before.truth, without(after, before.truth)))
-        namespace, units = before.members
-        spaces, place, n = np.unique(namespace, return_inverse=True, return_counts=True)
+        segment, units = before.members
+        segments, place, n = np.unique(segment, return_inverse=True, return_counts=True)
         stages = {
             stage: replace(before, truth=keys, fixed_members=before.is_member)
             for stage, keys in {"old": before.truth, "grown": grown, "new": after}.items()
@@ -146,23 +149,21 @@ def observed_change(
             chosen = namespace_thresholds(threshold, scored.submission, evaluation)
             pooled = {
                 stage: {
-                    name: sum_by(place, values[units], len(spaces))
+                    name: sum_by(place, values[units], len(segments))
                     for name, values in protein_counts(benchmark, scored, chosen).items()
                 }
                 for stage, benchmark in stages.items()
             }
-            columns: Columns = {
-                "namespace": evaluation.vocabulary.namespaces.gather(spaces),
-                **_change(pooled, n),
-            }
-            tables.append(scored.submission.beside(table_of(CHANGE_COLUMNS, columns)))
+            tables.append(
+                evaluation.table(scored.submission, segments, CHANGE_COLUMNS, _change(pooled, n))
+            )
             scored.submission.done()
         return pl.concat(tables)
 
     def outline(groups: pl.DataFrame) -> pl.DataFrame:
         return outline_of(CHANGE_COLUMNS)(groups).cast({"removed_predicted": pl.Int64})
 
-    return over_submissions(predictions, group_by, evaluate, outline)
+    return over_evaluation(arguments, evaluate, outline, lambda: [later()])
 
 
 def _later_keys(evaluation: Evaluation, later: pl.DataFrame) -> Array:
