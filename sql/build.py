@@ -122,6 +122,11 @@ def with_float_division(text: str) -> str:
     return re.sub(rf"({QUOTED})|(?<!::DOUBLE) / ", lambda found: found[1] or "::DOUBLE / ", text)
 
 
+def with_quoted_keywords(text: str) -> str:
+    """`precision` is a keyword to DuckDB 1.5."""
+    return re.sub(rf"({QUOTED})|\bprecision\b", lambda found: found[1] or '"precision"', text)
+
+
 def in_order_of_use(topics: list[str]) -> list[str]:
     """Each topic after those whose macros it calls, since DuckDB looks them up at once."""
     homes = {name: topic for topic in topics for name in re.findall(r"REPLACE MACRO (\w+)", topic)}
@@ -164,7 +169,9 @@ def render() -> str:
         environment.get_template(name).render().strip()
         for name in environment.list_templates(["sql"])
     ]
-    topics = in_order_of_use([with_float_division(text) for text in rendered if text])
+    topics = in_order_of_use(
+        [with_quoted_keywords(with_float_division(text)) for text in rendered if text]
+    )
     return re.sub(r"\n{3,}", "\n\n", "\n\n".join([HEADER, *topics])) + "\n"
 
 

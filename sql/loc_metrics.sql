@@ -41,36 +41,29 @@ COMMENT ON MACRO loc__label IS 'Internal: a label as text, an integer or a Boole
 CREATE OR REPLACE MACRO loc__kind(x) AS CASE typeof(x) WHEN 'VARCHAR' THEN 'text' WHEN 'BOOLEAN' THEN 'booleans' ELSE 'numbers' END;
 COMMENT ON MACRO loc__kind IS 'Internal: the kind of a label, in words.';
 
+CREATE OR REPLACE MACRO loc__as_number(x) AS CASE lower(x::VARCHAR) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE try_cast(x::VARCHAR AS DOUBLE) END;
+COMMENT ON MACRO loc__as_number IS 'Internal: the number that a label spells, with 1 for true; else null.';
+
 CREATE OR REPLACE MACRO loc__alike(x, sample, name, sample_name) AS CASE
     WHEN x IS NULL OR loc__kind(x) = loc__kind(sample) THEN cast_to_type(x, sample)
+    WHEN 'text' NOT IN (loc__kind(x), loc__kind(sample)) AND loc__as_number(x) IN (0, 1) AND coalesce(loc__as_number(sample), 0) IN (0, 1)
+        THEN cast_to_type(x, sample)
     ELSE error('Column ''' || sample_name || ''' holds ' || loc__kind(sample) || ' but ''' || name
         || ''' holds ' || loc__kind(x) || ', so no label could match. Cast one to the other''s type.')
 END;
-COMMENT ON MACRO loc__alike IS 'Internal: a label in the type of the truth, if it is of that kind.';
+COMMENT ON MACRO loc__alike IS 'Internal: a label in the type of the truth, if it is of that kind. Booleans are 0 and 1.';
 
 CREATE OR REPLACE MACRO loc__folded(x) AS coalesce(
+    CASE WHEN lower(trim(x)) IN ('true', 'false') THEN loc__as_number(trim(x))::DECIMAL(38, 14)::VARCHAR END,
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
     lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
 );
-COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case, outer spaces or a number''s spelling.';
+COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case, outer spaces or the spelling of a number or a Boolean.';
 
-CREATE OR REPLACE MACRO loc__set(x VARCHAR, separators, name) AS CASE
-        WHEN separators IS NOT NULL THEN list_filter(
-            list_transform(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'), lambda item: trim(item)),
-            lambda item: item <> '')
-        WHEN x IS NOT NULL THEN [x]
-    END,
-    (x VARCHAR[], separators, name) AS x,
-    (x BOOLEAN[], separators, name) AS x,
-    (x BIGINT[], separators, name) AS x,
-    (x DOUBLE[], separators, name) AS list_transform(x, lambda item: loc__label(item, name)),
-    (x BOOLEAN, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
-    (x BIGINT, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
-    (x DOUBLE, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
-    (x, separators, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || typeof(x)
-        || '. Labels are text, whole numbers or booleans: cast it first.') END::VARCHAR[];
-COMMENT ON MACRO loc__set IS 'Internal: a list, joined text or a single label, as a list of labels.';
+CREATE OR REPLACE MACRO loc__not_lists(found, name) AS error('Column ''' || name || ''' holds ' || found || ', not lists of labels. If it is'
+    || ' joined text, name the characters between the labels with separators.');
+COMMENT ON MACRO loc__not_lists IS 'Internal: the error for single labels where several are wanted.';
 
 CREATE OR REPLACE MACRO loc__number(x FLOAT, name) AS x,
     (x DOUBLE, name) AS x,
@@ -82,12 +75,28 @@ CREATE OR REPLACE MACRO loc__number(x FLOAT, name) AS x,
     ) END::DOUBLE;
 COMMENT ON MACRO loc__number IS 'Internal: a number in one of three types, or an error.';
 
+CREATE OR REPLACE MACRO loc__score(x FLOAT, name) AS x::FLOAT, (x FLOAT[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::FLOAT[],
+(x DOUBLE, name) AS x::DOUBLE, (x DOUBLE[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::DOUBLE[],
+(x BIGINT, name) AS x::BIGINT, (x BIGINT[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::BIGINT[],
+(x HUGEINT, name) AS x::BIGINT, (x HUGEINT[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::BIGINT[],
+(x BOOLEAN, name) AS x::BIGINT, (x BOOLEAN[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::BIGINT[],
+(x, name) AS CASE WHEN x IS NOT NULL THEN error(
+        'Column ''' || name || ''' must hold numbers, but holds ' || typeof(x) || '. Cast it first.'
+    ) END::DOUBLE;
+COMMENT ON MACRO loc__score IS 'Internal: a score or a vector of them. One that is null or empty holds a null.';
+
+CREATE OR REPLACE MACRO loc__flat(x FLOAT[][]) AS x[1], (x DOUBLE[][]) AS x[1], (x BIGINT[][]) AS x[1], (x) AS x;
+COMMENT ON MACRO loc__flat IS 'Internal: a list of scores, or the first of a list of vectors.';
+
 CREATE OR REPLACE MACRO loc__bad_weight(x, name) AS error('Weight column ''' || name || ''' holds ' || coalesce(x::VARCHAR, 'a null')
     || '. Weights must be finite and not negative: mend or drop those rows.');
 COMMENT ON MACRO loc__bad_weight IS 'Internal: the error for a weight out of range.';
 
 CREATE OR REPLACE MACRO loc__count(x) AS replace_type(x, NULL::HUGEINT, NULL::BIGINT);
 COMMENT ON MACRO loc__count IS 'Internal: a sum as BIGINT, or as DOUBLE under float weights.';
+
+CREATE OR REPLACE MACRO loc__sum(x DOUBLE) AS fsum(x), (x BIGINT) AS sum(x)::BIGINT, (x HUGEINT) AS sum(x)::BIGINT;
+COMMENT ON MACRO loc__sum IS 'Internal: a sum of weights, whose rounding does not grow with the rows.';
 
 CREATE OR REPLACE MACRO loc__weight(x BIGINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
 (x HUGEINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
@@ -415,7 +424,7 @@ loc__curve AS (
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
 loc__measures AS (
-    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+    SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
         (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
         (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
     FROM loc__curve c
@@ -782,7 +791,7 @@ loc__curve AS (
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
 loc__measures AS (
-    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+    SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
         (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
         (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
     FROM loc__curve c
@@ -1173,7 +1182,7 @@ loc__curve AS (
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
 ),
 loc__measures AS (
-    SELECT *, (2 * c.precision::DOUBLE * recall::DOUBLE / nullif(c.precision::DOUBLE + recall::DOUBLE + (c.precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+    SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
         (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
         (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
     FROM loc__curve c
@@ -1527,1816 +1536,6 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 );
 COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts at one threshold.';
 
--- One true and one predicted label per row.
-
-CREATE OR REPLACE MACRO loc_confusion_matrix(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['truth', 'prediction', 'n'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT t, true FROM loc__cells UNION ALL SELECT p, false FROM loc__cells WHERE t <> p) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), t AS "truth", p AS "prediction", w AS n
-    FROM (
-        FROM (FROM (
-                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
-                -- Null and NaN are one cell.
-                UNION ALL SELECT k, t, p, loc__count(sum(w)) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
-            )
-            LEFT JOIN loc__wanted a(t, true_place) USING (t)
-            LEFT JOIN loc__wanted b(p, predicted_place) USING (p))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST, true_place ASC NULLS LAST, t ASC NULLS LAST, predicted_place ASC NULLS LAST, p ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
-
-CREATE OR REPLACE MACRO loc_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label AS "label",
-    tp + fn AS "support",
-    tp AS "tp",
-    fp AS "fp",
-    fn AS "fn",
-    tn AS "tn",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-    coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "specificity",
-    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
-    coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "f1",
-    coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
-    FROM (
-        FROM (FROM (FROM loc__classes WHERE reported))
-        WHERE (FROM loc__checked)
-        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
-
-CREATE OR REPLACE MACRO loc_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
-        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_specificity,
-        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_fpr
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__agreement AS (
-    SELECT k, n, unlabelled, called,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
-    FROM loc__groups LEFT JOIN loc__classes USING (k)
-    GROUP BY k, n, unlabelled, called, abstained
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
-             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
-             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
-             'macro_fpr', 'n_never_predicted'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), n AS "n",
-    unlabelled AS "unlabelled",
-    coalesce(called::DOUBLE / nullif(n, 0), nullif(zero_division::DOUBLE, 'nan')) AS "coverage",
-    coalesce(n_labels, 0) AS "n_labels",
-    coalesce(accuracy, nullif(zero_division::DOUBLE, 'nan')) AS "accuracy",
-    coalesce(mcc, nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
-    coalesce(kappa, nullif(zero_division::DOUBLE, 'nan')) AS "kappa",
-    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
-    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "micro_recall",
-    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "micro_f1",
-    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
-    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
-    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "macro_f1",
-    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_precision",
-    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_recall",
-    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_f1",
-    coalesce(macro_specificity, nullif(zero_division::DOUBLE, 'nan')) AS "macro_specificity",
-    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS "macro_fpr",
-    coalesce(n_never_predicted, 0) AS "n_never_predicted",
-    FROM (
-        FROM (FROM (FROM loc__agreement LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
-
--- Precision against coverage.
-
-CREATE OR REPLACE MACRO loc_coverage_curve(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
-    group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM loc__rows
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, p, level
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-    UNION ALL
-    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
-             'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-    covered AS "n",
-    coalesce(share, nullif(zero_division::DOUBLE, 'nan')) AS "coverage",
-    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
-    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
-    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
-    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS "macro_fpr",
-    FROM (
-        FROM (FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
-
-CREATE OR REPLACE MACRO loc_precision_at_coverage(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
-    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
--- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
-loc__scale AS MATERIALIZED (
-    SELECT low, bins, least(bins::DOUBLE / greatest(high - low, 1e-300), 1e300) AS scale
-    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
-        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
-),
-loc__binned AS MATERIALIZED (
-    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
-),
-loc__bins AS MATERIALIZED (
-    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
-        lambda target: target BETWEEN (covered - w)::DOUBLE / n - 1e-9 AND covered::DOUBLE / n + 1e-9)) > 0 AS decides
-    FROM (
-        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
-        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
-    ) JOIN loc__numbered USING (gid)
-),
-loc__narrowed AS MATERIALIZED (
-    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
-),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, max(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
-        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC)::DOUBLE / n AS reached
-        FROM loc__narrowed JOIN loc__numbered USING (gid))
-        GROUP BY ALL
-    ), unnest(loc__numbers(coverage)) targets(target)
-    WHERE target <= loc__numbers(coverage)[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__narrowed c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
-            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), target AS "target",
-    s::DOUBLE AS "threshold",
-    covered AS "n",
-    CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS "coverage",
-    CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "micro_precision",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_precision",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_recall",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_fpr",
-    FROM (
-        FROM (FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
-
-CREATE OR REPLACE MACRO loc_coverage_at_precision(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', precision := [0.95,
-    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__kept AS MATERIALIZED (FROM loc__calls),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, min(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers(precision), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
-        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
-            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
-                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
-            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-        ))
-        GROUP BY ALL
-    ), unnest(loc__numbers(precision)) targets(target)
-    WHERE target <= loc__numbers(precision)[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__kept c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers(precision)) > 0 AND list_max(loc__numbers(precision)) <= 1, false)
-            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), target AS "target",
-    s::DOUBLE AS "threshold",
-    covered AS "n",
-    CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS "coverage",
-    CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "micro_precision",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_precision",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_recall",
-    CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS "macro_fpr",
-    FROM (
-        FROM (FROM (FROM (SELECT gid, k, unnest(loc__numbers(precision)) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
-
-CREATE OR REPLACE MACRO loc_coverage_summary(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
-    := NULL, weight := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN w ELSE 0 END)) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__count(sum(CASE WHEN t = p THEN 0 ELSE w END)) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__count(sum(w)) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(precisions::DOUBLE / nullif(CASE WHEN zero_division = 0 THEN every ELSE firsts END, 0)) AS macro_precision,
-        loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS macro_recall,
-        loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__areas AS (
-    SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y)))::DOUBLE / 2 AS confidence_auc, sum(gain * risk) AS aurc
-    FROM (
-        SELECT gid, coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS x, coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS y,
-            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
-            share - lag(share, 1, 0) OVER down AS gain, 1 - coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS risk
-        FROM loc__curve
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-    )
-    GROUP BY gid
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['confidence_auc', 'aurc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), confidence_auc AS "confidence_auc",
-    aurc AS "aurc",
-    FROM (
-        FROM (FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid)))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
-
--- ROC and precision-recall curves from one score column per class.
-
-CREATE OR REPLACE MACRO loc_threshold_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, col, level
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__curve AS (
-    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-    FROM (
-        FROM loc__gains WHERE thresholds IS NULL
-        UNION ALL
-        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
-        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
-        WHERE thresholds IS NOT NULL
-    )
-    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label AS "label",
-    CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-    tp AS "tp",
-    fp AS "fp",
-    fn AS "fn",
-    tn AS "tn",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
-    FROM (
-        FROM (FROM (SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
-            FROM (
-                SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
-                FROM loc__curve JOIN loc__slots USING (slot)
-            )))
-        WHERE (FROM loc__checked)
-        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
-
-CREATE OR REPLACE MACRO loc_macro_roc_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, unnest(floats) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__count(sum(w)), [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, col, level
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS x, loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS y,
-        x - fpr_gain::DOUBLE / with_fpr AS x0, y - recall_gain::DOUBLE / with_recall AS y0
-    FROM (
-        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
-            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-            UNION ALL
-            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS "threshold",
-    y AS "macro_recall",
-    x AS "macro_fpr",
-    FROM (
-        FROM (FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
-
-CREATE OR REPLACE MACRO loc_auc(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-    FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT slot, gid, k, label, positives,
-        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'roc_auc', 'average_precision'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label AS "label",
-    positives AS "support",
-    coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) AS "roc_auc",
-    coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS "average_precision",
-    FROM (
-        FROM (FROM (FROM loc__areas))
-        WHERE (FROM loc__checked)
-        ORDER BY slot ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
-
-CREATE OR REPLACE MACRO loc_auc_summary(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name
-    FROM (DESCRIBE SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data))
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__number(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS values,
-            list_value(UNPACK(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))) = 'FLOAT')) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, values, 0 AS skipped FROM loc__rows
-),
-loc__cells AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS cell, k, t AS given, loc__set(t, separators, truth) AS t, loc__total(sum(w), weight) AS w,
-        typeof(t) NOT LIKE '%]' AND (separators IS NULL OR typeof(t) NOT SIMILAR TO 'VARCHAR|ENUM.*') AS is_single
-    FROM loc__scored WHERE skipped = 0 GROUP BY k, loc__scored.t
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__bound AS MATERIALIZED (
-    SELECT lower(entry.value) AS name, entry.value AS spelling, CASE
-        WHEN typeof(scores) LIKE 'MAP%' THEN loc__alike(loc__label(entry.key, 'scores'), sample, 'scores', truth)
-        ELSE coalesce(try(cast_to_type(entry.key, sample)), error('''' || entry.key || ''' cannot be a label of column '''
-            || truth || '''. Name each score column after its label, or pass a MAP from label to column.'))
-    END AS label
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry, (FROM loc__true_labels LIMIT 1) AS sample)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place, label)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound JOIN loc__columns USING (name) LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__count(sum(w)) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
--- Hand and Till's measure is the mean AUC when every class weighs the same.
-loc__balanced AS (
-    SELECT c.*, coalesce(1::DOUBLE / nullif(positives, 0), 0) AS balance
-    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
-),
-loc__gains AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, s,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN w ELSE 0 END)) AS hits,
-        loc__count(sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w END)) AS misses
-        , sum(CASE WHEN list_contains(t, label) THEN 0 ELSE w * balance END) AS balanced
-    FROM (
-        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col)
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT slot, gid, k, label, positives,
-        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(1 - balanced_outranked::DOUBLE / nullif(positives * balanced, 0)) AS pairwise_auc,
-        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
-            sum(hits * (balanced_fp - balanced::DOUBLE / 2)) AS balanced_outranked, sum(balanced) AS balanced,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-                , sum(balanced) OVER down AS balanced_fp
-            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) FILTER (positives > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (negatives > 0 OR zero_division = 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(fprs::DOUBLE / nullif(with_fpr, 0)) AS x, loc__clipped(recalls::DOUBLE / nullif(with_recall, 0)) AS y,
-        x - fpr_gain::DOUBLE / with_fpr AS x0, y - recall_gain::DOUBLE / with_recall AS y0
-    FROM (
-        SELECT gid, s, coalesce(sum(recall_step), 0) AS recall_gain, coalesce(sum(fpr_step), 0) AS fpr_gain,
-            sum(recall_gain) OVER down AS recalls, sum(fpr_gain) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
-             'macro_average_precision'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as '''
-                || min(label) || '''. Name each score column after its label, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE NOT typeof(scores) LIKE 'MAP%' AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.')
-            FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT min('A score column is named' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, true FROM loc__true_labels UNION ALL SELECT label, false FROM loc__bound WHERE NOT typeof(scores) LIKE 'MAP%') seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            )),
-        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
-                || ' classes to average in labels, or use loc_auc.')
-            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), macro_auc AS "macro_auc",
-    coalesce(weighted_auc, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_auc",
-    CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, nullif(zero_division::DOUBLE, 'nan')) END AS "hand_till_auc",
-    coalesce(area, nullif(zero_division::DOUBLE, 'nan')) AS "macro_curve_auc",
-    macro_average_precision AS "macro_average_precision",
-    FROM (
-        FROM (FROM (FROM (
-                SELECT gid, avg(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan'))) AS macro_auc, avg(pairwise_auc) AS hand_till_auc,
-                    sum(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_auc,
-                    avg(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan'))) AS macro_average_precision
-                FROM loc__areas GROUP BY gid
-            ) JOIN loc__numbered USING (gid) LEFT JOIN (SELECT gid, (sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y)))::DOUBLE / 2 AS area FROM loc__macro GROUP BY gid) USING (gid)))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
-
 -- Every public formula of loc_metrics.formulas.
 
 CREATE OR REPLACE MACRO loc_recall(tp, fn) AS CASE
@@ -3415,10 +1614,10 @@ CREATE OR REPLACE MACRO loc_mcc(tp, fp, fn, tn) AS CASE
 END;
 COMMENT ON MACRO loc_mcc IS 'Matthews correlation of one class with the rest. Null if either side is constant.';
 
-CREATE OR REPLACE MACRO loc_harmonic_mean(precision, recall) AS CASE
-    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+CREATE OR REPLACE MACRO loc_harmonic_mean("precision", recall) AS CASE
+    WHEN NOT ("precision"::DOUBLE >= 0 AND "precision"::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || "precision" || '.')
     WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
-    ELSE (2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))
+    ELSE (2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0))
 END;
 COMMENT ON MACRO loc_harmonic_mean IS 'F1 from precision and recall, and 0 if both are 0.';
 
@@ -3441,14 +1640,14 @@ CREATE OR REPLACE MACRO loc_delta_f1_from_counts(tp, fp, fn, new, predicted, rem
 END;
 COMMENT ON MACRO loc_delta_f1_from_counts IS 'Change in F1 when new annotations arrive and removed ones go. Null if counts forbid it.';
 
-CREATE OR REPLACE MACRO loc_delta_f1(precision, recall, rho, recall_ratio := 1, removed := 0, removed_ratio := 1) AS CASE
-    WHEN NOT (precision::DOUBLE >= 0 AND precision::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || precision || '.')
+CREATE OR REPLACE MACRO loc_delta_f1("precision", recall, rho, recall_ratio := 1, removed := 0, removed_ratio := 1) AS CASE
+    WHEN NOT ("precision"::DOUBLE >= 0 AND "precision"::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || "precision" || '.')
     WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')
     WHEN NOT (rho::DOUBLE >= 0 AND rho::DOUBLE < 'inf'::DOUBLE) THEN error('rho must be finite and not negative, not ' || rho || '.')
     WHEN NOT (recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('recall_ratio must be finite and not negative, not ' || recall_ratio || '.')
     WHEN NOT (removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE) THEN error('removed must be finite and not negative, not ' || removed || '.')
     WHEN NOT (removed_ratio::DOUBLE >= 0 AND removed_ratio::DOUBLE < 'inf'::DOUBLE) THEN error('removed_ratio must be finite and not negative, not ' || removed_ratio || '.')
-    ELSE ((2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * recall::DOUBLE) - 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) + (2 * recall::DOUBLE + 2 * precision::DOUBLE * recall::DOUBLE / nullif(precision::DOUBLE + recall::DOUBLE + (precision::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * (precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER, 0))
+    ELSE ((2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * rho::DOUBLE * (2 * (recall_ratio::DOUBLE * recall::DOUBLE) - 2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) - 2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * recall::DOUBLE) - 2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * recall::DOUBLE + 2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) + (2 * recall::DOUBLE + 2 * "precision"::DOUBLE * recall::DOUBLE / nullif("precision"::DOUBLE + recall::DOUBLE + ("precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0) * (rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * ("precision"::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif(("precision"::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * recall::DOUBLE) <= 1 - recall::DOUBLE + 1e-12)::INTEGER, 0))
 END;
 COMMENT ON MACRO loc_delta_f1 IS 'Change in F1 when annotations gain the share rho and lose the share removed, or null.';
 
@@ -3913,303 +2112,6 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 );
 COMMENT ON MACRO TABLE loc_observed_change IS 'How F1 and S2 moved between two releases, beside the change that the closed form expects.';
 
--- Several labels per row.
-
-CREATE OR REPLACE MACRO loc_multilabel_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(t, separators, truth)
-                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS t,
-                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(p, separators, prediction)
-                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS p
-            FROM loc__counted
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label AS "label",
-    tp + fn AS "support",
-    tp AS "tp",
-    fp AS "fp",
-    fn AS "fn",
-    tn AS "tn",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "recall",
-    coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-    coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "specificity",
-    coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "fpr",
-    coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "f1",
-    coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS "mcc",
-    FROM (
-        FROM (FROM (FROM loc__classes WHERE reported))
-        WHERE (FROM loc__checked)
-        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
-
-CREATE OR REPLACE MACRO loc_multilabel_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                CASE WHEN t IS NULL OR typeof(t) LIKE '%]' OR (separators IS NOT NULL AND typeof(t) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(t, separators, truth)
-                    ELSE error('Column ''' || truth || ''' holds ' || typeof(t) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS t,
-                CASE WHEN p IS NULL OR typeof(p) LIKE '%]' OR (separators IS NOT NULL AND typeof(p) SIMILAR TO 'VARCHAR|ENUM.*')
-                    THEN loc__set(p, separators, prediction)
-                    ELSE error('Column ''' || prediction || ''' holds ' || typeof(p) || ', not lists of labels. If it is'
-                        || ' joined text, name the characters between the labels with separators.') END AS p
-            FROM loc__counted
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__tp)) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fp)) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__count(sum(loc__fn)) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__item_means AS (
-    SELECT k,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_f1,
-        sum(w * (fp + fn = 0)::INTEGER)::DOUBLE / sum(w) AS exact_match,
-        sum(w * (tp > 0)::INTEGER)::DOUBLE / sum(w) AS any_match,
-        sum(w::DOUBLE * (fp + fn))::DOUBLE / sum(w) AS mistakes
-    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
-    GROUP BY k
-),
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
-             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
-             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
-             'weighted_recall', 'weighted_f1'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (SELECT min('Column ''' || prediction || ''' holds' || ' ''' || other || ''', which is not in the truth, but ''' || twin
-                || ''' is. Spell them alike, or pass labels if they are different classes.')
-            FROM (
-                SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-                FROM (SELECT label, bool_or(is_true) AS is_true FROM (SELECT label, is_true FROM loc__places) seen(label, is_true) GROUP BY label)
-                WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-                GROUP BY loc__folded(label::VARCHAR)
-            ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), n AS "n",
-    unlabelled AS "unlabelled",
-    coalesce(n_labels, 0) AS "n_labels",
-    coalesce(exact_match, nullif(zero_division::DOUBLE, 'nan')) AS "exact_match",
-    coalesce(any_match, nullif(zero_division::DOUBLE, 'nan')) AS "any_match",
-    coalesce(mistakes::DOUBLE / nullif(n_labels, 0), nullif(zero_division::DOUBLE, 'nan')) AS "hamming_loss",
-    coalesce(item_precision, nullif(zero_division::DOUBLE, 'nan')) AS "item_precision",
-    coalesce(item_recall, nullif(zero_division::DOUBLE, 'nan')) AS "item_recall",
-    coalesce(item_f1, nullif(zero_division::DOUBLE, 'nan')) AS "item_f1",
-    coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "micro_precision",
-    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "micro_recall",
-    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "micro_f1",
-    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS "macro_precision",
-    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS "macro_recall",
-    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS "macro_f1",
-    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_precision",
-    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_recall",
-    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS "weighted_f1",
-    FROM (
-        FROM (FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
-
 -- Ancestors and information.
 
 CREATE OR REPLACE MACRO loc_propagate(
@@ -4429,6 +2331,60 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
+
+-- How several labels per row are read.
+
+CREATE OR REPLACE MACRO loc__is_list_text(x) AS regexp_matches(x::VARCHAR, '^\s*(?:\[\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\]|\(\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\)|\{\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\}|set\(\))\s*$');
+COMMENT ON MACRO loc__is_list_text IS 'Internal: whether text is a list as Python, NumPy or JSON writes it.';
+
+CREATE OR REPLACE MACRO loc__parts(x) AS list_filter(list_transform(x, lambda item: trim(item, ' ' || chr(9) || chr(10) || chr(13) || chr(160))), lambda item: item <> '');
+COMMENT ON MACRO loc__parts IS 'Internal: texts without outer spaces, and without the empty ones.';
+
+CREATE OR REPLACE MACRO loc__unescaped(x) AS CASE WHEN NOT contains(x, '\') THEN x ELSE json_extract_string(
+    '"' || replace(replace(replace(replace(replace(x, '\\', '\u005c'), '\"', '"'), '"', '\"'), '\''', ''''), '\x', '\u00') || '"', '$'
+) END;
+COMMENT ON MACRO loc__unescaped IS 'Internal: text whose escapes, of Python or of JSON, are read as JSON''s.';
+
+CREATE OR REPLACE MACRO loc__set(x VARCHAR, separators, name, is_single) AS CASE
+        WHEN x IS NULL THEN NULL
+        WHEN is_single THEN [x]
+        WHEN loc__is_list_text(x) THEN list_transform(
+            loc__parts(string_split(regexp_replace(x, '(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)|[\s,\[\](){}]+|set', '\1\2\3' || chr(31), 'g'), chr(31))),
+            lambda item: loc__unescaped(item))
+        WHEN separators IS NOT NULL THEN loc__parts(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'))
+        WHEN trim(x) = '' THEN []
+        ELSE loc__not_lists('text such as ''' || x || '''', name)
+    END,
+    (x VARCHAR[], separators, name, is_single) AS x,
+    (x BOOLEAN[], separators, name, is_single) AS x,
+    (x BIGINT[], separators, name, is_single) AS x,
+    (x UBIGINT[], separators, name, is_single) AS x,
+    (x HUGEINT[], separators, name, is_single) AS x,
+    (x DOUBLE[], separators, name, is_single) AS list_transform(x, lambda item: loc__label(item, name)),
+    (x BOOLEAN, separators, name, is_single) AS CASE WHEN loc__label(x, name) IS NULL THEN NULL
+        WHEN is_single THEN [loc__label(x, name)] ELSE loc__not_lists(typeof(x), name) END,
+    (x BIGINT, separators, name, is_single) AS CASE WHEN loc__label(x, name) IS NULL THEN NULL
+        WHEN is_single THEN [loc__label(x, name)] ELSE loc__not_lists(typeof(x), name) END,
+    (x UBIGINT, separators, name, is_single) AS CASE WHEN loc__label(x, name) IS NULL THEN NULL
+        WHEN is_single THEN [loc__label(x, name)] ELSE loc__not_lists(typeof(x), name) END,
+    (x HUGEINT, separators, name, is_single) AS CASE WHEN loc__label(x, name) IS NULL THEN NULL
+        WHEN is_single THEN [loc__label(x, name)] ELSE loc__not_lists(typeof(x), name) END,
+    (x DOUBLE, separators, name, is_single) AS CASE WHEN loc__label(x, name) IS NULL THEN NULL
+        WHEN is_single THEN [loc__label(x, name)] ELSE loc__not_lists(typeof(x), name) END,
+    (x, separators, name, is_single) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || typeof(x)
+        || '. Labels are text, whole numbers or booleans: cast it first.') END::VARCHAR[];
+COMMENT ON MACRO loc__set IS 'Internal: a list, a list as text, joined text or a single label, as a list of labels.';
+
+CREATE OR REPLACE MACRO loc__width(x) AS len(x) * (len(list_filter(x, lambda item: loc__as_number(item) IN (0, 1))) = len(x))::INTEGER;
+COMMENT ON MACRO loc__width IS 'Internal: the length of a list that holds only 0 and 1, and else 0.';
+
+CREATE OR REPLACE MACRO loc__indicated(x, places, name) AS CASE
+    WHEN x IS NULL OR places IS NULL THEN NULL
+    WHEN loc__width(x) = len(places) THEN list_filter(
+        list_transform(places, lambda item: loc__label(item, 'positions')), lambda item, place: loc__as_number(x[place]) = 1)
+    ELSE error('Column ''' || name || ''' holds ' || x::VARCHAR || ', but positions asks for 0/1 vectors of length ' || len(places) || '.')
+END;
+COMMENT ON MACRO loc__indicated IS 'Internal: the labels at whose places a 0/1 vector holds 1.';
 
 -- The term-centric CAFA measures. The proteins with no prediction for a term tie at 0, so their numbers follow from the totals.
 
@@ -4688,3 +2644,2845 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_per_term IS 'Each term''s ROC AUC and average precision over the benchmark''s proteins.';
+
+-- One true and one predicted label per row.
+
+CREATE OR REPLACE MACRO loc_confusion_matrix(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['truth', 'prediction', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN false
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), t AS "truth", p AS "prediction", w AS n
+    FROM (
+        FROM (FROM (
+                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
+                -- Null and NaN are one cell.
+                UNION ALL SELECT k, t, p, loc__sum(w) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
+            )
+            LEFT JOIN loc__wanted a(t, true_place) USING (t)
+            LEFT JOIN loc__wanted b(p, predicted_place) USING (p))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST, true_place ASC NULLS LAST, t ASC NULLS LAST, predicted_place ASC NULLS LAST, p ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
+
+CREATE OR REPLACE MACRO loc_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN false
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
+
+CREATE OR REPLACE MACRO loc_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL, kappa_weights := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_specificity,
+        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_fpr,
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__grades AS MATERIALIZED (
+    SELECT label, place, row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC) AS grade,
+        try_cast(label AS HUGEINT) - lag(try_cast(label AS HUGEINT)) OVER (ORDER BY label ASC) AS gap
+    FROM (SELECT DISTINCT unnest([t, p]) AS label FROM loc__cells) FULL JOIN loc__wanted USING (label)
+    WHERE kappa_weights IS NOT NULL AND label IS NOT NULL
+),
+loc__graded AS MATERIALIZED (
+    SELECT k, w::DOUBLE AS w, a.grade AS true_grade, b.grade
+    FROM loc__cells JOIN loc__grades a ON a.label = t LEFT JOIN loc__grades b ON b.label = p
+    WHERE kappa_weights IS NOT NULL AND a.grade <= 1000
+),
+loc__ordinal AS (
+    SELECT k, 1 - observed::DOUBLE / nullif(expected, 0) AS weighted_kappa
+    FROM (SELECT k, sum(w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) * sum(w) AS observed FROM loc__graded GROUP BY k) JOIN (
+        SELECT k, sum(a.w * b.w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) AS expected
+        FROM (SELECT k, true_grade, sum(w) AS w FROM loc__graded GROUP BY ALL) a
+        JOIN (SELECT k, grade, sum(w) AS w FROM loc__graded GROUP BY ALL) b USING (k)
+        GROUP BY k
+    ) USING (k)
+),
+
+loc__agreement AS (
+    SELECT k, n, unlabelled, called::DOUBLE / nullif(n, 0) AS coverage,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
+    FROM loc__groups LEFT JOIN loc__classes USING (k)
+    GROUP BY k, n, unlabelled, called, abstained
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
+             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
+             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
+             'macro_fpr', 'n_never_predicted'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN false
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        )),
+        (SELECT CASE
+            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN 'kappa_weights must be ''linear'' or ''quadratic''.'
+            WHEN count(*) > 1000 THEN 'kappa_weights takes up to 1,000 classes.'
+            WHEN labels IS NOT NULL
+                THEN 'kappa_weights needs a place for every class. Add ''' || min(label) FILTER (place IS NULL) || ''' to labels.'
+            WHEN bool_or(typeof(label) = 'VARCHAR') OR min(gap) < max(gap)
+                THEN 'kappa_weights needs the classes in order, unless they are evenly spaced numbers. List every step of the scale in labels.'
+        END FROM loc__grades)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n, unlabelled, coalesce(coverage, nullif(zero_division::DOUBLE, 'nan')) AS coverage, coalesce(n_labels, 0) AS n_labels,
+        coalesce(accuracy, nullif(zero_division::DOUBLE, 'nan')) AS accuracy,
+    coalesce(mcc, nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+        coalesce(CASE WHEN kappa_weights IS NULL THEN kappa ELSE weighted_kappa END, nullif(zero_division::DOUBLE, 'nan')) AS kappa,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
+    coalesce(macro_specificity, nullif(zero_division::DOUBLE, 'nan')) AS macro_specificity,
+    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
+        coalesce(n_never_predicted, 0) AS n_never_predicted
+    FROM (
+        FROM (FROM loc__agreement LEFT JOIN loc__ordinal USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
+
+-- Precision against coverage.
+
+CREATE OR REPLACE MACRO loc_coverage_curve(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
+    group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM loc__rows
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__sum(w)
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, p, level
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+    UNION ALL
+    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
+             'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, covered AS n,
+        coalesce(share, nullif(zero_division::DOUBLE, 'nan')) AS coverage,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+        coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+        coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+        coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
+    FROM (
+        FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
+
+CREATE OR REPLACE MACRO loc_precision_at_coverage(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
+    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL,
+    separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+-- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
+loc__scale AS MATERIALIZED (
+    SELECT low, bins, least(bins::DOUBLE / greatest(high - low, 1e-300), 1e300) AS scale
+    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
+        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
+),
+loc__binned AS MATERIALIZED (
+    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
+),
+loc__bins AS MATERIALIZED (
+    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
+        lambda target: target BETWEEN (covered - w)::DOUBLE / n - 1e-9 AND covered::DOUBLE / n + 1e-9)) > 0 AS decides
+    FROM (
+        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
+        FROM (SELECT gid, bin, max(s) AS s, loc__sum(w) AS w FROM loc__binned GROUP BY ALL)
+    ) JOIN loc__numbered USING (gid)
+),
+loc__narrowed AS MATERIALIZED (
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, max(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
+        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC)::DOUBLE / n AS reached
+        FROM loc__narrowed JOIN loc__numbered USING (gid))
+        GROUP BY ALL
+    ), unnest(loc__numbers(coverage)) targets(target)
+    WHERE target <= loc__numbers(coverage)[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__narrowed c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
+            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
+        CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
+
+CREATE OR REPLACE MACRO loc_coverage_at_precision(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', "precision" := [0.95,
+    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators :=
+    NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__kept AS MATERIALIZED (FROM loc__calls),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, min(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers("precision"), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
+        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
+            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
+                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
+            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+        ))
+        GROUP BY ALL
+    ), unnest(loc__numbers("precision")) targets(target)
+    WHERE target <= loc__numbers("precision")[level]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__kept c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers("precision")) > 0 AND list_max(loc__numbers("precision")) <= 1, false)
+            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
+        CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers("precision")) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
+
+CREATE OR REPLACE MACRO loc_coverage_summary(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
+    := NULL, weight := NULL, zero_division := NULL, separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- From here on, groups and classes are numbers, which sort and hash much faster.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, counts, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
+        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE counts = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__areas AS (
+    SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS confidence_auc, sum((gain::DOUBLE * (1 - micro::DOUBLE))) AS aurc
+    FROM (
+        SELECT gid, coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS x, coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS y,
+            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
+            share - lag(share, 1, 0) OVER down AS gain, coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro
+        FROM loc__curve
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+    )
+    GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['confidence_auc', 'aurc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), confidence_auc, aurc
+    FROM (
+        FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
+
+-- ROC and precision-recall curves from one score column per class.
+
+CREATE OR REPLACE MACRO loc_threshold_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, width, col, level
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s,
+        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__curve AS (
+    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+    FROM (
+        FROM loc__gains WHERE thresholds IS NULL
+        UNION ALL
+        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
+        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
+        WHERE thresholds IS NOT NULL
+    )
+    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__outcomes AS (
+    SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+    FROM (
+        SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+        FROM loc__curve JOIN loc__slots USING (slot)
+    )
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
+    FROM (
+        FROM (FROM loc__outcomes)
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
+
+CREATE OR REPLACE MACRO loc_macro_roc_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, width, col, level
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s,
+        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
+        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
+    FROM (
+        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+            UNION ALL
+            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, y AS macro_recall, x AS macro_fpr
+    FROM (
+        FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
+
+CREATE OR REPLACE MACRO loc_auc(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL, max_fpr := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s,
+        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT *,
+        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
+            sum(CASE WHEN max_fpr IS NOT NULL THEN ((kept::DOUBLE - 0) * ((tp - hits + hits * kept::DOUBLE / nullif(misses, 0))::DOUBLE + (tp - hits)::DOUBLE)::DOUBLE / nullif(2, 0)) END) AS partial,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
+                least(misses, greatest(max_fpr * negatives - (fp - misses), 0)) AS kept,
+            FROM loc__gains JOIN (SELECT slot, negatives::DOUBLE AS negatives FROM loc__slots) USING (slot)
+            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'roc_auc', 'average_precision', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT (max_fpr > 0 AND max_fpr <= 1) THEN 'max_fpr must be above 0 and up to 1, such as 0.1.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, positives AS support,
+        coalesce(CASE WHEN max_fpr IS NULL THEN roc_auc ELSE 0.5 + (partial::DOUBLE / nullif(positives::DOUBLE * negatives, 0) - pow(max_fpr, 2)::DOUBLE / 2)::DOUBLE / (2 * max_fpr::DOUBLE - pow(max_fpr, 2)) END, nullif(zero_division::DOUBLE, 'nan')) AS roc_auc,
+        coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS average_precision, n
+    FROM (
+        FROM (FROM loc__areas)
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
+
+CREATE OR REPLACE MACRO loc_auc_summary(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+-- Hand and Till's measure is the mean AUC when every class weighs the same.
+loc__balanced AS (
+    SELECT c.*, coalesce(1::DOUBLE / nullif(positives, 0), 0) AS balance
+    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
+),
+loc__gains AS MATERIALIZED (
+    SELECT slot, s,
+        sum(CASE WHEN is_hit THEN 0 ELSE w * balance END) AS balanced,
+        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__areas AS (
+    SELECT *,
+        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(1 - balanced_outranked::DOUBLE / nullif(positives * balanced, 0)) AS pairwise_auc,
+        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
+    FROM loc__slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
+            sum(hits * (balanced_fp - balanced::DOUBLE / 2)) AS balanced_outranked, sum(balanced) AS balanced,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
+                sum(balanced) OVER down AS balanced_fp,
+            FROM loc__gains
+            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
+        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
+    FROM (
+        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+),
+
+-- Pooled, the classes of a group are one slot.
+loc__pooled_slots AS (SELECT gid AS slot, sum(positives) AS positives, sum(negatives) AS negatives FROM loc__slots GROUP BY gid),
+loc__pooled_gains AS (
+    SELECT gid AS slot, s, sum(hits::DOUBLE) AS hits, sum(misses::DOUBLE) AS misses FROM loc__gains JOIN loc__slots USING (slot) GROUP BY gid, s
+),
+loc__pooled AS (
+    SELECT *,
+        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
+        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
+    FROM loc__pooled_slots LEFT JOIN (
+        -- A tied negative is half above the positive.
+        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
+            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
+        FROM (
+            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
+            FROM loc__pooled_gains
+            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        )
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__means AS (
+    SELECT gid, avg(pairwise_auc) AS hand_till_auc,
+        avg(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan'))) AS macro_auc,
+        sum(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_auc,
+        avg(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan'))) AS macro_average_precision,
+        sum(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_average_precision,
+    FROM loc__areas GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
+             'macro_average_precision', 'micro_auc', 'micro_average_precision',
+             'weighted_average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
+        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
+                || ' classes to average in labels, or use loc_auc.')
+            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), macro_auc, coalesce(weighted_auc, nullif(zero_division::DOUBLE, 'nan')) AS weighted_auc,
+        CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, nullif(zero_division::DOUBLE, 'nan')) END AS hand_till_auc,
+        coalesce(macro_curve_auc, nullif(zero_division::DOUBLE, 'nan')) AS macro_curve_auc, macro_average_precision,
+        coalesce(micro_auc, nullif(zero_division::DOUBLE, 'nan')) AS micro_auc,
+    coalesce(micro_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_average_precision,
+    coalesce(weighted_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_average_precision,
+    FROM (
+        FROM (FROM loc__means JOIN loc__numbered USING (gid)
+            JOIN (SELECT slot AS gid, roc_auc AS micro_auc, average_precision AS micro_average_precision FROM loc__pooled) USING (gid)
+            LEFT JOIN (SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS macro_curve_auc FROM loc__macro GROUP BY gid) USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
+
+-- Several labels per row.
+
+CREATE OR REPLACE MACRO loc_multilabel_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__lists AS MATERIALIZED (
+    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
+),
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
+                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
+            FROM loc__lists
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN positions IS NULL THEN coalesce(
+            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
+        ) END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN true
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
+
+CREATE OR REPLACE MACRO loc_multilabel_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__lists AS MATERIALIZED (
+    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
+),
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
+                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
+            FROM loc__lists
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__item_means AS (
+    SELECT k,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_jaccard,
+        sum(w * (fp + fn = 0)::INTEGER)::DOUBLE / sum(w) AS exact_match,
+        sum(w * (tp > 0)::INTEGER)::DOUBLE / sum(w) AS any_match,
+        sum(((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) * w)::DOUBLE / nullif(sum(w) FILTER (((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) IS NOT NULL), 0) AS hamming_loss
+    FROM (
+        SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn,
+            n_labels, coalesce(n_labels, 0) - tp - fp - fn AS tn
+        FROM loc__items LEFT JOIN loc__averages ON k = averaged WHERE t IS NOT NULL
+    )
+    GROUP BY k
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
+             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
+             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
+             'weighted_recall', 'weighted_f1', 'item_jaccard'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN positions IS NULL THEN coalesce(
+            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
+        ) END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN true
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
+            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('Column ''' || prediction || ''' holds ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1
+                )),
+            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
+                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
+                FROM loc__seen WHERE labels IS NULL
+                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n, unlabelled, coalesce(n_labels, 0) AS n_labels,
+        coalesce(exact_match, nullif(zero_division::DOUBLE, 'nan')) AS exact_match,
+    coalesce(any_match, nullif(zero_division::DOUBLE, 'nan')) AS any_match,
+    coalesce(hamming_loss, nullif(zero_division::DOUBLE, 'nan')) AS hamming_loss,
+        coalesce(item_precision, nullif(zero_division::DOUBLE, 'nan')) AS item_precision,
+    coalesce(item_recall, nullif(zero_division::DOUBLE, 'nan')) AS item_recall,
+    coalesce(item_f1, nullif(zero_division::DOUBLE, 'nan')) AS item_f1,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
+
+        coalesce(item_jaccard, nullif(zero_division::DOUBLE, 'nan')) AS item_jaccard,
+    FROM (
+        FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';

@@ -1,5 +1,6 @@
 {#- From confusion cells to counts per class, and from those to metrics. -#}
 {% import "shared.sql" as shared %}
+{% import "label_checks.sql" as checks %}
 
 {# From loc__counted: loc__cells with checked labels, loc__wanted and loc__groups. #}
 {% macro cells() %}
@@ -31,9 +32,9 @@ loc__summed AS MATERIALIZED (
     )
 ),
 loc__places AS (
-    SELECT label, is_true, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true FROM loc__summed GROUP BY label)
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
     LEFT JOIN loc__wanted USING (label)
 ),
 -- Numbers sort much faster than text.
@@ -48,7 +49,7 @@ loc__classes AS NOT MATERIALIZED (
 
 {% macro single_label_classes() %}
 {{ cells() }}
-{% call classes("(SELECT k, loc__count(sum(tp + fn)) AS n FROM loc__summed GROUP BY k)") %}
+{% call classes("(SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)") %}
 -- With very many groups, two narrow sums are quicker than one wide one.
 SELECT {{ shared.group_key() }}, loc__class, loc__tp, 0, loc__fn FROM (
     SELECT k.*, t AS loc__class,
@@ -61,43 +62,43 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% endcall %}
 {% endmacro %}
 
-{% set holder = "'Column ''' || prediction || ''' holds'" %}
-{% set problems = [shared.bad_labels, shared.bad_zero_division,
-    shared.near_miss("SELECT label, is_true FROM loc__places", holder)] %}
+{% macro problems(in_sets="false") %}
+{{ shared.bad_labels | trim }},
+{{ shared.bad_zero_division | trim }},
+{{ checks.mistake("SELECT label, is_true, is_called FROM loc__places", in_sets=in_sets) }}
+{% endmacro %}
 
-{% macro class_table() %}
-{% set columns = {"label": "label", "support": "tp + fn", "tp": "tp", "fp": "fp", "fn": "fn", "tn": "tn"} %}
-{% for metric in formulas.CLASS_METRICS %}
-{% set _ = columns.update({metric.__name__: shared.or_zero(formula(metric.__name__))}) %}
-{% endfor %}
-{% call shared.result(columns, ["place"], problems, key="position") %}
+{% macro class_table(problems) %}
+{% call shared.result(order=["place"], problems=problems, key="position") %}
+SELECT label, tp + fn AS support, tp, fp, fn, tn,
+    {% for name in formulas.CLASS_METRICS | names %}
+    {{ shared.or_zero(formula(name)) }} AS {{ name }},
+    {% endfor %}
 FROM loc__classes WHERE reported
 {% endcall %}
 {% endmacro %}
 
-{# loc__averages, whose columns are added to `columns` too. #}
-{% macro averages(columns, macro_only=()) %}
-{% set found = {} %}
-{% for metric in formulas.AVERAGED_METRICS %}
-{% set _ = found.update({"micro_" ~ metric.__name__:
-    formula(metric.__name__, tp="sum(tp)", fp="sum(fp)", fn="sum(fn)", tn="sum(tn)")}) %}
-{% endfor %}
-{% for metric in formulas.AVERAGED_METRICS %}
-{% set _ = found.update({"macro_" ~ metric.__name__: "avg(" ~ shared.or_zero(formula(metric.__name__)) ~ ")"}) %}
-{% endfor %}
-{% for metric in formulas.AVERAGED_METRICS %}
-{% set _ = found.update({"weighted_" ~ metric.__name__:
-    shared.weighted_mean(shared.or_zero(formula(metric.__name__)), "(tp + fn)")}) %}
-{% endfor %}
-{% for metric in macro_only %}
-{% set _ = found.update({"macro_" ~ metric.__name__: "avg(" ~ shared.or_zero(formula(metric.__name__)) ~ ")"}) %}
-{% endfor %}
+{% set averaged = formulas.AVERAGED_METRICS | names %}
+
+{# loc__averages, with a row for each group that has a class. #}
+{% macro averages(macro_only=[]) %}
 loc__averages AS (
     SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        {% for name, value in found.items() %}
-        {% set _ = columns.update({name: shared.or_zero(name)}) %}
-        {{ value }} AS {{ name }}{{ "," if not loop.last }}
+        {% for name in averaged %}
+        {{ formula(name, tp="sum(tp)", fp="sum(fp)", fn="sum(fn)", tn="sum(tn)") }} AS micro_{{ name }},
+        {{ shared.weighted_mean(shared.or_zero(formula(name)), "(tp + fn)") }} AS weighted_{{ name }},
+        {% endfor %}
+        {% for name in averaged + macro_only %}
+        avg({{ shared.or_zero(formula(name)) }}) AS macro_{{ name }},
         {% endfor %}
     FROM loc__classes WHERE reported GROUP BY k
 ),
 {% endmacro %}
+
+{# The result's columns from loc__averages. #}
+{% macro average_columns(macro_only=[]) %}
+{% for kind in ["micro_", "macro_", "weighted_"] %}
+{{ shared.filled(averaged, kind) }}
+{% endfor %}
+{{ shared.filled(macro_only, "macro_") }}
+{%- endmacro %}

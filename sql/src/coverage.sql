@@ -1,9 +1,10 @@
 {% import "shared.sql" as shared %}
 {% import "classes.sql" as classes %}
+{% import "label_checks.sql" as checks %}
 -- Precision against coverage.
 
 {% macro parameters(extra="") -%}
-data, truth := 'truth', prediction := 'prediction', score := 'score', {{ extra }}group_by := [], labels := NULL, weight := NULL, zero_division := NULL
+data, truth := 'truth', prediction := 'prediction', score := 'score', {{ extra }}group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators := NULL
 {%- endmacro %}
 
 {# loc__scored(k, t, p, s, w), and the classes, which are fixed before any threshold applies. #}
@@ -20,7 +21,7 @@ loc__scored AS MATERIALIZED (
     {% if with_thresholds %}
     FROM loc__rows WHERE thresholds IS NULL
     UNION ALL
-    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__count(sum(w))
+    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__sum(w)
     FROM loc__leveled
     WHERE thresholds IS NOT NULL
     GROUP BY k, t, p, level
@@ -36,7 +37,20 @@ loc__counted AS MATERIALIZED (
         FROM loc__scored GROUP BY ALL
     )
 ),
-{{ classes.single_label_classes() }}
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, {{ shared.is_single("t") }} AS is_single FROM loc__counted)
+    )
+),
+{{ shared.wanted("SELECT t[1] FROM loc__cells") }}
+{{ shared.group_totals("(SELECT k, t, w FROM loc__cells)", "true") }}
+{% call classes.classes("loc__groups") %}
+SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+UNION ALL
+SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+{% endcall %}
 {{ shared.numbered_groups }}
 -- From here on, groups and classes are numbers, which sort and hash much faster.
 loc__slots AS MATERIALIZED (
@@ -44,20 +58,21 @@ loc__slots AS MATERIALIZED (
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, t = label AS is_right, s, w
-    FROM (
-        SELECT k, t, loc__alike(p, t, prediction, truth) AS label, s, w
-        FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, s, w FROM loc__scored)
-        WHERE t IS NOT NULL
-    ) JOIN loc__slots USING (k, label)
+    SELECT gid, slot, counts, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
 ),
 {% endmacro %}
 
-{% set unscored %}
+{% set problems %}
 (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-    FROM loc__counted WHERE unscored > 0 AND loc__label(t, truth) IS NOT NULL AND loc__label(p, prediction) IS NOT NULL)
+    FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+(SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+    FROM loc__cells HAVING {{ checks.are_vectors("t") }}),
+{{ classes.problems(in_sets="(SELECT NOT any_value(is_single) FROM loc__cells)") }}
 {% endset %}
-{% set problems = [unscored] + classes.problems %}
 
 {# loc__curve. Each class's metrics change only at its own scores; those changes are accumulated. #}
 {% macro curve(calls, with_thresholds=false) %}
@@ -83,19 +98,17 @@ loc__changes AS (
     {% endif %}
 ),
 loc__class_numbers AS (
-    SELECT gid, count(*) AS every,
-        count(*) FILTER (support > 0 OR zero_division = 0) AS with_recall,
-        count(*) FILTER (others > 0 OR zero_division = 0) AS with_fpr
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
     FROM loc__slots WHERE counts = 1 GROUP BY gid
 ),
 loc__curve AS (
     SELECT gid, s, loc__count(covered) AS covered, {{ shared.rate("covered", "n") }} AS share,
         {{ formula("precision") }} AS micro_precision,
-        {{ shared.rate("precisions", "CASE WHEN zero_division = 0 THEN every ELSE firsts END") }} AS macro_precision,
-        {{ shared.rate("recalls", "with_recall") }} AS macro_recall,
-        {{ shared.rate("fprs", "with_fpr") }} AS macro_fpr
+        {{ shared.class_mean("precisions", "firsts", "every") }} AS macro_precision,
+        {{ shared.class_mean("recalls", "with_recall", "every") }} AS macro_recall,
+        {{ shared.class_mean("fprs", "with_fpr", "every") }} AS macro_fpr
     FROM (
-        SELECT gid, s, sum(loc__count(sum(w))) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
             sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
         FROM loc__changes GROUP BY gid, s
@@ -109,10 +122,6 @@ loc__curve AS (
 
 {# The curve's row for each target. The caller's rows (gid, s, reached) give the candidate cuts. #}
 {% macro at_targets(targets, calls, pick) %}
-{% set columns = {"target": "target", "threshold": "s::DOUBLE", "n": "covered"} %}
-{% for name, value in rates.items() %}
-{% set _ = columns.update({name: "CASE WHEN s IS NOT NULL THEN " ~ shared.or_zero(value) ~ " END"}) %}
-{% endfor %}
 {% set bad_targets %}
 CASE WHEN NOT coalesce(list_min(loc__numbers({{ targets }})) > 0 AND list_max(loc__numbers({{ targets }})) <= 1, false)
     THEN '{{ targets }} takes shares above 0 and up to 1, such as 0.95.' END
@@ -135,20 +144,24 @@ loc__lowered AS (
     WHERE c.s >= lowest
 ),
 {{ curve("loc__lowered") }}
-{% call shared.result(columns, ["target"], [bad_targets] + problems, key="gid") %}
+{% call shared.result(order=["target"], problems=[bad_targets, problems], key="gid") %}
+SELECT target, s::DOUBLE AS threshold, covered AS n,
+    {% for name, value in rates.items() %}
+    CASE WHEN s IS NOT NULL THEN {{ shared.or_zero(value) }} END AS {{ name }},
+    {% endfor %}
 FROM (SELECT gid, k, unnest(loc__numbers({{ targets }})) AS target FROM loc__numbered)
 LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target)
 {% endcall %}
 {% endmacro %}
 
 {% call shared.table("coverage_curve", parameters("thresholds := NULL, ")) %}
-{% set columns = {"threshold": shared.threshold, "n": "covered"} %}
-{% for name, value in rates.items() %}
-{% set _ = columns.update({name: shared.or_zero(value)}) %}
-{% endfor %}
 {{ scored(with_thresholds=true) }}
 {{ curve("loc__calls", with_thresholds=true) }}
-{% call shared.result(columns, ["s"], [shared.bad_thresholds] + problems, key="gid") %}
+{% call shared.result(order=["s"], problems=[shared.bad_thresholds, problems], key="gid") %}
+SELECT {{ shared.threshold }} AS threshold, covered AS n,
+    {% for name, value in rates.items() %}
+    {{ shared.or_zero(value) }} AS {{ name }},
+    {% endfor %}
 FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0
 {% endcall %}
 {% endcall %}
@@ -169,7 +182,7 @@ loc__bins AS MATERIALIZED (
         lambda target: target BETWEEN (covered - w) / n - 1e-9 AND covered / n + 1e-9)) > 0 AS decides
     FROM (
         SELECT *, sum(w) OVER (PARTITION BY gid {{ shared.down }}) AS covered
-        FROM (SELECT gid, bin, max(s) AS s, sum(w) AS w FROM loc__binned GROUP BY ALL)
+        FROM (SELECT gid, bin, max(s) AS s, loc__sum(w) AS w FROM loc__binned GROUP BY ALL)
     ) JOIN loc__numbered USING (gid)
 ),
 loc__narrowed AS MATERIALIZED (
@@ -198,17 +211,18 @@ SELECT gid, s, {{ formula("precision") }} AS reached FROM (
 {{ scored() }}
 {{ curve("loc__calls") }}
 loc__areas AS (
-    SELECT gid, {{ shared.closed_area() }} AS confidence_auc, sum(gain * risk) AS aurc
+    SELECT gid, {{ shared.closed_area() }} AS confidence_auc, sum({{ formula("risk_area", precision="micro") }}) AS aurc
     FROM (
         SELECT gid, {{ shared.or_zero("macro_fpr") }} AS x, {{ shared.or_zero("macro_recall") }} AS y,
             lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
-            share - lag(share, 1, 0) OVER down AS gain, 1 - {{ shared.or_zero("micro_precision") }} AS risk
+            share - lag(share, 1, 0) OVER down AS gain, {{ shared.or_zero("micro_precision") }} AS micro
         FROM loc__curve
         WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
     )
     GROUP BY gid
 ),
-{% call shared.result({"confidence_auc": "confidence_auc", "aurc": "aurc"}, [], problems) %}
+{% call shared.result(problems=[problems]) %}
+SELECT confidence_auc, aurc
 FROM loc__numbered LEFT JOIN loc__areas USING (gid)
 {% endcall %}
 {% endcall %}

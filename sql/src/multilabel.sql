@@ -1,14 +1,12 @@
 {% import "shared.sql" as shared %}
 {% import "classes.sql" as classes %}
+{% import "label_checks.sql" as checks %}
 -- Several labels per row.
 
-{% set parameters = "data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight := NULL, separators := NULL, zero_division := NULL" %}
+{% set parameters = "data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight := NULL, separators := NULL, zero_division := NULL, positions := NULL" %}
 
-{% macro label_set(column, name) %}
-CASE WHEN {{ column }} IS NULL OR typeof({{ column }}) LIKE '%]' OR (separators IS NOT NULL AND typeof({{ column }}) SIMILAR TO 'VARCHAR|ENUM.*')
-    THEN loc__set({{ column }}, separators, {{ name }})
-    ELSE error('Column ''' || {{ name }} || ''' holds ' || typeof({{ column }}) || ', not lists of labels. If it is'
-        || ' joined text, name the characters between the labels with separators.') END
+{% macro label_set(items, name) -%}
+{{ shared.either("positions IS NULL", items, "loc__indicated(" ~ items ~ ", positions, " ~ name ~ ")") }}
 {%- endmacro %}
 
 {% macro scored(column) %}
@@ -18,6 +16,9 @@ list_distinct(CASE WHEN labels IS NULL THEN {{ column }}
 
 {% macro multilabel_classes() %}
 {{ shared.count_pairs() }}
+loc__lists AS MATERIALIZED (
+    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
+),
 loc__items AS MATERIALIZED (
     SELECT k, w, {{ scored("t") | indent(4) }} AS t,
         coalesce({{ scored("p") | indent(8) }}, []) AS p
@@ -28,7 +29,7 @@ loc__items AS MATERIALIZED (
             SELECT k, w,
                 {{ label_set("t", "truth") | indent(16) }} AS t,
                 {{ label_set("p", "prediction") | indent(16) }} AS p
-            FROM loc__counted
+            FROM loc__lists
         )
     )
 ),
@@ -42,31 +43,44 @@ SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__item
 {% endcall %}
 {% endmacro %}
 
+{% set problems %}
+{{ shared.bad_positions | trim }},
+CASE WHEN positions IS NULL THEN coalesce(
+    {{ checks.vectors("loc__lists", "t", "truth") | trim }},
+    {{ checks.vectors("loc__lists", "p", "prediction") | trim }}
+) END,
+{{ classes.problems(in_sets="true") }}
+{% endset %}
+
 {% call shared.table("multilabel_per_class", parameters) %}
 {{ multilabel_classes() }}
-{{ classes.class_table() }}
+{{ classes.class_table([problems]) }}
 {% endcall %}
 
 {% call shared.table("multilabel_summary", parameters) %}
-{% set columns = {"n": "n", "unlabelled": "unlabelled", "n_labels": "coalesce(n_labels, 0)",
-    "exact_match": shared.or_zero("exact_match"), "any_match": shared.or_zero("any_match"),
-    "hamming_loss": shared.or_zero("mistakes / nullif(n_labels, 0)")} %}
 {{ multilabel_classes() }}
+{{ classes.averages() }}
 loc__item_means AS (
     SELECT k,
-        {% for metric in formulas.AVERAGED_METRICS %}
-        {% set name = "item_" ~ metric.__name__ %}
-        {% set _ = columns.update({name: shared.or_zero(name)}) %}
-        {{ shared.weighted_mean(shared.or_zero(formula(metric.__name__)), "w") }} AS {{ name }},
+        {% for name in classes.averaged + ["jaccard"] %}
+        {{ shared.weighted_mean(shared.or_zero(formula(name)), "w") }} AS item_{{ name }},
         {% endfor %}
         sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
         sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
-        sum(w::DOUBLE * (fp + fn)) / sum(w) AS mistakes
-    FROM (SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn FROM loc__items WHERE t IS NOT NULL)
+        {{ shared.weighted_mean(formula("hamming_loss"), "w") }} AS hamming_loss
+    FROM (
+        SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn,
+            n_labels, coalesce(n_labels, 0) - tp - fp - fn AS tn
+        FROM loc__items LEFT JOIN loc__averages ON k = averaged WHERE t IS NOT NULL
+    )
     GROUP BY k
 ),
-{{ classes.averages(columns) }}
-{% call shared.result(columns, [], classes.problems) %}
+{% call shared.result(problems=[problems]) %}
+SELECT n, unlabelled, coalesce(n_labels, 0) AS n_labels,
+    {{ shared.filled(["exact_match", "any_match", "hamming_loss"]) }}
+    {{ shared.filled(classes.averaged, "item_") }}
+    {{ classes.average_columns() }}
+    {{ shared.filled(["item_jaccard"]) }}
 FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged
 {% endcall %}
 {% endcall %}

@@ -67,7 +67,7 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 
 {# Row counts are exact as doubles, which add up faster than 128-bit integers. #}
 {% macro sum_of(count) %}
-CASE WHEN weight IS NULL THEN sum({{ count }}::DOUBLE)::BIGINT ELSE loc__count(sum({{ count }})) END
+CASE WHEN weight IS NULL THEN sum({{ count }}::DOUBLE)::BIGINT ELSE loc__sum({{ count }}) END
 {%- endmacro %}
 
 {# The one scan: loc__counted(k, t, p, w), in the columns' own types. #}
@@ -76,7 +76,7 @@ loc__counted AS (
     SELECT {{ group_key() }} AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
         SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE sum({{ row_weight() }}) END AS loc__w
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum({{ row_weight() }}) END AS loc__w
         FROM {{ source() }}
         GROUP BY ALL
     )
@@ -88,8 +88,7 @@ loc__counted AS (
 {% macro group_totals(rows, called) %}
 loc__groups AS (
     SELECT k,
-        loc__count(coalesce(sum(w) FILTER (t IS NOT NULL), 0)) AS n,
-        loc__count(coalesce(sum(w) FILTER (t IS NULL), 0)) AS unlabelled,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
         coalesce(sum(w) FILTER (t IS NOT NULL AND {{ called }}), 0) AS called,
         coalesce(sum(w) FILTER (t IS NOT NULL AND NOT ({{ called }})), 0) AS abstained
     FROM {{ rows }} GROUP BY k
@@ -101,7 +100,7 @@ loc__groups AS (
 {% endmacro %}
 
 {% set numbered_groups %}
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k)::INTEGER AS gid, k, n FROM loc__groups),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
 {% endset %}
 
 {# loc__wanted(label, place): `labels`, in the type of the label that the query `sample` gives. #}
@@ -123,19 +122,34 @@ CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
 CASE WHEN {{ filler }} NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END
 {% endset %}
 
-{# The query gives labels, each beside whether it is in the truth there. #}
-{% macro near_miss(seen, holder) %}
-(SELECT min({{ holder }} || ' ''' || other || ''', which is not in the truth, but ''' || twin
-        || ''' is. Spell them alike, or pass labels if they are different classes.')
-    FROM (
-        SELECT min(label) FILTER (NOT is_true) AS other, min(label) FILTER (is_true) AS twin
-        FROM (SELECT label, bool_or(is_true) AS is_true FROM ({{ seen }}) seen(label, is_true) GROUP BY label)
-        WHERE labels IS NULL AND typeof(label) = 'VARCHAR'
-        GROUP BY loc__folded(label::VARCHAR)
-    ))
-{% endmacro %}
+{% set bad_positions %}
+CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+    THEN 'positions needs a label for each place, each once and none null.' END
+{% endset %}
+
+{# Over a table's distinct truths: whether it has one label per row. #}
+{% macro is_single(given) -%}
+typeof({{ given }}) NOT LIKE '%]' AND NOT (typeof({{ given }}) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text({{ given }})) OVER (), false)))
+{%- endmacro %}
+
+{# One of two values whose types differ, by a constant condition. Both are computed. #}
+{% macro either(condition, then, otherwise) -%}
+struct_extract_at({'a': {{ then }}, 'b': {{ otherwise }}}, CASE WHEN {{ condition }} THEN 1 ELSE 2 END)
+{%- endmacro %}
 
 {% macro or_zero(value) %}coalesce({{ value }}, {{ filler }}){% endmacro %}
+
+{# Result columns of these names, with `zero_division` where they are undefined. #}
+{% macro filled(names, prefix="") -%}
+{% for name in names %}{{ or_zero(prefix ~ name) }} AS {{ prefix ~ name }},{{ "\n" if not loop.last }}{% endfor %}
+{%- endmacro %}
+
+{# A rate's mean over `every` class, from its total over the `defined` ones that have it. #}
+{% macro class_mean(total, defined, every) -%}
+loc__clipped(CASE WHEN {{ filler }} IS NULL THEN {{ total }} / nullif({{ defined }}, 0)
+    ELSE ({{ total }} + {{ filler }} * ({{ every }} - {{ defined }})) / nullif({{ every }}, 0) END)
+{%- endmacro %}
 
 {# Sums of many changes can stray from 0..1 in the last digit. #}
 {% macro rate(total, count) %}loc__clipped({{ total }} / nullif({{ count }}, 0)){% endmacro %}
@@ -149,7 +163,7 @@ sum({{ value }} * {{ by }}) / nullif(sum({{ by }}) FILTER ({{ value }} IS NOT NU
 
 {# Trapezoids from (0, 0) to (1, 1), over points with their predecessors x0 and y0. #}
 {% macro closed_area() %}
-(sum((x - x0) * (y + y0)) + (1 - max(x)) * (1 + max(y))) / 2
+sum({{ formula("trapezoid") }}) + {{ formula("trapezoid", x0="max(x)", y0="max(y)", x=1, y=1) }}
 {%- endmacro %}
 
 {% set bad_thresholds %}

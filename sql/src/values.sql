@@ -44,38 +44,32 @@ END), 'ASC')
 (x) AS CASE typeof(x) WHEN 'VARCHAR' THEN 'text' WHEN 'BOOLEAN' THEN 'booleans' ELSE 'numbers' END
 {% endcall %}
 
-{% call scalar("loc__alike", "Internal: a label in the type of the truth, if it is of that kind.") %}
+{% call scalar("loc__as_number", "Internal: the number that a label spells, with 1 for true; else null.") %}
+(x) AS CASE lower(x::VARCHAR) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE try_cast(x::VARCHAR AS DOUBLE) END
+{% endcall %}
+
+{% call scalar("loc__alike", "Internal: a label in the type of the truth, if it is of that kind. Booleans are 0 and 1.") %}
 (x, sample, name, sample_name) AS CASE
     WHEN x IS NULL OR loc__kind(x) = loc__kind(sample) THEN cast_to_type(x, sample)
+    WHEN 'text' NOT IN (loc__kind(x), loc__kind(sample)) AND loc__as_number(x) IN (0, 1) AND coalesce(loc__as_number(sample), 0) IN (0, 1)
+        THEN cast_to_type(x, sample)
     ELSE error('Column ''' || sample_name || ''' holds ' || loc__kind(sample) || ' but ''' || name
         || ''' holds ' || loc__kind(x) || ', so no label could match. Cast one to the other''s type.')
 END
 {% endcall %}
 
-{% call scalar("loc__folded", "Internal: a label without letter case, outer spaces or a number's spelling.") %}
+{% call scalar("loc__folded", "Internal: a label without letter case, outer spaces or the spelling of a number or a Boolean.") %}
 (x) AS coalesce(
+    CASE WHEN lower(trim(x)) IN ('true', 'false') THEN loc__as_number(trim(x))::DECIMAL(38, 14)::VARCHAR END,
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
     lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
 )
 {% endcall %}
 
-{% call scalar("loc__set", "Internal: a list, joined text or a single label, as a list of labels.") %}
-(x VARCHAR, separators, name) AS CASE
-        WHEN separators IS NOT NULL THEN list_filter(
-            list_transform(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'), lambda item: trim(item)),
-            lambda item: item <> '')
-        WHEN x IS NOT NULL THEN [x]
-    END,
-    (x VARCHAR[], separators, name) AS x,
-    (x BOOLEAN[], separators, name) AS x,
-    (x BIGINT[], separators, name) AS x,
-    (x DOUBLE[], separators, name) AS list_transform(x, lambda item: loc__label(item, name)),
-    {% for type in ["BOOLEAN", "BIGINT", "DOUBLE"] %}
-    (x {{ type }}, separators, name) AS CASE WHEN loc__label(x, name) IS NOT NULL THEN [loc__label(x, name)] END,
-    {% endfor %}
-    (x, separators, name) AS CASE WHEN x IS NOT NULL THEN error('Column ''' || name || ''' holds ' || typeof(x)
-        || '. Labels are text, whole numbers or booleans: cast it first.') END::VARCHAR[]
+{% call scalar("loc__not_lists", "Internal: the error for single labels where several are wanted.") %}
+(found, name) AS error('Column ''' || name || ''' holds ' || found || ', not lists of labels. If it is'
+    || ' joined text, name the characters between the labels with separators.')
 {% endcall %}
 
 {% set not_a_number -%}
@@ -93,6 +87,17 @@ CASE WHEN x IS NOT NULL THEN error(
     (x, name) AS {{ not_a_number }}
 {% endcall %}
 
+{% call scalar("loc__score", "Internal: a score or a vector of them. One that is null or empty holds a null.") %}
+{% for type, kept in {"FLOAT": "FLOAT", "DOUBLE": "DOUBLE", "BIGINT": "BIGINT", "HUGEINT": "BIGINT", "BOOLEAN": "BIGINT"}.items() %}
+(x {{ type }}, name) AS x::{{ kept }}, (x {{ type }}[], name) AS CASE WHEN len(x) > 0 THEN x ELSE [NULL] END::{{ kept }}[],
+{% endfor %}
+(x, name) AS {{ not_a_number }}
+{% endcall %}
+
+{% call scalar("loc__flat", "Internal: a list of scores, or the first of a list of vectors.") %}
+(x FLOAT[][]) AS x[1], (x DOUBLE[][]) AS x[1], (x BIGINT[][]) AS x[1], (x) AS x
+{% endcall %}
+
 {% call scalar("loc__bad_weight", "Internal: the error for a weight out of range.") %}
 (x, name) AS error('Weight column ''' || name || ''' holds ' || coalesce(x::VARCHAR, 'a null')
     || '. Weights must be finite and not negative: mend or drop those rows.')
@@ -100,6 +105,10 @@ CASE WHEN x IS NOT NULL THEN error(
 
 {% call scalar("loc__count", "Internal: a sum as BIGINT, or as DOUBLE under float weights.") %}
 (x) AS replace_type(x, NULL::HUGEINT, NULL::BIGINT)
+{% endcall %}
+
+{% call scalar("loc__sum", "Internal: a sum of weights, whose rounding does not grow with the rows.") %}
+(x DOUBLE) AS fsum(x), (x BIGINT) AS sum(x)::BIGINT, (x HUGEINT) AS sum(x)::BIGINT
 {% endcall %}
 
 {% call scalar("loc__weight", "Internal: a row's weight.") %}

@@ -104,7 +104,7 @@ def test_expressions_equal_the_summary(drawn, data, average):
     assert_same(windowed.unique().sort("g", nulls_last=True), expected)
 
 
-@given(st.data(), st.sampled_from([list("abcd"), [1, 2, 30, 400]]))
+@given(st.data(), st.sampled_from([list("abcd"), [2, 3, 30, 400]]))
 def test_multilabel_equals_scikit_learn(data, alphabet):
     sets = st.lists(st.sampled_from(alphabet), max_size=4)
     row = st.tuples(

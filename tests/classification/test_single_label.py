@@ -191,7 +191,7 @@ def test_float_weights_leave_no_speck_in_place_of_a_null(engine):
         ({"truth": [1], "prediction": [0.5]}, {}, "'prediction' holds 0.5"),
         ({"truth": [1], "prediction": [float("inf")]}, {}, "'prediction' holds inf"),
         ({"truth": ["1"], "prediction": [1]}, {}, "text but .*'prediction' holds numbers"),
-        ({"truth": [True], "prediction": [1]}, {}, "booleans but .*numbers"),
+        ({"truth": [True], "prediction": [2]}, {}, "booleans but .*numbers"),
         ({"truth": [["a"]], "prediction": [["a"]]}, {}, "multilabel_per_class"),
         ({"truth": [datetime.date(2020, 1, 1)], "prediction": ["a"]}, {}, "Labels are text"),
         ({"truth": ["Nucleus"], "prediction": ["nucleus"]}, {}, "'nucleus'.*'Nucleus'"),
@@ -226,5 +226,5 @@ def test_a_missing_column_lists_those_that_exist(python_engine):
 
 def test_near_misses_that_are_meant(engine):
     assert engine("per_class", calls("a", "A"), labels=["a", "A"]).height == 2
-    assert engine("per_class", calls("aA", "AA")).height == 2
+    assert engine("per_class", calls("aA", "Aa")).height == 2
     assert engine("per_class", calls("a-", "aA")).height == 1

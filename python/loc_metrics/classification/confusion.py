@@ -8,10 +8,12 @@ import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.classification.class_counts import AVERAGES, ClassCounts, find_slots
+from loc_metrics.classification.ordinal import disagreements
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.labels import Classes, Label, number_labels, refuse_near_misses
+from loc_metrics.core.groups import Groups, number_groups, require_result_rows
+from loc_metrics.core.label_checks import check_labels
+from loc_metrics.core.labels import Classes, Label, number_labels
 from loc_metrics.core.rates import or_zero, ratio
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
@@ -88,14 +90,33 @@ class Confusion:
             }
         return {name: or_zero(values, zero_division) for name, values in measures.items()}
 
-    def summary(self, zero_division: float | None) -> dict[str, Array]:
-        reported = self.per_class()
+    def weighted_kappa(self, kappa_weights: str) -> Array:
+        """1 less the disagreement that is observed over that which chance would give."""
+        cost = disagreements(self.classes, kappa_weights)
+        cells = self.take(np.flatnonzero(self.is_labelled))
+        size = cost.shape[1]
+        require_result_rows(self.groups, size)
+        true, predicted = (
+            sum_by(
+                cells.group.astype(np.intp) * size + side % size, cells.n, self.groups * size
+            ).reshape(-1, size)
+            for side in (cells.truth, cells.prediction)
+        )
+        observed = cells.total(cost[cells.truth, cells.prediction])
+        return 1 - ratio(observed * true.sum(1), (true[:, :-1] @ cost * predicted).sum(1))
+
+    def summary(
+        self, zero_division: float | None, kappa_weights: str | None = None
+    ) -> dict[str, Array]:
+        reported, agreement = self.per_class(), self.agreement(zero_division)
+        if kappa_weights is not None:
+            agreement["kappa"] = or_zero(self.weighted_kappa(kappa_weights), zero_division)
         return {
             "n": reported.n,
             "unlabelled": self.total(~self.is_labelled),
             "coverage": or_zero(ratio(self.total(self.is_called), reported.n), zero_division),
             "n_labels": np.bincount(reported.group, minlength=self.groups),
-            **self.agreement(zero_division),
+            **agreement,
             **reported.averages(formulas.AVERAGED_METRICS, AVERAGES, zero_division),
             **reported.averages(formulas.MACRO_ONLY_METRICS, ["macro"], zero_division),
             "n_never_predicted": reported.total(reported.tp + reported.fp == 0),
@@ -108,5 +129,5 @@ def read_confusion(
     groups = number_groups(job.groups, counts.keys)
     columns = list(zip(job.labels, counts.keys[len(job.groups) :], strict=False))
     classes, (truth, prediction) = number_labels(columns, labels)
-    refuse_near_misses(classes, truth, np.where(truth >= 0, prediction, -1), job.labels[1])
+    check_labels(classes, truth, prediction[truth >= 0], (columns[0][0], columns[1][0]))
     return groups, Confusion(classes, groups.count, groups.index, truth, prediction, counts.n)

@@ -14,9 +14,10 @@ from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.coded import Coded, concatenate, numbered
 from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.label_sets import read_sets
-from loc_metrics.core.labels import Classes, Label, number_labels, refuse_near_misses
-from loc_metrics.core.rates import mean_by, or_zero, ratio
+from loc_metrics.core.label_checks import check_labels
+from loc_metrics.core.label_sets import refuse_vectors, split_sets
+from loc_metrics.core.labels import Classes, Label, number_labels
+from loc_metrics.core.rates import mean_by, or_zero, remainder
 from loc_metrics.counting.counts import Batch, Counts, tally
 from loc_metrics.counting.job import Job
 
@@ -45,12 +46,12 @@ class SetMatching:
         return tally(Batch([*(group.take(row) for group in groups), *keys], pairs.n[row]))
 
     def entries(self, truth: Coded, prediction: Coded) -> tuple[Array, list[Coded]]:
-        """The row of each entry, and its keys: label, tp, fp, fn and whether it is annotated.
+        """The row of each entry, and its keys: label, tp, fp, fn and the two sides' widths.
 
         Each label of a row gives an entry, and the row as a whole one more, with a null label.
         """
         sides = [
-            read_sets(name, column, self.separators)
+            split_sets(name, column, self.separators)
             for name, column in zip(self.columns, (truth, prediction), strict=True)
         ]
         is_labelled = ~sides[0].is_null
@@ -72,7 +73,9 @@ class SetMatching:
             happened = found_in == outcome
             counts = np.append(happened, np.bincount(row[happened], minlength=rows))
             keys.append(numbered(counts, counts.max(initial=0) + 1))
-        keys.append(numbered(np.append(np.ones(len(row), np.int8), is_labelled), 2))
+        for side in sides:
+            width = np.append(np.zeros(len(row), np.intp), side.width)
+            keys.append(numbered(width, width.max(initial=0) + 1))
         return np.append(row, np.arange(rows)), keys
 
 
@@ -121,6 +124,9 @@ class SetCounts:
         items = self.take(np.flatnonzero((self.label < 0) & self.is_labelled))
         n_labels = np.bincount(classes.group, minlength=self.groups)
         counts = {"tp": items.tp, "fp": items.fp, "fn": items.fn}
+        counts["tn"] = remainder(n_labels[items.group], items.tp + items.fp + items.fn)
+        with np.errstate(invalid="ignore"):
+            hamming_loss = formulas.hamming_loss(items.fp, items.fn, n_labels[items.group])
 
         def mean(values: Array) -> Array:
             values = or_zero(values.astype(float), zero_division)
@@ -132,9 +138,10 @@ class SetCounts:
             "n_labels": n_labels,
             "exact_match": mean(items.fp + items.fn == 0),
             "any_match": mean(items.tp > 0),
-            "hamming_loss": mean(ratio(items.fp + items.fn, n_labels[items.group])),
+            "hamming_loss": mean(hamming_loss),
             **{f"item_{m.__name__}": mean(apply(m, counts)) for m in formulas.AVERAGED_METRICS},
             **classes.averages(formulas.AVERAGED_METRICS, AVERAGES, zero_division),
+            "item_jaccard": mean(apply(formulas.jaccard, counts)),
         }
 
 
@@ -143,9 +150,13 @@ def read_set_counts(
 ) -> tuple[Groups, SetCounts]:
     groups = number_groups(job.groups, counts.keys)
     label_key, *numbers = counts.keys[len(job.groups) :]
-    tp, fp, fn, is_labelled = (to_numpy(key.decode()) for key in numbers)
-    classes, (label,) = number_labels([(job.labels[0], label_key)], labels)
-    refuse_near_misses(classes, label[tp + fn > 0], label[fp > 0], job.labels[1])
+    tp, fp, fn, *widths = (to_numpy(key.decode()) for key in numbers)
+    truth, prediction = job.labels
+    refuse_vectors(truth, widths[0])
+    refuse_vectors(prediction, widths[1])
+    classes, (label,) = number_labels([(truth, label_key)], labels)
+    check_labels(classes, label[tp + fn > 0], label[tp + fp > 0], (truth, prediction), in_sets=True)
+    is_labelled = (label >= 0) | (widths[0] > 0)
     return groups, SetCounts(
-        classes, groups.count, groups.index, label, tp, fp, fn, is_labelled > 0, counts.n
+        classes, groups.count, groups.index, label, tp, fp, fn, is_labelled, counts.n
     )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loc_metrics.core.arrays import Array, is_list, is_text, to_arrow, to_numpy, validity
+from loc_metrics.errors import InputError
 
 FEWEST_VIEWS = 1 << 14
 VIEWS_PER_SAMPLE = 127
@@ -50,6 +51,13 @@ def encode(array: pa.Array) -> Coded:
         indices = array.indices
         return _with_nulls(indices, to_numpy(indices), array.dictionary)
     kind = array.type
+    if kind == pa.uuid():
+        return encode(array.storage)
+    if isinstance(kind, pa.BaseExtensionType | pa.Decimal256Type) or pa.types.is_interval(kind):
+        raise InputError(
+            f"A group or label column holds {getattr(kind, 'extension_name', kind)}, "
+            "which a result cannot hold. Cast it to text first."
+        )
     if array.null_count == len(array):
         return Coded(np.zeros(len(array), np.int32), pa.nulls(1, _plain(kind)))
     if pa.types.is_integer(kind):
@@ -57,7 +65,7 @@ def encode(array: pa.Array) -> Coded:
     if pa.types.is_boolean(kind):
         return _with_nulls(array, to_numpy(array).view(np.uint8), BOOLEANS)
     if is_list(kind):
-        return _encode_sets(array)
+        return _encode_lists(array)
     if pa.types.is_nested(kind):
         return Coded(np.arange(len(array)), array)
     if kind == VIEW and (coded := _encode_views(array)):
@@ -160,27 +168,20 @@ def _slots(views: Array) -> Array:
     return slots.view(np.intp)
 
 
-def _encode_sets(lists: pa.Array) -> Coded:
-    """Lists of the same labels share a code, if the labels are few enough for a bit mask."""
+def _encode_lists(lists: pa.Array) -> Coded:
+    """Equal lists share a code: the codes of a list's items are hashed as one string of bytes."""
     rows, items = list_items(lists)
-    if len(items.values) > 62:
-        codes = np.arange(len(lists))
-        first = codes
-    else:
-        masks = np.zeros(len(lists), np.int64)
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        masks[rows[starts]] = np.bitwise_or.reduceat(np.int64(1) << items.codes, starts)
-        if lists.null_count:
-            masks[~validity(lists)] = -1
-        coded = encode(to_arrow(masks)).compact()
-        codes, first = coded.codes, np.zeros(len(coded.values), np.intp)
-        first[codes] = np.arange(len(codes))
-    item_type = items.values.type
-    if lists.type != pa.large_list(item_type):
-        offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=len(lists))))
+    offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=len(lists))))
+    item_codes = items.codes.astype(np.min_scalar_type(len(items.values)))
+    is_valid = to_arrow(validity(lists)).buffers()[1] if lists.null_count else None
+    buffers = [is_valid, pa.py_buffer(offsets * item_codes.itemsize), pa.py_buffer(item_codes)]
+    coded = encode(pa.Array.from_buffers(pa.large_binary(), len(lists), buffers))
+    first = np.zeros(len(coded.values), np.intp)
+    first[coded.codes] = np.arange(len(lists))
+    if lists.type != pa.large_list(items.values.type):
         nulls = lists.is_null() if lists.null_count else None
         lists = pa.LargeListArray.from_arrays(to_arrow(offsets), items.decode(), mask=nulls)
-    return Coded(codes, lists if first is codes else lists.take(to_arrow(first)))
+    return Coded(coded.codes, lists.take(to_arrow(first)))
 
 
 def _same_type(arrays: list[pa.Array]) -> list[pa.Array]:

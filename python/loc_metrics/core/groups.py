@@ -12,8 +12,6 @@ from loc_metrics.core.coded import Coded
 from loc_metrics.errors import InputError
 
 MOST_RESULT_ROWS = 200_000_000
-# Python sorts this many in less time than Polars takes to start a query.
-FEW_VALUES = 256
 
 Columns = Mapping[str, Array | pl.Series]
 
@@ -51,14 +49,9 @@ def number_groups(names: Sequence[str], keys: Sequence[Coded]) -> Groups:
 
 def _ranked(values: pl.Series) -> tuple[Array, Array]:
     """Each value's place among the distinct ones, and where each of those is."""
-    if len(values) <= FEW_VALUES and (values.dtype == pl.String or values.dtype.is_integer()):
-        items = values.to_list()
-        place = {item: i for i, item in enumerate([*sorted(set(items) - {None}), None])}
-        rank = np.array([place[item] for item in items], np.int32)
-    else:
-        order = values.arg_sort(nulls_last=True)
-        rank = np.empty(len(values), np.int32)
-        rank[order.to_numpy()] = values.gather(order).rle_id().to_numpy()
+    order = values.arg_sort(nulls_last=True)
+    rank = np.empty(len(values), np.int32)
+    rank[order.to_numpy()] = values.gather(order).rle_id().to_numpy()
     first = np.empty(rank.max(initial=-1) + 1, np.intp)
     first[rank] = np.arange(len(rank))
     return rank, first

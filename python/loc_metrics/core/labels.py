@@ -1,4 +1,4 @@
-"""The rules for labels: their kinds, their order, and telling a typo from a class."""
+"""The rules for labels: their kinds and their order."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import Array, is_list, is_text
+from loc_metrics.core.arrays import Array, is_list, is_text, to_numpy
 from loc_metrics.core.coded import Coded
 from loc_metrics.errors import InputError, listed
 
@@ -20,6 +20,7 @@ Label: TypeAlias = str | int | bool
 Kind: TypeAlias = type[str] | type[int] | type[bool]
 
 KIND_NAMES: dict[type, str] = {str: "text", int: "numbers", bool: "booleans"}
+TRUTH_VALUES = {"true": "1", "false": "0"}
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,2})?")
 
 
@@ -51,6 +52,8 @@ def number_labels(
     if kind is None and wanted:
         dtype = pl.Series(wanted).dtype
     found: set[Any] = set().union(*values) - {None}
+    # Python's True and 1 are one key, so only the type is left to choose.
+    found = found if kind is None else set(map(kind, found))
     ordered = [*(wanted or ()), *sorted(found.difference(wanted or ()))]
     position = {label: index for index, label in enumerate(ordered)}
     indices = [
@@ -61,29 +64,25 @@ def number_labels(
 
 
 def refuse_near_misses(classes: Classes, true: Array, predicted: Array, column: str | None) -> None:
-    """A misspelt prediction would pass for a class of its own, and every such row for an error.
+    from loc_metrics.core.label_checks import check_labels
 
-    Without a column, the predicted labels are the names of score columns.
-    """
-    if classes.requested is not None or classes.dtype != pl.String:
-        return
-    is_true, is_predicted = np.zeros((2, len(classes.labels) + 1), bool)
-    is_true[true] = is_predicted[predicted] = True
-    strangers = np.flatnonzero((is_predicted & ~is_true)[:-1])
-    if len(strangers) == 0:
-        return
-    known = {_folded(classes.labels[i]): classes.labels[i] for i in np.flatnonzero(is_true[:-1])}
-    for label in (classes.labels[i] for i in strangers):
-        if (twin := known.get(_folded(label))) is not None:
-            holder = "A score column is named" if column is None else f"Column {column!r} holds"
-            raise InputError(
-                f"{holder} {label!r}, which is not in the truth, but {twin!r} is. "
-                "Spell them alike, or pass labels= if they are different classes."
-            )
+    check_labels(classes, true, predicted, ("truth", column))
 
 
-def _folded(label: Label) -> str | Decimal:
-    text = unicodedata.normalize("NFC", str(label)).strip().lower()
+def refuse_fractions(name: str, column: pa.Array) -> None:
+    """Refuse scores that were passed as labels, from one batch and before it is counted."""
+    while is_list(column.type):
+        column = column.flatten()
+    if pa.types.is_floating(column.type):
+        numbers = to_numpy(column.drop_null())
+        for fraction in numbers[np.floor(numbers) < numbers][:1]:
+            _whole(name, fraction.item())
+
+
+def folded(label: str) -> str | Decimal:
+    """A label without letter case, outer spaces, or the spelling of a number or a Boolean."""
+    text = unicodedata.normalize("NFC", label).strip().lower()
+    text = TRUTH_VALUES.get(text, text)
     return Decimal(text) if NUMBER.fullmatch(text) else text
 
 
@@ -134,17 +133,12 @@ def _shared_kind(columns: list[tuple[str, pa.Array]]) -> tuple[Kind | None, pl.D
     typed = [(name, values) for name, values in columns if _kind_of(name, values)]
     if not typed:
         return None, pl.String()
-    first = min(typed, key=lambda column: pa.types.is_floating(column[1].type))
+    first, kinds = typed[0], {_kind_of(*column) for column in typed}
+    if str in kinds:
+        first = min(typed, key=lambda column: pa.types.is_floating(column[1].type))
     kind = _kind_of(*first)
-    for other in typed:
-        other_kind = _kind_of(*other)
-        if other_kind is not kind and any(label is not None for label in _label_values(*other)):
-            assert kind
-            assert other_kind
-            raise InputError(
-                f"Column {first[0]!r} holds {KIND_NAMES[kind]} but column {other[0]!r} holds "
-                f"{KIND_NAMES[other_kind]}, so no label could match. Cast one to the other's type."
-            )
+    if len(kinds) > 1:
+        _require_comparable(first, typed)
     if kind is not int:
         return kind, pl.String() if kind is str else pl.Boolean()
     types = {values.type for _, values in typed}
@@ -152,6 +146,19 @@ def _shared_kind(columns: list[tuple[str, pa.Array]]) -> tuple[Kind | None, pl.D
         return kind, pl.UInt64()
     is_wide = any(t == pa.uint64() or getattr(t, "precision", 0) > 18 for t in types)
     return kind, pl.Int128() if is_wide else pl.Int64()
+
+
+def _require_comparable(first: tuple[str, pa.Array], columns: list[tuple[str, pa.Array]]) -> None:
+    """Kinds must be the same, except that Booleans and 0/1 are the same labels."""
+    kind, own = _kind_of(*first), set(_label_values(*first)) - {None}
+    for other in columns:
+        other_kind, labels = _kind_of(*other), set(_label_values(*other)) - {None}
+        are_bits = str not in (kind, other_kind) and own | labels <= {0, 1}
+        if kind and other_kind and other_kind is not kind and labels and not are_bits:
+            raise InputError(
+                f"Column {first[0]!r} holds {KIND_NAMES[kind]} but column {other[0]!r} holds "
+                f"{KIND_NAMES[other_kind]}, so no label could match. Cast one to the other's type."
+            )
 
 
 def _requested(labels: Iterable[Label], kind: Kind | None, column: str) -> list[Label]:
@@ -174,6 +181,8 @@ def _as_kind(label: Any, kind: Kind | None, column: str) -> Label:
         label = int(label)
     if isinstance(label, str):
         label = str.__str__(label)
+    elif kind is not None and kind is not str and label in (0, 1):
+        label = kind(label)
     if type(label) not in KIND_NAMES or (kind and type(label) is not kind):
         holds = KIND_NAMES[kind] if kind else "no labels"
         raise InputError(f"{label!r} cannot be a label of column {column!r}, which holds {holds}.")
@@ -182,8 +191,6 @@ def _as_kind(label: Any, kind: Kind | None, column: str) -> Label:
 
 
 def _parsed(text: str, kind: Kind | None) -> Label | float:
-    if kind is bool:
-        return {"true": True, "false": False}.get(text.lower(), text)
-    if kind is int and isinstance(number := _folded(text), Decimal):
+    if kind in (int, bool) and isinstance(number := folded(text), Decimal):
         return int(number) if number == int(number) else float(number)
     return text

@@ -29,7 +29,15 @@ def read_numbers(column: pa.Array, name: str) -> Array:
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         raise InputError(f"Column {name!r} must hold numbers, but holds {kind}. Cast it first.")
     numbers = to_numpy(column)
-    return np.where(validity(column), numbers, np.nan) if column.null_count else numbers
+    if not column.null_count:
+        return numbers
+    floats = np.where(validity(column), numbers, np.nan)
+    if numbers.dtype.kind != "f" and (np.abs(floats) >= 2**53).any():
+        raise InputError(
+            f"Column {name!r} holds nulls beside integers too large for a float to tell apart. "
+            "Fill in or drop those rows."
+        )
+    return floats
 
 
 def read_weights(column: pa.Array, name: str) -> Array:

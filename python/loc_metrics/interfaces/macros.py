@@ -1,5 +1,6 @@
 """The DuckDB macros, as text and in a connection."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,4 +35,6 @@ def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) 
                     OR coalesce(regexp_matches(tags['storage_version'], '^v(0|1\.[0-3])\.'), false)
                 FROM duckdb_databases() WHERE database_name = current_database()"""
         ).fetchall()
-    connection.execute(macro_text(bool(temporary)))
+    # In one call, DuckDB 1.5 confuses the named windows of separate statements.
+    for statement in re.split(r"\n(?=CREATE )", macro_text(bool(temporary)))[1:]:
+        connection.execute(statement)
