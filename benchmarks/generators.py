@@ -195,3 +195,19 @@ class Cafa:
             "predictions": "submissions/model.tsv",
         }.items():
             tables[name].write_csv(folder / file, separator="\t", include_header=False)
+
+
+PLANTED = {"b": 1, "d": 2, "f": 3}
+
+
+def sliced_table(rows, seed=0, rate=0.6, is_correlated=False, columns=8):
+    """Columns of 2 to 12 values. A model errs at 0.1, but at `rate` in the planted slice."""
+    random, sizes = np.random.default_rng(seed), (2, 3, 4, 5, 6, 8, 10, 12)
+    by = {"abcdefghijklmnop"[i]: random.integers(0, sizes[i % 8], rows) for i in range(columns)}
+    for copy, original in ("cb", "ed", "gf") * is_correlated:
+        by[copy] = np.where(random.random(rows) < 0.8, by[original], by[copy])
+    is_planted = np.all([by[name] == value for name, value in PLANTED.items()], axis=0)
+    truth = random.integers(0, 2, rows)
+    wrong = {"prediction": np.where(is_planted, rate, 0.1), "old": 0.1}
+    calls = {name: truth ^ (random.random(rows) < own) for name, own in wrong.items()}
+    return pl.DataFrame({**by, "truth": truth, **calls})

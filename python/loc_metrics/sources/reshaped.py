@@ -83,7 +83,9 @@ def reshaped(
     inputs, is_row_wise = _probe(expressions, schema)
     if isinstance(source, FrameSource):
         plan = reshape.of_plan(source.frame.lazy())
-        return FrameSource(plan if isinstance(source.frame, pl.LazyFrame) else plan.collect())
+        return FrameSource(
+            plan if isinstance(source.frame, pl.LazyFrame) else plan.collect(engine="in-memory")
+        )
     return Reshaped(source, replace(reshape, inputs=inputs), is_row_wise)
 
 

@@ -13,11 +13,13 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from loc_metrics.analysis.slicing.conditions import NAN, literal, operand, ticks_per_second
-from loc_metrics.core.arrays import Array, to_arrow
+from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.coded import Coded, encode
+from loc_metrics.core.numbers import read_numbers
 from loc_metrics.core.ordering import count_at_most, run_starts, run_sums
 from loc_metrics.core.series import column
 from loc_metrics.counting.counts import Batch, Counts, merge
@@ -42,27 +44,31 @@ class Facet:
     """
 
     conditions: list[str]
-    values: pl.Series | None = None
+    values: list[str | None] | None = None
     cuts: Array | None = None
 
     def parts(self, key: Coded) -> Array:
         """The part of each row."""
-        own, size = pl.Series(key.values), len(self.conditions)
+        size = len(self.conditions)
         if self.values is not None:
-            found = places_in(self.values, own)
+            found = places_in(self.values, key.values)
         else:
             assert self.cuts is not None
-            numbers = _numbers(own)
+            numbers, is_null = _numbers(key.values)
             found = count_at_most(self.cuts.astype(numbers.dtype), numbers, 0, len(self.cuts))
             found[numbers != numbers] = len(self.cuts) + 1
-            found[own.is_null().to_numpy()] = size - 1
+            found[is_null] = size - 1
         return found.astype(np.min_scalar_type(size)).take(key.codes)
 
 
-def places_in(values: pl.Series, own: pl.Series) -> Array:
+def spellings(values: pa.Array) -> pa.Array:
+    return values.cast(pa.large_string())
+
+
+def places_in(values: Sequence[str | None], own: pa.Array) -> Array:
     """Where each is among the values, by its spelling. Those that are not were in no row."""
     place = {value: position for position, value in enumerate(values)}
-    return np.array([place.get(value, 0) for value in own.cast(pl.String)], np.intp)
+    return np.array([place.get(value, 0) for value in spellings(own).to_pylist()], np.intp)
 
 
 def with_facets(source: Source, by: Sequence[str]) -> tuple[Source, tuple[str, ...]]:
@@ -98,7 +104,9 @@ def find_facets(source: Source, by: Sequence[str], weight: str | None, bins: int
         values = text.gather(rows).sort(nulls_last=True)
         _refuse_id(name, len(values), counts.n[rows].sum() if weight is None else math.inf)
         conditions = [f"{left} = {literal(value, schema[name])}" for value in values.drop_nulls()]
-        facets.append(Facet(conditions + [f"{left} IS NULL"] * values.null_count(), values))
+        facets.append(
+            Facet(conditions + [f"{left} IS NULL"] * values.null_count(), values.to_list())
+        )
     return facets
 
 
@@ -116,11 +124,12 @@ def _ticks(name: str, dtype: pl.DataType) -> pl.Expr:
     )
 
 
-def _numbers(values: pl.Series) -> Array:
-    if values.dtype.is_decimal():
-        values = values.cast(pl.String).cast(pl.Float64)
-    numbers = values.cast(pl.Int8 if values.dtype == pl.Null else values.dtype).fill_null(0)
-    return numbers.to_numpy().astype(float) if values.dtype.is_float() else numbers.to_numpy()
+def _numbers(values: pa.Array) -> tuple[Array, Array]:
+    """The numbers, and which are null."""
+    is_null = to_numpy(values.is_null())
+    if pa.types.is_integer(values.type):
+        return to_numpy(values), is_null
+    return read_numbers(values, "by").astype(float, copy=False), is_null
 
 
 def _refuse_id(name: str, values: int, rows: float) -> None:
@@ -138,24 +147,25 @@ def _histograms(ordered: dict[str, bool], batch: Batch) -> Counts:
         zip(ordered.items(), batch.keys, strict=True)
     ):
         n = sum_by(key.codes, batch.weights, len(key.values))
-        values, n = pl.Series(key.values).filter(n > 0), n[n > 0]
+        values, n = key.values.filter(to_arrow(n > 0)), n[n > 0]
         if is_ordered:
             dropped, bins, n = _histogram(values, n)
-            text = pl.Series([None], dtype=pl.String).new_from_index(0, len(n))
+            text = pa.nulls(len(n), pa.large_string())
         else:
             _refuse_id(name, len(n), math.inf)
-            text, dropped, bins = values.cast(pl.String), *np.zeros((2, len(n)), np.int64)
+            text, dropped, bins = spellings(values), *np.zeros((2, len(n)), np.int64)
         columns = [
             to_arrow(np.full(len(n), place)),
-            text.to_arrow(),
+            text,
             *map(to_arrow, (dropped, bins)),
         ]
         parts.append(Counts(list(map(encode, columns)), n))
     return merge(parts)
 
 
-def _histogram(values: pl.Series, n: Array) -> tuple[Array, Array, Array]:
-    numbers, is_null = _numbers(values).astype(float) + 0, values.is_null().to_numpy()
+def _histogram(values: pa.Array, n: Array) -> tuple[Array, Array, Array]:
+    numbers, is_null = _numbers(values)
+    numbers = numbers.astype(float) + 0
     is_number = ~is_null & (numbers == numbers)
     dropped, bins, sums = _coarsened(_flipped(numbers[is_number].view(np.int64)), n[is_number], 0)
     others = {NULLS: n[is_null].sum(), NANS: n[~is_null & ~is_number].sum()}

@@ -92,7 +92,7 @@ class Lattice:
         Facets are joined into a few wider words. Each combination of words is one cube to count,
         which is then summed down to its subsets of facets.
         """
-        words = self._words(outcomes)
+        words = self._words(min(CUBE_CELLS, len(group) // 4 + 1) / outcomes)
         packed = [pack([parts[i] for i in word], self.sizes(word)[1:]) for word in words]
         lead = pack([outcome, group], [outcomes, self.groups])
         left = {subset: position for position, subset in enumerate(self.subsets)}
@@ -128,8 +128,8 @@ class Lattice:
         for size in range(self.depth, -1, -1):
             yield from combinations(sorted(axes), size)
 
-    def _words(self, outcomes: int) -> list[Subset]:
-        widest = (CUBE_CELLS / outcomes / max(self.groups, 1)) ** (1 / self.depth)
+    def _words(self, cells: float) -> list[Subset]:
+        widest = (cells / max(self.groups, 1)) ** (1 / self.depth)
         words: list[Subset] = []
         for place in sorted(range(len(self.facets)), key=lambda own: -self.sizes((own,))[1]):
             fitting = (

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from loc_metrics.analysis.slicing.facets import places_in
+from loc_metrics.analysis.slicing.facets import places_in, spellings
 from loc_metrics.classification.confusion import read_confusion
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import pack
@@ -31,7 +31,7 @@ class Outcomes:
     Outcome o is `states[o, 0]` for the model, and `states[o, 1]` for the baseline if there is one.
     """
 
-    spellings: list[pl.Series]
+    spellings: list[list[str | None]]
     cells: Array
     group: Array
     outcome: Array
@@ -40,7 +40,7 @@ class Outcomes:
     def of(self, keys: Sequence[Coded]) -> tuple[Array, Array]:
         sizes = [len(own) for own in self.spellings]
         codes = [
-            places_in(own, pl.Series(key.values)).astype(np.int32).take(key.codes)
+            places_in(own, key.values).astype(np.int32).take(key.codes)
             for own, key in zip(self.spellings, keys, strict=True)
         ]
         packed, every = pack(codes, sizes), np.prod(sizes, dtype=float)
@@ -82,13 +82,15 @@ def find_outcomes(
     keys = table[:, : len(job.groups) + 1].unique(GROUP, maintain_order=True)
     keys = keys.sort(keys.columns, nulls_last=True) if job.groups else keys
     spelt = table[:, len(job.groups) + 1 :].get_columns()
-    spellings = [own.unique(maintain_order=True) for own in spelt[: len(columns)]]
-    codes = [places_in(own, values) for own, values in zip(spellings, spelt, strict=False)]
-    cells = pack(codes, [len(own) for own in spellings])
+    distinct = [own.unique(maintain_order=True).to_list() for own in spelt[: len(columns)]]
+    codes = [
+        places_in(own, values.to_arrow()) for own, values in zip(distinct, spelt, strict=False)
+    ]
+    cells = pack(codes, [len(own) for own in distinct])
     order, rows = cells.argsort(), pl.DataFrame(spelt[len(columns) :]).to_numpy()
     states, outcome = np.unique(rows, axis=0, return_inverse=True)
     group = keys[GROUP].to_numpy().argsort()[table[GROUP].to_numpy()].astype(np.int32)
-    found = Outcomes(spellings, cells[order], group[order], outcome[order].astype(np.int8), states)
+    found = Outcomes(distinct, cells[order], group[order], outcome[order].astype(np.int8), states)
     return keys.drop(GROUP), found
 
 
@@ -96,7 +98,7 @@ def _spelt(batch: Batch) -> Counts:
     """The second half of the keys repeats the first, and stays as the rows spell it."""
     counts, half = tally(batch), len(batch.keys) // 2
     copies = [key.compact() for key in counts.keys[half:]]
-    spelt = [Coded(key.codes, pl.Series(key.values).cast(pl.String).to_arrow()) for key in copies]
+    spelt = [Coded(key.codes, spellings(key.values)) for key in copies]
     return replace(counts, keys=[*counts.keys[:half], *spelt])
 
 

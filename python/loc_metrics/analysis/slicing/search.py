@@ -42,7 +42,7 @@ def holders(picks: Sequence[Pick], group: Array, parts: Sequence[Array]) -> Arra
     holder, before = np.full(len(group), UNLISTED, np.int16), np.full(len(group), -1, np.int16)
     for pick in picks:
         is_inside = group == pick.group
-        for place in np.flatnonzero(pick.parts >= 0):
+        for place in np.flatnonzero(pick.parts >= 0).tolist():
             is_inside &= parts[place] == int(pick.parts[place])
         rows = np.flatnonzero(is_inside)
         if pick.round == picks[-1].round:
