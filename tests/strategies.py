@@ -48,7 +48,19 @@ def predictions(draw, score_columns=(), weights=WEIGHTS):
 
 
 def options(data, table, alphabet):
-    labels = st.none() | st.lists(st.sampled_from(alphabet), min_size=1, unique=True)
+    labels = st.lists(st.sampled_from(alphabet), min_size=1, unique=True)
+    rows = table.filter(pl.col("truth").is_not_null(), pl.col("w") > 0)
+    sides = [
+        rows[side].explode() if rows[side].dtype == pl.List else rows[side]
+        for side in ("truth", "prediction")
+    ]
+    true, predicted = (set(side.drop_nulls()) for side in sides)
+    # Sides that share no label are refused without labels=.
+    labels = (
+        labels
+        if min(len(true), len(predicted)) > 1 and not true & predicted
+        else st.none() | labels
+    )
     return {
         "group_by": data.draw(st.sampled_from([[], ["g"]])),
         "labels": data.draw(labels),

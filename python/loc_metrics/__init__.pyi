@@ -38,6 +38,7 @@ from loc_metrics.ontology.readers import read_information as read_information
 from loc_metrics.ontology.readers import read_obo as read_obo
 from loc_metrics.ontology.readers import read_predictions as read_predictions
 from loc_metrics.output import plot as plot
+from loc_metrics.scores.calibration import calibration_curve as calibration_curve
 from loc_metrics.scores.coverage import coverage_at_precision as coverage_at_precision
 from loc_metrics.scores.coverage import coverage_curve as coverage_curve
 from loc_metrics.scores.coverage import coverage_summary as coverage_summary
@@ -46,5 +47,6 @@ from loc_metrics.scores.curves import auc as auc
 from loc_metrics.scores.curves import auc_summary as auc_summary
 from loc_metrics.scores.curves import macro_roc_curve as macro_roc_curve
 from loc_metrics.scores.curves import threshold_curve as threshold_curve
+from loc_metrics.scores.probabilities import probability_summary as probability_summary
 from loc_metrics.sources import files as files
 from loc_metrics.sources.synthetic import example as example

@@ -75,6 +75,7 @@ def multilabel_per_class(
         "hamming_loss": LOWER,
         **directions(formulas.AVERAGED_METRICS, "item_"),
         **AVERAGE_DIRECTIONS,
+        "item_jaccard": HIGHER,
     },
     main=["exact_match", "micro_f1", "macro_f1"],
 )

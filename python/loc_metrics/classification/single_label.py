@@ -1,6 +1,7 @@
 """Metrics for one true and one predicted label per row."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -126,6 +127,7 @@ def summary(
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
     zero_division: float | None = None,
+    kappa_weights: Literal["linear", "quadratic"] | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
     positions: Sequence[Label] | None = None,
@@ -139,6 +141,9 @@ def summary(
     support. They skip undefined values, or count them as 0 with `zero_division=0`, and take in
     only `labels` if given. Accuracy, MCC, kappa and coverage always take in every class.
 
+    Args:
+        kappa_weights: Weigh kappa's errors by how far apart the classes are in `labels=`.
+
     >>> frame = pl.DataFrame({"truth": list("aabb"), "prediction": ["a", None, "b", None]})
     >>> summary(frame).select("coverage", "accuracy", "micro_precision").row(0)
     (0.5, 0.5, 1.0)
@@ -146,7 +151,7 @@ def summary(
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups, cells = read_confusion(counts, job, labels)
-        return groups.table(None, cells.summary(zero_division))
+        return groups.table(None, cells.summary(zero_division, kappa_weights))
 
     return Recipe(derive)
 

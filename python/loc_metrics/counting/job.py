@@ -6,13 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
+from loc_metrics.core.arrays import is_text
 from loc_metrics.core.coded import Coded, encode
+from loc_metrics.core.labels import refuse_fractions
 from loc_metrics.core.numbers import read_numbers, read_weights
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
 from loc_metrics.counting.reshaping import Columns, Reshape
 from loc_metrics.errors import InputError
+
+MANY_LABELS = 40_000
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,25 @@ class Job:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
         scores = [read_numbers(numbers[name], name) for name in self.scores]
         counted = len(self.groups + self.labels)
+        for name, labels in zip(self.labels, keys[len(self.groups) :], strict=False):
+            refuse_scores(name, labels)
         batch = Batch([*map(encode, keys[:counted]), *map(_extra, keys[counted:])], weights, scores)
         if weights is not None and not weights.all():
             return batch.take(np.flatnonzero(weights))
         return batch
+
+
+def refuse_scores(name: str, labels: pa.Array) -> None:
+    """Scores in the place of labels would make a cell of every row before any check could run."""
+    values = getattr(labels, "dictionary", None)
+    if (
+        values is not None
+        and is_text(values.type)
+        and 2 * len(values) > max(len(labels), MANY_LABELS)
+    ):
+        numbers = pl.Series(values).str.strip_chars().cast(pl.Float64, strict=False)
+        labels = numbers.to_arrow() if numbers.null_count() < len(numbers) // 2 else labels
+    refuse_fractions(name, labels)
 
 
 def _extra(values: pa.Array) -> Coded:

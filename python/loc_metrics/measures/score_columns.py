@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.coded import Coded
-from loc_metrics.core.labels import Label, Spelled, number_labels, refuse_near_misses
+from loc_metrics.core.label_checks import check_labels
+from loc_metrics.core.labels import Label, Spelled, number_labels
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.columns import Column, Columns, Table, each_of, expression
 from loc_metrics.measures.vectors import holds_vectors, places_of
@@ -55,7 +56,9 @@ def score_columns(
     return {ColumnName(title.removeprefix(prefix or "")): own for title, own in found.items()}
 
 
-def bind_scores(given: Sequence[Any], name: str, truth: Coded, is_fixed: bool) -> list[Label]:
+def bind_scores(
+    given: Sequence[Any], name: str, truth: Coded, is_fixed: bool, in_sets: bool = False
+) -> list[Label]:
     """The score columns' labels in the kind of the truth, whose column is called `name`."""
     true, _ = number_labels([(name, truth)], None)
     are_names = all(isinstance(label, ColumnName) for label in given)
@@ -68,7 +71,8 @@ def bind_scores(given: Sequence[Any], name: str, truth: Coded, is_fixed: bool) -
         raise InputError(f"{error} {MAP_HINT}") from None
     labels = named.labels[: len(given)]
     if not is_fixed:
-        refuse_near_misses(replace(named, requested=None), index, np.arange(len(given)), None)
+        scored = np.arange(len(given))
+        check_labels(replace(named, requested=None), index, scored, (name, None), in_sets)
     if are_names and true.labels and set(labels).isdisjoint(true.labels):
         raise InputError(
             f"None of the score columns {listed(labels)} names a label of column {name!r}, "

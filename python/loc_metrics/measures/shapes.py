@@ -222,13 +222,14 @@ def _short(role: str, given: Column) -> str | None:
 def _name_places(given: list[Any], arguments: Arguments, counts: Counts, job: Job) -> Counts:
     keys, name, separators = list(counts.keys), job.labels[0], arguments.get("separators")
     truth, places = keys[len(job.groups) : len(job.groups) + 2]
-    each = true_labels(name, truth, separators)
-    labels: list[Label | None] = [*bind_scores(given, name, each, job.has_labels)]
+    in_sets = holds_sets(truth, separators)
+    each = read_sets(name, truth, separators).labels if in_sets else truth
+    labels: list[Label | None] = [*bind_scores(given, name, each, job.has_labels, in_sets)]
     classes, _ = number_labels([(name, each)], arguments.get("labels"))
     others = [label for label in classes.labels if label not in labels]
     if len(labels) == 1:
         labels.insert(0, _other_label(name, labels[0], others, bool(classes.labels)))
-    elif others and not job.has_labels and not holds_sets(truth, separators):
+    elif others and not job.has_labels and not in_sets:
         raise InputError(
             f"Column {name!r} holds {listed(others)}, for which there is no score column. "
             "Add one or, if the model cannot predict that, list the classes in labels=."

@@ -11,7 +11,7 @@ from loc_metrics.core.numbers import read_weights
 from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.counting.counts import Counts, merge, tally
-from loc_metrics.counting.job import Job
+from loc_metrics.counting.job import Job, refuse_scores
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
 
 
@@ -35,6 +35,11 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
         (column(name).cast(dtypes[i]).to_physical() if i in dtypes else column(name)).alias(str(i))
         for i, name in enumerate(job.keys + job.numbers)
     )
+    if job.count is tally:
+        labels = enumerate(job.labels, len(job.groups))
+        rows = rows.with_columns(
+            _whole(str(i), name) for i, name in labels if schema[name].is_float()
+        )
     no_rows = _count_batch(job, pl.DataFrame(schema=rows.collect_schema()))
 
     def finish(counts: Counts) -> pl.DataFrame:
@@ -54,6 +59,14 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
 
     # Polars' group-by would keep each batch's many cells until the end, so these are merged here.
     return defer(pl.LazyFrame({"start": [0]}), stream, lambda _: finish(no_rows))
+
+
+def _whole(place: str, name: str) -> pl.Expr:
+    def checked(labels: pl.Series, **_: object) -> pl.Series:
+        refuse_scores(name, series_to_arrow(labels))
+        return labels
+
+    return pl.col(place).map_batches(checked, pl.self_dtype(), is_elementwise=True)
 
 
 def _cells(rows: pl.LazyFrame, job: Job) -> pl.LazyFrame:

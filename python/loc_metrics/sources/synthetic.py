@@ -28,6 +28,10 @@ def example(rows: int = 30_000, seed: int = 0) -> pl.DataFrame:
     `score` is that of the predicted location. 2% of the proteins are unannotated, and a model
     abstains when its best score is below 0.3.
 
+    Args:
+        rows: How many rows; each protein has one for each model.
+        seed: For another table.
+
     >>> example(6).columns[:5]
     ['model', 'protein', 'truth', 'prediction', 'score']
     """

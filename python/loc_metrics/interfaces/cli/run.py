@@ -3,10 +3,10 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import polars as pl
@@ -90,9 +90,7 @@ class Run:
         else:
             print_result(result, measure.keys)
         if self.chart:
-            from loc_metrics.output import plot
-
-            plot.save(getattr(plot, measure.chart or "")(result), self.chart)
+            _draw(measure.chart or "", result, self.chart)
         self.check(result, measure.keys)
 
     def check(self, result: pl.DataFrame, keys: Sequence[str]) -> None:
@@ -134,6 +132,19 @@ def started(options: dict[str, Any], endings: tuple[str, ...] = TABLE_ENDINGS) -
         executor = None if address is None else cluster.enter_context(_connect(address))
         progress = display.enter_context(progress_bar("Scoring"))
         yield Run(reading, output, chart, required, is_empty, executor, progress, display.close)
+
+
+def _draw(name: str, result: pl.DataFrame, path: str) -> None:
+    """A chart that comes in kinds, such as ROC and PR, is drawn in each that the result allows."""
+    from loc_metrics.output import plot
+
+    draw = getattr(plot, name)
+    charts, kind = [draw(result)], inspect.signature(draw).parameters.get("kind")
+    for other in get_args(kind.annotation)[1:] if kind else ():
+        with suppress(InputError):
+            charts.append(draw(result, kind=other))
+    both = import_extra("altair", "plot").vconcat(*charts).resolve_scale(color="independent")
+    plot.save(both if len(charts) > 1 else charts[0], path)
 
 
 def _connect(address: str) -> Any:
