@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from loc_metrics.core.arrays import Array, to_arrow, to_numpy
-from loc_metrics.core.coded import Coded, concatenate, numbered
+from loc_metrics.core.arrays import Array, is_text, to_numpy
+from loc_metrics.core.cells import find_cells, sum_by
+from loc_metrics.core.coded import Coded, numbered
 from loc_metrics.core.groups import Groups, number_groups
 from loc_metrics.core.label_sets import holds_sets, read_sets
 from loc_metrics.core.labels import Classes, Label, number_labels
@@ -23,70 +23,86 @@ SUM_TOLERANCE = 0.050001
 
 
 @dataclass(frozen=True)
-class Binned:
-    """The cells that have a truth. `label` is the class of the cell's score column.
+class Truths:
+    """The labels of each cell: `member_cell` lists a cell once beside each of its own.
 
-    The classes begin with those that are reported. `is_true` says whether the truth has `label`.
+    The classes begin with those that are reported, and `column_label` has each score column's
+    place among those, or -1.
     """
 
     groups: Groups
     classes: Classes
+    column_label: Array
     is_exclusive: bool
+    is_labelled: Array
+    member_cell: Array
+    member_label: Array
+
+    def have(self, label: Array | int) -> Array:
+        """Which cells have the label, or each its own of the labels."""
+        found = np.zeros(len(self.is_labelled), bool)
+        own = np.broadcast_to(label, found.shape)[self.member_cell]
+        found[self.member_cell[own == self.member_label]] = True
+        return found
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Sums by group, label and bin, in that order. `hits` is the weight that has the label."""
+
     group: Array
-    truth: Array
     label: Array
-    bin: Array
-    is_true: Array
-    n: Array
-    sums: Mapping[str, Array]
+    lower: Array
+    upper: Array
+    sums: dict[str, Array]
+
+
+def has_sets(truth: Coded, job: Job, separators: str | None) -> bool:
+    """A batch may hold just one class, with a name such as [0,10] that passes for a list."""
+    if separators or not is_text(truth.values.type):
+        return holds_sets(truth, separators)
+    return holds_sets(truth, None) and set(job.score_labels).isdisjoint(truth.values.to_pylist())
 
 
 def are_exclusive(truth: Coded, job: Job, separators: str | None) -> bool:
     """Whether the score columns share one probability, as only one class can be true."""
-    return len(job.scores) > 1 and not separators and not holds_sets(truth, None)
-
-
-def as_floats(score: Array) -> Array:
-    return score if score.dtype.kind == "f" else score.astype(float)
+    return len(job.scores) > 1 and not separators and not has_sets(truth, job, None)
 
 
 def equal_bins(bins: int, score: Array) -> Coded:
     """A score is compared with the nearest edge, in its own float type."""
     with np.errstate(all="ignore"):
-        edge = np.rint(np.multiply(score, bins, dtype=float))
-        place = edge.astype(np.int32)
-        place -= as_floats(score) <= (edge / bins).astype(as_floats(score).dtype, copy=False)
-    return numbered(place.clip(0, bins - 1), bins)
+        edge = np.multiply(score, bins, dtype=float)
+        place = np.rint(edge, out=edge).astype(np.int16)
+        edge /= bins
+        place -= score <= edge.astype(score.dtype, copy=False)
+    return numbered(place.clip(0, bins - 1, out=place), bins)
 
 
-def distinct_scores(score: Array) -> Coded:
-    values, codes = np.unique(score, return_inverse=True)
-    return Coded(codes, to_arrow(values.astype(float)))
-
-
-def tally_columns(
-    batch: Batch, fault: Coded, each: Callable[[Array], tuple[Coded, Mapping[str, Array]]]
-) -> Counts:
-    """Adds three keys: the fault, the score column, and the bin that `each` gives with its sums."""
-    keys, parts = [*batch.keys, fault], []
-    for score in batch.scores:
+def tally_columns(batch: Batch, bins: int, each: Callable[[int], Mapping[str, Array]]) -> Counts:
+    """Adds two keys, the score column and the bin. `each` gives a column's values to sum."""
+    parts = []
+    for column, score in enumerate(batch.scores):
         with np.errstate(all="ignore"):
-            place, values = each(score)
-            parts.append(tally_sums(Batch([*keys, place], batch.weights), values))
-    column = np.repeat(np.arange(len(parts)), [len(part.n) for part in parts])
-    stacked = [
-        Coded(np.concatenate([part.keys[position].codes for part in parts]), key.values)
-        for position, key in enumerate(keys)
-    ]
+            binned = Batch([*batch.keys, equal_bins(bins, score)], batch.weights)
+            parts.append(tally_sums(binned, each(column)))
+    *keys, place = (
+        Coded(np.concatenate([key.codes for key in own]), own[0].values)
+        for own in zip(*(part.keys for part in parts), strict=True)
+    )
+    columns = np.repeat(np.arange(len(parts)), [len(part.n) for part in parts])
     return Counts(
-        [*stacked, numbered(column, len(parts)), concatenate([part.keys[-1] for part in parts])],
+        [*keys, numbered(columns, len(parts)), place],
         np.concatenate([part.n for part in parts]),
         sums={name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums},
     )
 
 
-def faults(batch: Batch, job: Job, is_exclusive: bool) -> Coded:
-    """A key that is null, or a message. It is raised later, if those rows prove to have a truth."""
+def as_probabilities(batch: Batch, job: Job, is_exclusive: bool) -> Batch:
+    """The scores in the widest of their float types, and one more key: null, or a row's fault.
+
+    A fault is a message, which is raised if its rows prove to have a truth.
+    """
     truth = batch.keys[-1].codes
     is_bad = np.zeros(len(truth), bool)
     for score in batch.scores:
@@ -99,13 +115,17 @@ def faults(batch: Batch, job: Job, is_exclusive: bool) -> Coded:
     _, first, example = np.unique(truth[rows], return_index=True, return_inverse=True)
     codes[rows] = example + 1
     messages = [_fault(job.scores, [score[row] for score in batch.scores]) for row in rows[first]]
-    return Coded(codes, pl.Series([None, *messages], dtype=pl.String).to_arrow())
+    fault = Coded(codes, pl.Series([None, *messages], dtype=pl.String).to_arrow())
+    floats = {score.dtype for score in batch.scores if score.dtype.kind == "f"}
+    dtype = np.result_type(*floats) if floats else float
+    scores = [score.astype(dtype, copy=False) for score in batch.scores]
+    return Batch([*batch.keys, fault], batch.weights, scores)
 
 
-def read_bins(
+def read_truths(
     counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None
-) -> Binned:
-    (name,), (truth, fault, column, place) = job.labels, counts.keys[len(job.groups) :]
+) -> Truths:
+    (name,), (truth, fault, *_) = job.labels, counts.keys[len(job.groups) :]
     sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
     each = truth if sets is None else sets.labels
     bound = bind_scores(job.score_labels, name, each, is_fixed=labels is not None)
@@ -113,28 +133,33 @@ def read_bins(
     position = {label: at for at, label in enumerate(classes.labels[: classes.requested])}
     if unscored := sorted(position.keys() - set(bound)):
         raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")
-    is_exclusive = are_exclusive(truth, job, separators)
     _require_match(name, [classes.labels[i] for i in np.unique(index) if i >= 0], bound, job)
-
     is_labelled = index >= 0 if sets is None else ~sets.is_null
-    _raise_first(fault.take(is_labelled).compact().values)
-    label = np.array([position.get(own, -1) for own in bound])[to_numpy(column.decode())]
-    cell = np.arange(len(label)) if sets is None else sets.row
-    is_true = np.zeros(len(label), bool)
-    is_true[cell[label[cell] == index]] = True
-    groups, kept = number_groups(job.groups, counts.keys), is_labelled & (label >= 0)
-    return Binned(
-        groups,
+    if messages := fault.take(is_labelled).compact().values.drop_null().to_pylist():
+        raise InputError(messages[0])
+    return Truths(
+        number_groups(job.groups, counts.keys),
         classes,
-        is_exclusive,
-        groups.index[kept],
-        index[kept] if sets is None else index[:0],
-        label[kept],
-        to_numpy(place.decode())[kept],
-        is_true[kept],
-        counts.n[kept],
-        {name: values[kept] for name, values in counts.sums.items()},
+        np.array([position.get(label, -1) for label in bound]),
+        are_exclusive(truth, job, separators),
+        is_labelled,
+        (np.arange(len(index)) if sets is None else sets.row)[index >= 0],
+        index[index >= 0],
     )
+
+
+def read_bins(counts: Counts, truths: Truths, bins: int) -> Bins:
+    """From counts whose last keys are the score column and the bin."""
+    column, place = (to_numpy(key.decode()) for key in counts.keys[-2:])
+    own = truths.column_label[column]
+    kept = truths.is_labelled & (own >= 0)
+    (group, label, place), cell = find_cells(
+        [truths.groups.index[kept], own[kept], place[kept]],
+        [truths.groups.count, len(truths.column_label), bins],
+    )
+    each = {"n": counts.n, "hits": counts.n * truths.have(own), **counts.sums}
+    sums = {name: sum_by(cell, values[kept], len(group)) for name, values in each.items()}
+    return Bins(group, label, place / bins, (place + 1) / bins, sums)
 
 
 def _require_match(name: str, true: list[Label], scored: list[Label], job: Job) -> None:
@@ -144,11 +169,6 @@ def _require_match(name: str, true: list[Label], scored: list[Label], job: Job) 
             f"The scores are for {listed(scored)}, but column {name!r} holds {listed(true)}. Map "
             "its labels to their columns in scores=, or list a class that never occurs in labels=."
         )
-
-
-def _raise_first(messages: pa.Array) -> None:
-    if found := messages.drop_null().to_pylist():
-        raise InputError(found[0])
 
 
 def _fault(names: Sequence[str], scores: list[np.floating]) -> str:

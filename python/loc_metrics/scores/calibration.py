@@ -10,12 +10,10 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import find_cells, sum_by
-from loc_metrics.core.coded import Coded
 from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import run_lengths, run_starts, run_sums
-from loc_metrics.core.threads import Cluster
-from loc_metrics.counting.counts import Batch, Counts
+from loc_metrics.core.threads import Cluster, run_tasks
+from loc_metrics.counting.counts import Batch, Counts, tally_keeping_rows
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_size
 from loc_metrics.measures import shapes
@@ -24,13 +22,16 @@ from loc_metrics.measures.declaration import HIGHER, Recipe, measure
 from loc_metrics.measures.score_columns import Scores
 from loc_metrics.scores.bins import (
     MOST_BINS,
+    Bins,
+    Truths,
     are_exclusive,
-    distinct_scores,
-    equal_bins,
-    faults,
+    as_probabilities,
     read_bins,
+    read_truths,
     tally_columns,
 )
+from loc_metrics.scores.rows import ScoredRows, rows_of
+from loc_metrics.scores.steps import rank_outcomes
 from loc_metrics.sources import Data, StorageOptions
 
 
@@ -77,33 +78,24 @@ def calibration_curve(
         require_size("bins", bins, MOST_BINS)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        cells = read_bins(counts, job, labels, separators)
-        values, rank = np.unique(cells.bin, return_inverse=True)
-        sizes = [cells.groups.count, len(cells.classes.labels), len(values)]
-        (group, label, rank), cell = find_cells([cells.group, cells.label, rank], sizes)
-        each = {"n": cells.n, "hits": cells.n * cells.is_true, **cells.sums}
-        sums = {name: sum_by(cell, own, len(group)) for name, own in each.items()}
+        truths = read_truths(counts, job, labels, separators)
         if bins == "isotonic":
-            starts = _isotonic_starts(group * sizes[1] + label, sums["hits"], sums["n"])
-            last = starts + run_lengths(starts, len(rank)) - 1
-            group, label = group[starts], label[starts]
-            lower, upper = values[rank[starts]], values[rank[last]]
-            sums = {name: run_sums(own, starts) for name, own in sums.items()}
+            cells = _isotonic(rows_of(counts, job), truths, job)
         else:
-            lower, upper = values[rank] / bins, (values[rank] + 1) / bins
-        n, observed = sums["n"], sums["hits"] / sums["n"]
-        are_rows = frequencies
+            cells = read_bins(counts, truths, bins)
+        sums, are_rows = cells.sums, frequencies
         if are_rows is None:
-            are_rows = job.weight == "n" and not np.any(sums.get("fractions"))
+            are_rows = job.weight == "n" and not sums["fractions"].any()
+        n, observed = sums["n"], sums["hits"] / sums["n"]
         # Other weights give Kish's effective number of rows.
         rows = n if are_rows else n / sums.get("weights", n) * n
         bounds = formulas.wilson(observed * rows, rows)
-        return cells.groups.table(
-            group,
+        return truths.groups.table(
+            cells.group,
             {
-                "label": cells.classes.series(label),
-                "lower": lower,
-                "upper": upper,
+                "label": truths.classes.series(cells.label),
+                "lower": cells.lower,
+                "upper": cells.upper,
                 "n": n,
                 "mean_score": sums["score"] / n,
                 "observed": observed,
@@ -116,17 +108,54 @@ def calibration_curve(
 
 
 def _count(bins: int | None, separators: str | None, batch: Batch, job: Job) -> Counts:
-    shared = {}
-    if batch.weights is not None:
-        weights = batch.weights.astype(float, copy=False)
-        shared = {"weights": weights, "fractions": weights - np.floor(weights)}
+    batch = as_probabilities(batch, job, are_exclusive(batch.keys[-1], job, separators))
+    if bins is None:
+        return tally_keeping_rows(batch)
+    shared = _of_weights(batch.weights)
+    return tally_columns(
+        batch, bins, lambda column: {"score": batch.scores[column].astype(float), **shared}
+    )
 
-    def each(score: Array) -> tuple[Coded, dict[str, Array]]:
-        place = distinct_scores(score) if bins is None else equal_bins(bins, score)
-        return place, {"score": score.astype(float, copy=False), **shared}
 
-    fault = faults(batch, job, are_exclusive(batch.keys[-1], job, separators))
-    return tally_columns(batch, fault, each)
+def _of_weights(weights: Array | None) -> dict[str, Array]:
+    """Values whose weighted sums tell how many rows the weights are worth."""
+    if weights is None:
+        return {}
+    return {"weights": weights.astype(float), "fractions": weights - np.floor(weights, dtype=float)}
+
+
+def _isotonic(columns: list[ScoredRows], truths: Truths, job: Job) -> Bins:
+    """The steps of each class's fit, each from its least score to its highest."""
+
+    def fit(label: int) -> dict[str, Array]:
+        column = int(np.argmax(truths.column_label == label))
+        rows = columns[column].needed(truths.is_labelled, job.scores[column])
+        group = rows.look_up(truths.groups.index) if truths.groups.count > 1 else None
+        is_hit = rows.look_up(truths.have(label))
+        ranking, is_hit, weights = rank_outcomes(group, rows.score, is_hit, rows.weights)
+        hits, misses = ranking.gains(is_hit, weights)
+        score, n = ranking.score.astype(float), hits + misses
+        sums = {"n": n, "hits": hits, "score": score * n} | {
+            name: run_sums(values * weights, ranking.starts)
+            for name, values in _of_weights(weights).items()
+        }
+        # The ranking falls, and so the share of misses must rise.
+        starts = _isotonic_starts(ranking.segment, misses, n)
+        return {
+            "group": ranking.segment[starts].astype(np.intp),
+            "label": np.full(len(starts), label),
+            "lower": score[starts + run_lengths(starts, len(n)) - 1],
+            "upper": score[starts],
+            **{name: run_sums(values, starts) for name, values in sums.items()},
+        }
+
+    fits = list(run_tasks(fit, range(truths.classes.requested or 0)))
+    steps = {name: np.concatenate([own[name] for own in fits]) for name in fits[0]}
+    order = np.lexsort([steps["lower"], steps["label"], steps["group"]])
+    steps = {name: values[order] for name, values in steps.items()}
+    return Bins(
+        steps.pop("group"), steps.pop("label"), steps.pop("lower"), steps.pop("upper"), steps
+    )
 
 
 def _isotonic_starts(curve: Array, hits: Array, n: Array) -> Array:

@@ -1,6 +1,7 @@
 """How good predicted probabilities are: log loss, Brier score, calibration error and top k."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -9,27 +10,31 @@ import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
+from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import find_cells, sum_by
-from loc_metrics.core.coded import Coded, numbered
+from loc_metrics.core.cells import count_cells, sum_by
+from loc_metrics.core.coded import Coded
+from loc_metrics.core.label_sets import read_sets
 from loc_metrics.core.labels import NUMBER, Label
 from loc_metrics.core.rates import ratio, remainder
 from loc_metrics.core.threads import Cluster
-from loc_metrics.counting.counts import Batch, Counts, tally_sums
+from loc_metrics.counting.counts import Batch, Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_size
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import in_order
 from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.score_columns import ColumnName, Scores
 from loc_metrics.scores.bins import (
     MOST_BINS,
-    Binned,
+    Bins,
+    Truths,
     are_exclusive,
-    equal_bins,
-    faults,
+    as_probabilities,
+    has_sets,
     read_bins,
+    read_truths,
     tally_columns,
 )
 from loc_metrics.sources import Data, StorageOptions
@@ -81,49 +86,48 @@ def probability_summary(
     require_size("bins", bins, MOST_BINS)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        cells = read_bins(counts, job, labels, separators)
-        if cells.is_exclusive:
-            _require_every_class(cells, job)
-        return cells.groups.table(None, _summary(cells, bins))
+        truths = read_truths(counts, job, labels, separators)
+        if truths.is_exclusive:
+            _require_every_class(truths, job)
+        cells = read_bins(counts, truths, bins)
+        if not truths.is_exclusive:
+            _require_guess(cells, truths, job)
+        return truths.groups.table(None, _summary(counts, truths, cells))
 
     return Recipe(derive, partial(_count, top_k, bins, separators))
 
 
 def _count(top_k: int, bins: int, separators: str | None, batch: Batch, job: Job) -> Counts:
-    is_exclusive = are_exclusive(batch.keys[-1], job, separators)
-    fault = faults(batch, job, is_exclusive)
-    floats = [score.dtype for score in batch.scores if score.dtype.kind == "f"]
-    dtype = np.result_type(*floats or [np.dtype(float)])
+    """Each class against the rest or, if they exclude each other, each row by its top label."""
+    truth = batch.keys[-1]
+    is_exclusive, marks = are_exclusive(truth, job, separators), _marks(truth, job, separators)
+    batch = as_probabilities(batch, job, is_exclusive)
+    dtype = batch.scores[0].dtype
     epsilon = float(np.finfo(dtype).eps)
-    if not is_exclusive:
-        return tally_columns(batch, fault, partial(_either_way, bins, epsilon))
-    with np.errstate(all="ignore"):
-        top, sums = _of_rows(batch, job.score_labels, top_k, epsilon)
-        # A row is counted once, under the first column, and in the bin of its top score.
-        column = numbered(np.zeros(len(top), np.int8), 1)
-        keys = [*batch.keys, fault, column, equal_bins(bins, top.astype(dtype))]
-        return tally_sums(Batch(keys, batch.weights), sums)
+    if is_exclusive:
+        order = in_order(job.score_labels)
+        place = marks[order].argmax(axis=0).astype(np.int32).take(truth.codes)
+        with np.errstate(all="ignore"):
+            sums = _of_rows([batch.scores[column] for column in order], place, top_k, epsilon)
+        return tally_columns(
+            replace(batch, scores=[sums["score"].astype(dtype)]), bins, lambda _: sums
+        )
+
+    def of_class(column: int) -> dict[str, Array]:
+        score = batch.scores[column].astype(float, copy=False)
+        own = np.subtract((~marks[column]).take(truth.codes), score)
+        np.abs(own, out=own)
+        losses = formulas.log_loss(own, epsilon), formulas.squared_error(own, 1)
+        return {"score": score, "log_loss": losses[0], "brier": losses[1]}
+
+    counts = tally_columns(batch, bins, of_class)
+    *_, own, _, column, _ = counts.keys
+    right = counts.n * marks[column.codes, own.codes]
+    return replace(counts, sums={**counts.sums, "right": right, "top_k": right * np.nan})
 
 
-def _either_way(bins: int, epsilon: float, score: Array) -> tuple[Coded, dict[str, Array]]:
-    """The losses if the class is true, and if not: only the whole truth tells which it is."""
-    wide = score.astype(float, copy=False)
-    return equal_bins(bins, score), {
-        "score": wide,
-        "log_loss": formulas.log_loss(wide, epsilon),
-        "brier": formulas.squared_error(wide, 1),
-        "log_loss if false": formulas.log_loss(1 - wide, epsilon),
-        "brier if false": formulas.squared_error(wide, 0),
-    }
-
-
-def _of_rows(
-    batch: Batch, labels: Sequence[Any], top_k: int, epsilon: float
-) -> tuple[Array, dict[str, Array]]:
-    """The top score of each row, and what the row adds to each sum."""
-    order = in_order(labels)
-    scores = [batch.scores[position] for position in order]
-    place = _places(batch.keys[-1], [labels[position] for position in order])
+def _of_rows(scores: list[Array], place: Array, top_k: int, epsilon: float) -> dict[str, Array]:
+    """What each row adds to the sums, given the place of its true class among the scores."""
     own, top, brier = np.zeros((3, len(place)))
     for position, score in enumerate(scores):
         wide, is_true = score.astype(float, copy=False), place == position
@@ -136,25 +140,38 @@ def _of_rows(
         above += score > own
         tied += is_tied
         is_beaten |= is_tied & (position < place)
-    return top, {
+    return {
         "score": top,
-        "hits": (~is_beaten).astype(float),
+        "right": ~is_beaten,
         "log_loss": formulas.log_loss(own, epsilon),
         "brier": brier / 2 if len(scores) == 2 else brier,
         "top_k": ((top_k - above) / tied).clip(0, 1),
     }
 
 
-def _places(truth: Coded, labels: Sequence[Any]) -> Array:
-    """Each row's score column. A text file's labels are not yet typed, so "1.0" may be 1.
+def _marks(truth: Coded, job: Job, separators: str | None) -> Array:
+    """Score columns by the truth's values: whether the value has the column's label.
 
-    A label that has no column is refused after counting, whichever place it gets here.
+    One batch cannot bind the columns for certain, and a text file's labels are not yet typed, so
+    that "1.0" may be 1. `_require_guess` holds this guess to what the whole truth shows.
     """
-    places = {_value(label): place for place, label in enumerate(labels)}
-    places |= {label: place for place, label in enumerate(labels)}
-    values = truth.values.to_pylist()
-    found = [places[own] if own in places else places.get(_value(own), 0) for own in values]
-    return np.array(found, np.int32)[truth.codes]
+    values = Coded(np.arange(len(truth.values)), truth.values)
+    owner, items, labels = values.codes, values, job.score_labels
+    if has_sets(truth, job, separators):
+        sets = read_sets(job.labels[0], values, separators)
+        owner, items = sets.row, sets.labels
+    columns = {_value(own): column for column, own in enumerate(labels) if type(own) is not str}
+    if (
+        len(labels) == 1
+        and isinstance(labels[0], ColumnName)
+        and isinstance(_value(labels[0]), str)
+    ):
+        columns = {1: 0}
+    columns |= {own: column for column, own in enumerate(labels)}
+    found = [columns.get(own, columns.get(_value(own), -1)) for own in items.values.to_pylist()]
+    marks = np.zeros((len(labels) + 1, len(truth.values)), bool)
+    marks[np.array(found, np.intp)[items.codes], owner] = True
+    return marks[:-1]
 
 
 def _value(label: Any) -> Any:
@@ -162,58 +179,61 @@ def _value(label: Any) -> Any:
     return Decimal(text) if NUMBER.fullmatch(text) else {"false": 0, "true": 1}.get(text, text)
 
 
-def _require_every_class(cells: Binned, job: Job) -> None:
-    scored = cells.classes.requested
-    if scored != len(job.scores):
+def _require_guess(cells: Bins, truths: Truths, job: Job) -> None:
+    if len(odd := cells.label[~np.isclose(cells.sums["right"], cells.sums["hits"], ROUNDING, 0)]):
+        raise InputError(
+            f"The score column of {truths.classes.labels[odd[0]]!r} could be taken for that of "
+            f"another label of column {job.labels[0]!r}. Map labels to columns in scores=."
+        )
+
+
+def _require_every_class(truths: Truths, job: Job) -> None:
+    if truths.classes.requested != len(job.scores):
         raise InputError(
             "labels= must name every score column here, since the classes share one probability. "
             "To score one class against the rest, give scores= its column alone."
         )
-    if unscored := cells.classes.labels[scored:]:
+    if unscored := truths.classes.labels[len(job.scores) :]:
         raise InputError(
             f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
             "column. Add one, of zeros if the model cannot predict that, or drop those rows."
         )
 
 
-def _summary(cells: Binned, bins: int) -> dict[str, Array]:
-    groups, labels, sums = cells.groups.count, cells.classes.requested or 1, dict(cells.sums)
+def _summary(counts: Counts, truths: Truths, cells: Bins) -> dict[str, Array]:
+    groups, labels = truths.groups.count, truths.classes.requested or 1
 
     def total(values: Array) -> Array:
         return sum_by(cells.group, values, groups)
 
-    if cells.is_exclusive:
-        n, problems, label, positives = total(cells.n), 1, cells.truth, cells.n
-        # If two columns have a Brier score that is halved, so has the baseline.
-        scale = 0.5 if labels == 2 else 1
+    if truths.is_exclusive:
+        n, problems, cell = total(cells.sums["n"]), 1, truths.member_cell
+        support = truths.groups.index[cell], truths.member_label, counts.n[cell]
     else:
-        n, problems, label = total(cells.n * (cells.label == 0)), labels, cells.label
-        sums["hits"] = positives = cells.n * cells.is_true
-        sums["top_k"], scale = np.full(len(label), np.nan), 1
-        for loss in ("log_loss", "brier"):
-            sums[loss] = np.where(cells.is_true, sums[loss], sums[f"{loss} if false"])
-
-    # The baseline gives each class its share of the group.
-    (group, _), cell = find_cells([cells.group, label], [groups, labels])
-    support = sum_by(cell, positives, len(group))
-    rest = remainder(n[group], support)
-    share, tiny = support / (support + rest), np.finfo(float).tiny
-    entropy = support * formulas.log_loss(share, tiny)
-    if not cells.is_exclusive:
-        entropy += rest * formulas.log_loss(1 - share, tiny)
-    spread = support * formulas.squared_error(share, 1) + rest * formulas.squared_error(share, 0)
-
-    (bin_group, *_), cell = find_cells(
-        [cells.group, cells.label, cells.bin], [groups, labels, bins]
-    )
-    gap = abs(sum_by(cell, sums["hits"] - sums["score"], len(bin_group)))
-    log_loss, brier = total(sums["log_loss"]), total(sums["brier"])
+        n, problems = total(cells.sums["n"] * (cells.label == 0)), labels
+        support = cells.group, cells.label, cells.sums["hits"]
+    baselines = _baselines(n, labels, truths.is_exclusive, *support)
+    losses = {name: total(cells.sums[name]) for name in baselines}
     return {
         "n": n,
-        "log_loss": ratio(log_loss / problems, n),
-        "brier": ratio(brier / problems, n),
-        "d2_log_loss": 1 - ratio(log_loss, sum_by(group, entropy, groups)),
-        "d2_brier": 1 - ratio(brier, scale * sum_by(group, spread, groups)),
-        "ece": ratio(sum_by(bin_group, gap, groups) / problems, n),
-        "top_k_accuracy": ratio(total(sums["top_k"]), n),
+        **{name: ratio(loss / problems, n) for name, loss in losses.items()},
+        **{f"d2_{name}": 1 - ratio(loss, baselines[name]) for name, loss in losses.items()},
+        "ece": ratio(total(abs(cells.sums["right"] - cells.sums["score"])) / problems, n),
+        "top_k_accuracy": ratio(total(cells.sums["top_k"]), n),
     }
+
+
+def _baselines(
+    n: Array, labels: int, is_exclusive: bool, group: Array, label: Array, weights: Array
+) -> dict[str, Array]:
+    """Each group's total losses, had every row been given the group's share of each class."""
+    (group, _), support = count_cells([group, label], [len(n), labels], weights)
+    rest = remainder(n[group], support)
+    share, least = support / (support + rest), float(np.finfo(float).tiny)
+    log_loss = support * formulas.log_loss(share, least)
+    brier = support * formulas.squared_error(share, 1) + rest * formulas.squared_error(share, 0)
+    if not is_exclusive:
+        log_loss += rest * formulas.log_loss(1 - share, least)
+    elif labels == 2:
+        brier /= 2
+    return {"log_loss": sum_by(group, log_loss, len(n)), "brier": sum_by(group, brier, len(n))}
