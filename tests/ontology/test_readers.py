@@ -163,7 +163,7 @@ def test_malformed_files(tmp_path, read, text, message):
 
 
 def test_line_numbers_hold_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("loc_metrics.ontology.files.lines.BLOCK_CHARACTERS", 20)
+    monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 20)
     (tmp_path / "bad.txt").write_text("P\tA\t1\n\n" * 50 + "P\n")
     with pytest.raises(lm.InputError, match="line 101 "):
         lm.read_predictions(tmp_path / "bad.txt")
@@ -200,7 +200,7 @@ def test_a_submission_from_a_spreadsheet_names_its_mend(tmp_path, text, mend):
 
 @pytest.mark.parametrize("odd", ["", "END\n", "\n", "# note\n", "ACCURACY\t1\t0.5\n"])
 def test_plain_and_odd_blocks_read_alike(tmp_path, monkeypatch, odd):
-    monkeypatch.setattr("loc_metrics.ontology.files.lines.BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 100)
     rows = [(f"P{i}", "NA", i / 64) for i in range(60)]
     lines = [f"{protein}\t{term}\t{score}\n" for protein, term, score in rows]
     (path := tmp_path / "team.txt").write_text("".join([*lines[:30], odd, *lines[30:]]))

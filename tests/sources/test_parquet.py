@@ -57,7 +57,7 @@ WRITERS = {
     "mixed writers and widths": mixed_writers,
     "hive by polars": lambda table, path: table.write_parquet(path, partition_by=["model", "fold"]),
     "hive by pyarrow": lambda table, path: pq.write_to_dataset(
-        table.to_arrow(), path, ["model", "fold", "w"]
+        table.to_arrow(), path, ["model", "fold"]
     ),
     "hive by duckdb": lambda table, path: by_duckdb(
         table, path, "FORMAT parquet, PARTITION_BY (fold, truth)"

@@ -8,6 +8,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
+from loc_metrics.errors import InputError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -32,21 +34,37 @@ def run_tasks(
     tasks: Iterable[Task],
     executor: Cluster | None = None,
     in_flight: int = REMOTE_TASKS_IN_FLIGHT,
+    threads: int | None = None,
 ) -> Iterator[Result]:
     """Each task's result, once and in order, so that sums do not depend on timing."""
     tasks = iter(tasks)
     if executor is not None:
         if not isinstance(executor, Executor):
+            _require_our_version(executor)
             # Dask would otherwise reuse the result of an equal task, though the file has changed.
             executor = executor.get_executor(pure=False)
         yield from _submit(work, tasks, executor, in_flight)
         return
-    first = list(islice(tasks, 2))
-    if len(first) < 2:
-        yield from map(work, first)
+    first, threads = list(islice(tasks, 2)), threads or thread_count()
+    if len(first) < 2 or threads == 1:
+        yield from map(work, chain(first, tasks))
         return
-    with ThreadPoolExecutor(thread_count()) as pool:
-        yield from _submit(work, chain(first, tasks), pool, 2 * thread_count())
+    with ThreadPoolExecutor(threads) as pool:
+        yield from _submit(work, chain(first, tasks), pool, 2 * threads)
+
+
+def _require_our_version(client: Any) -> None:
+    """A worker dies on a task that it cannot import, so this asks by the standard library alone."""
+    from importlib.metadata import version
+
+    ours = version("loc-metrics")
+    for worker, theirs in client.run(version, "loc-metrics", on_error="return").items():
+        if theirs != ours:
+            found = f"version {theirs}" if isinstance(theirs, str) else "none"
+            raise InputError(
+                f"The Dask worker {worker} needs loc-metrics {ours}, but has {found}. "
+                "Install this version on the workers and the scheduler."
+            )
 
 
 def _submit(

@@ -1,4 +1,4 @@
-"""Public readers of the field's files, plain or gzipped."""
+"""Public readers of the field's files, plain or compressed."""
 
 from collections.abc import Collection, Sequence
 
@@ -20,6 +20,11 @@ def read_obo(
     retired id, whose `live_term` comes from `alt_id` or `replaced_by`, or is null. A cycle is
     refused.
 
+    Args:
+        path: The file or URL.
+        encoding: That of the text, if it is not UTF-8.
+        storage_options: Arguments for PyArrow's S3 or GCS file system.
+
     >>> _ = open("go.obo", "w").write("[Term]\\nid: A\\n\\n[Term]\\nid: B\\nis_a: A ! root\\n")
     >>> read_obo("go.obo").select("term", "parent").rows()
     [('A', None), ('B', 'A')]
@@ -40,7 +45,13 @@ def read_annotations(
     """Two-column text or GAF as distinct pairs of `protein, term`.
 
     From GAF, NOT rows are dropped, and only experimental evidence is kept, as CAFA does.
-    `evidence` lists other codes to keep, or is "all".
+
+    Args:
+        path: Files, folders, globs or URLs.
+        evidence: The evidence codes to keep from GAF, or "all".
+        separator: The character between the columns, if it is not a tab or a space.
+        encoding: That of the text, if it is not UTF-8.
+        storage_options: Arguments for PyArrow's S3 or GCS file system.
 
     >>> _ = open("truth.tsv", "w").write("P\\tGO:1\\n")
     >>> read_annotations("truth.tsv").rows()
@@ -61,7 +72,15 @@ def read_predictions(
 ) -> pl.DataFrame:
     """CAFA submissions, with or without their header lines, as `protein, term, score`.
 
-    A folder, a glob or a list gives a `model` column with each file's name.
+    A folder, a glob or a list gives a `model` column with each file's name. Files that declare
+    the same author and model are one model, such as `Team_1`, unless they score a pair in common.
+
+    Args:
+        path: Files, folders, globs, ZIP archives or URLs.
+        separator: The character between the columns, if it is not a tab or a space.
+        encoding: That of the text, if it is not UTF-8.
+        decimal_comma: Numbers are written like 0,5.
+        storage_options: Arguments for PyArrow's S3 or GCS file system.
 
     >>> _ = open("team.txt", "w").write("AUTHOR Team\\nP GO:1 0.80\\nEND\\n")
     >>> read_predictions("team.txt").rows()
@@ -91,6 +110,13 @@ def read_information(
     storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame:
     """Two-column text as `term, information`.
+
+    Args:
+        path: The file or URL.
+        separator: The character between the columns, if it is not a tab or a space.
+        encoding: That of the text, if it is not UTF-8.
+        decimal_comma: Numbers are written like 0,5.
+        storage_options: Arguments for PyArrow's S3 or GCS file system.
 
     >>> _ = open("ia.tsv", "w").write("GO:1\\t2.5\\n")
     >>> read_information("ia.tsv").rows()

@@ -1,21 +1,25 @@
 """Writing results: whole or not at all, and with text that stays text."""
 
+import json
 import os
 import shutil
+import signal
+import sys
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 
-from loc_metrics.core.arrays import is_text
-from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed
-from loc_metrics.sources.spelling import guard, infer_key, is_saved_result
+from loc_metrics.sources import saved
 
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl")
 CHART_ENDINGS = (".png", ".svg", ".html")
+WRITTEN_ROWS = 100_000
 
 
 def require_ending(path: str | os.PathLike[str], endings: tuple[str, ...]) -> str:
@@ -30,33 +34,37 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A hidden file that takes the place of `path` once it is complete."""
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{os.fspath(path)}: cannot write it: {error.strerror or error}."
-        ) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with _ending_on_sigterm():
+        try:
+            draft.touch()
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(target)
+        except (OSError, pl.exceptions.ComputeError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"{os.fspath(path)}: cannot write it: {reason}.") from None
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def save_table(table: pl.DataFrame | pl.LazyFrame, path: str | os.PathLike[str]) -> None:
-    ending, lazy = require_ending(path, TABLE_ENDINGS), table.lazy()
+    """A LazyFrame is streamed as it is, so it must hold no text of the user's."""
+    ending = require_ending(path, TABLE_ENDINGS)
+    separator = {".csv": ",", ".tsv": "\t"}.get(ending)
     with replacing(path) as draft:
         if ending == ".parquet":
-            lazy.sink_parquet(draft)
-        elif ending in (".csv", ".tsv"):
-            _guarded(lazy).sink_csv(draft, separator="," if ending == ".csv" else "\t")
-        elif ending == ".jsonl":
-            lazy.sink_ndjson(draft)
+            table.lazy().sink_parquet(draft)
+        elif isinstance(table, pl.LazyFrame) and separator:
+            table.sink_csv(draft, separator=separator)
+        elif isinstance(table, pl.LazyFrame) and ending == ".jsonl":
+            table.sink_ndjson(draft)
+        elif separator:
+            _write_delimited(table.lazy().collect(), draft, separator)
         else:
-            lazy.collect().write_json(draft)
+            _write_json(table.lazy().collect(), draft, ending == ".json")
 
 
 def printable(value: object) -> str:
@@ -73,17 +81,67 @@ def shown(value: object) -> str:
     return printable(value)
 
 
-def _guarded(table: pl.LazyFrame) -> pl.LazyFrame:
-    """Text that stays text, in a spreadsheet and when a saved result is read back."""
-    names = table.collect_schema().names()
-    texts = table.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String))
-    ambiguous = [
-        text.name
-        for text in (texts.collect() if is_saved_result(names) else ())
-        if not is_text(infer_key(text.unique().to_arrow()).type)
-    ]
-    cells = table.with_columns(
-        guard(column(name).cast(pl.String), name in ambiguous) for name in texts.collect_schema()
+def as_csv_types(table: pl.DataFrame) -> pl.DataFrame:
+    """Text in place of what CSV has no form for: durations, bytes, lists and structs."""
+    table = _as_json_types(table)
+    return table.with_columns(_json_values(own) for own in table if own.dtype.is_nested())
+
+
+def _as_json_types(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(cs.duration().dt.to_string("iso"), cs.binary().bin.encode("hex"))
+
+
+def _json_values(values: pl.Series) -> pl.Series:
+    """Each value as JSON. Polars would write null for NaN and infinity, and so merge groups."""
+    text = (
+        values.to_frame("v").to_struct().struct.json_encode().str.slice(len('{"v":')).str.head(-1)
     )
-    headings = pl.select(guard(pl.lit(pl.Series(names)))).to_series()
-    return cells.rename(dict(zip(names, headings, strict=True)))
+    if values.dtype.is_float():
+        spelt = values.cast(pl.String).str.replace("inf", "1e999")
+        text = text.zip_with(values.is_finite().fill_null(True), spelt)
+    return text.zip_with(values.is_not_null(), pl.Series([None], dtype=pl.String)).alias(
+        values.name
+    )
+
+
+def _write_json(table: pl.DataFrame, path: Path, is_array: bool) -> None:
+    with path.open("wb") as file:
+        file.write(b"[" * is_array)
+        for number, rows in enumerate(_as_json_types(table).iter_slices(WRITTEN_ROWS)):
+            fields = [
+                f"{json.dumps(own.name)}:" + _json_values(own).fill_null("null") for own in rows
+            ]
+            records = pl.select("{" + pl.concat_str(fields, separator=",") + "}").to_series()
+            text = "," * bool(number) + ",".join(records) if is_array else "\n".join(records) + "\n"
+            file.write(text.encode())
+        file.write(b"]" * is_array)
+
+
+def _write_delimited(table: pl.DataFrame, path: Path, separator: str) -> None:
+    """Text stays text, in a spreadsheet and when the result is read back."""
+    table = as_csv_types(table)
+    texts = table.select(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)).get_columns()
+    texts.append(pl.Series(table.columns))
+    *columns, names = guarded = list(map(saved.guard, texts))
+    header = saved.signed_header(names.to_list(), separator)
+    table = table.with_columns(columns).rename(dict(zip(table.columns, names, strict=True)))
+    if header is None or not any(map(saved.needs_signature, texts, guarded)):
+        table.lazy().sink_csv(path, separator=separator)
+        return
+    with path.open("wb") as file:
+        file.write(f"{header}\n".encode())
+        table.write_csv(file, separator=separator, include_header=False)
+
+
+@contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """SIGTERM would end the process with no cleaning up."""
+    is_default = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if not is_default or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

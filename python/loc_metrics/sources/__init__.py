@@ -1,25 +1,24 @@
 """Frames, Arrow streams and files as one kind of input."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
+from typing import Any, Protocol, TypeAlias, cast
 
 import polars as pl
 
 from loc_metrics.core.threads import Cluster
 from loc_metrics.errors import InputError
 from loc_metrics.sources.base import Frame, Source
+from loc_metrics.sources.data_file import titles
 from loc_metrics.sources.file_source import FileSource
+from loc_metrics.sources.formats.base import Options
 from loc_metrics.sources.frames import FrameSource
-from loc_metrics.sources.layout import TextFormat
-from loc_metrics.sources.locations import Path, StorageOptions, find_files
-from loc_metrics.sources.reader import Reader
+from loc_metrics.sources.locations import Path, find_files
+from loc_metrics.sources.stores import StorageOptions
 from loc_metrics.sources.streams import StreamSource
 
-__all__ = ["Cluster", "Data", "Frame", "StorageOptions", "files", "open_source", "table_function"]
-
-Options = ParamSpec("Options")
+__all__ = ["Cluster", "Data", "Frame", "StorageOptions", "files", "open_source"]
 
 
 class ArrowStream(Protocol):
@@ -30,40 +29,32 @@ EagerData: TypeAlias = pl.DataFrame | Path | Sequence[Path] | ArrowStream | Sour
 Data: TypeAlias = pl.LazyFrame | EagerData
 
 
-class TableFunction(Protocol[Options]):
-    """A function that gives a LazyFrame for a LazyFrame, and a DataFrame for anything else."""
-
-    __name__: str
-
-    @overload
-    def __call__(
-        self, data: pl.LazyFrame, /, *args: Options.args, **kwargs: Options.kwargs
-    ) -> pl.LazyFrame: ...
-
-    @overload
-    def __call__(
-        self, data: EagerData, /, *args: Options.args, **kwargs: Options.kwargs
-    ) -> pl.DataFrame: ...
-
-
-def table_function(function: Callable[Concatenate[Data, Options], Frame]) -> TableFunction[Options]:
-    """Tell type checkers what they cannot infer. Nothing changes at run time."""
-    return cast("TableFunction[Options]", function)
-
-
 def files(
     paths: Path | Sequence[Path],
     *,
     separator: str | None = None,
     encoding: str | None = None,
     decimal_comma: bool = False,
+    escape: str | None = None,
     nulls: Mapping[str, Sequence[str]] | None = None,
+    file_column: str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> FileSource:
     """Files with the options that they need, to pass as the data of any function.
 
-    `nulls` maps a column to the values that stand for "no value" in it, as in
-    `{"prediction": ["unknown"]}`. Nothing is read until a function runs.
+    The files are listed now, and read when a function runs.
+
+    Args:
+        paths: Files, folders, globs or URLs.
+        separator: The character between the columns of a text file, if it is not a comma, a
+            semicolon or a tab.
+        encoding: That of text files, if it is not UTF-8, such as cp1252 or utf-16.
+        decimal_comma: Numbers in text files are written like 0,5.
+        escape: The character before a quote inside a quoted field, such as Spark's backslash.
+        nulls: For each column, the values that stand for "no value" in it, as in
+            `{"prediction": ["unknown"]}`. With `[""]`, markers such as NA are labels.
+        file_column: Add a column of this name, which holds each file's name without its ending.
+        storage_options: Arguments for PyArrow's S3 or GCS file system.
 
     >>> import loc_metrics as lm
     >>> _ = open("calls.txt", "w").write("truth|prediction\\na|a\\nb|?\\n")
@@ -71,12 +62,25 @@ def files(
     0.5
     """
     separator = "\t" if separator in ("\\t", "tab") else separator
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise InputError(f"separator= takes one character, not {separator!r}.")
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    spellings = {name: [v] if isinstance(v, str) else v for name, v in (nulls or {}).items()}
-    reader = Reader(TextFormat(separator, encoding, decimal_comma), spellings)
-    return FileSource(find_files(listed, storage_options), reader)
+    escape = None if escape == '"' else escape
+    for name, mark in (("separator", separator), ("escape", escape)):
+        if mark is not None and (len(mark) != 1 or mark in '"\r\n\0' or not mark.isascii()):
+            raise InputError(f"{name}= takes one ASCII character, not {mark!r}.")
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"encoding= does not know {encoding!r}.") from None
+    if not isinstance(nulls, Mapping | None):
+        raise InputError('nulls= maps columns to values, as in {"prediction": ["unknown"]}.')
+    spellings = {
+        name: list(map(str, [values] if isinstance(values, str | int | float) else values))
+        for name, values in (nulls or {}).items()
+    }
+    found = find_files([paths] if isinstance(paths, str | os.PathLike) else paths, storage_options)
+    if file_column is not None:
+        found = [file._replace(title=own) for file, own in zip(found, titles(found), strict=True)]
+    options = Options(separator, encoding, decimal_comma, escape, spellings)
+    return FileSource(found, options, file_column)
 
 
 def is_paths(data: object) -> bool:
@@ -90,14 +94,14 @@ def open_source(
     if is_paths(data):
         data = files(cast("Sequence[Path]", data), storage_options=storage_options)
     if isinstance(data, FileSource):
-        return data if executor is None else replace(data, executor=executor)
+        return (data if executor is None else replace(data, executor=executor)).pinned()
     if executor is not None:
         raise InputError("executor= needs paths that the workers can read, not a table in memory.")
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return FrameSource(data)
-    if hasattr(data, "__arrow_c_stream__"):
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "scanner"):
         return StreamSource(data)
     raise InputError(
         f"Cannot read a {type(data).__name__}. Pass a Polars frame, a path, a list of paths, "

@@ -1,146 +1,200 @@
 """What a worker does with its shards: read them in batches, to count or to keep."""
 
-import csv
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from typing import TypeAlias, TypeVar
 
 import polars as pl
 import pyarrow as pa
 
 from loc_metrics.core.arrays import is_text, repeated
-from loc_metrics.counting.counts import Counts, merge, tally
+from loc_metrics.core.cells import MOST_MODES
+from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError
-from loc_metrics.sources import spelling, text
-from loc_metrics.sources.layout import TextFormat, find_header
-from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.parquet import Shard, read_parquet
+from loc_metrics.errors import InputError, listed, require_columns
+from loc_metrics.sources import spelling
+from loc_metrics.sources.base import SMALL_BATCH_ROWS
+from loc_metrics.sources.column_types import (
+    as_key,
+    as_type,
+    decoded,
+    plain_type,
+    require_known_types,
+)
+from loc_metrics.sources.data_file import READING_ERRORS, DataFile, blaming
+from loc_metrics.sources.formats import FORMATS
+from loc_metrics.sources.formats.base import Request, Shard
+from loc_metrics.sources.streams import columns_of, empty_batch
 
 Arrays: TypeAlias = dict[str, pa.Array]
 Result = TypeVar("Result")
 
-READING_ERRORS = (OSError, UnicodeError, pa.ArrowException, csv.Error)
-
-
-@contextmanager
-def blaming(file: DataFile) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into one message that names it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
-    except UnicodeError:
-        raise InputError(
-            f"{file.name}: the text is not in the expected encoding (UTF-8 by default). "
-            "Name the right one, such as cp1252 or utf-16, with encoding=."
-        ) from None
-    except READING_ERRORS as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{file.name}: the file is damaged or cannot be read: {reason}") from None
+JOINED_ROWS = 3 * SMALL_BATCH_ROWS
 
 
 @dataclass(frozen=True)
 class Reader:
-    """How a shard becomes batches of columns. It is sent to the workers."""
+    """How shards become batches of the request's columns. It is sent to the workers.
 
-    form: TextFormat = field(default_factory=TextFormat)
-    nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    The columns in `types` get those types. `file_column` holds each file's title.
+    """
+
+    request: Request
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    file_column: str | None = None
+    inspect: Callable[[Arrays], None] | None = None
 
     def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
-        def count_run(run: Sequence[Shard]) -> Counts:
-            file, own = run[0].file, job
-            if file.format == "delimited" and job.count is tally and not job.numbers:
-                own = replace(job, weight=text.ROW_COUNT)
-            batches = self._batches(run, own.keys, own.numbers, own.keys)
-            return replace(own.run_all(batches), origin=file.name)
+        def count_together(own: Sequence[Shard]) -> Counts:
+            return replace(job.run_all(self.batches(own)), origin=own[0].file.name)
 
-        return merge(_by_runs(count_run, shards))
+        return merge(_together_or_apart(count_together, shards))
 
-    def load(
-        self, names: Sequence[str], numbers: Sequence[str], shards: Sequence[Shard]
-    ) -> list[pl.DataFrame]:
-        def load_run(run: Sequence[Shard]) -> pl.DataFrame:
-            batches = self._batches(run, names, numbers, ())
-            frames = [pl.DataFrame([_decoded(n, batch[n]) for n in names]) for batch in batches]
-            return pl.concat(frames, how="vertical_relaxed")
+    def load(self, shards: Sequence[Shard]) -> list[pl.DataFrame]:
+        parts = _together_or_apart(lambda own: list(map(as_frame, self.batches(own))), shards)
+        return [frame for frames in parts for frame in frames]
 
-        return list(_by_runs(load_run, shards))
+    def batches(self, shards: Sequence[Shard]) -> Iterator[Arrays]:
+        request = self.request
+        tables = (table for shard in shards for table in self._tables(shard))
+        # Keys alone are counted later, many batches at once. With numbers, each has its costs.
+        enough = JOINED_ROWS if len(request.coded) == len(request.columns) else 4 * JOINED_ROWS
+        for table in _joined(tables, enough):
+            for batch in map(columns_of, table.to_batches() or [empty_batch(table.schema)]):
+                batch = {name: self._finished(name, batch[name]) for name in request.columns}
+                if self.inspect:
+                    self.inspect(batch)
+                yield batch
 
-    def _batches(
-        self,
-        run: Sequence[Shard],
-        keys: Sequence[str],
-        numbers: Sequence[str],
-        coded: Sequence[str],
-    ) -> Iterator[Arrays]:
-        file = run[0].file
-        columns, partitions = list(dict.fromkeys([*keys, *numbers])), file.partitions
-        if file.format == "parquet":
-            batches = read_parquet(run, columns, list(dict.fromkeys(coded)))
-        elif file.format == "json":
-            batches = text.read_json(file, self.form, columns)
-        else:
-            batches = self._delimited([shard.file for shard in run], columns, numbers)
-        for batch in batches:
-            for name in columns:
-                if name not in batch:
-                    batch[name] = repeated(partitions[name], len(next(iter(batch.values()))))
-                cells = batch[name]
-                if name not in numbers:
-                    if self.nulls.get(name):
-                        batch[name] = spelling.blank_out(cells, self.nulls[name])
-                elif name in partitions and pa.types.is_dictionary(cells.type):
-                    batch[name] = spelling.parse_numbers(cells, name, False)
-                # Delimited text spells every number, and some writers of JSON put them in quotes.
-                elif file.format != "parquet" and is_text(cells.type):
-                    batch[name] = spelling.parse_numbers(cells, name, self.form.decimal_comma)
-            yield batch
+    def _tables(self, shard: Shard) -> Iterator[pa.Table]:
+        file, request = shard.file, self.request
+        for number, table in enumerate(FORMATS[file.format].read(shard, request)):
+            stored = table.schema.names
+            if number == 0:
+                require_known_types(table.schema)
+                self._require_columns(file, stored)
+            for name in request.columns:
+                if name == self.file_column:
+                    values = repeated(file.title, table.num_rows)
+                elif name in request.numbers:
+                    # Some writers of JSON put numbers in quotes.
+                    if file.format != "json" or not is_text(table[name].type):
+                        continue
+                    values = self._numbers(name, table[name].combine_chunks())
+                elif name in file.partitions and not (name in stored and name in file.outer):
+                    values = _partition(file, name, table)
+                else:
+                    continue
+                table = table.drop_columns(name) if name in stored else table
+                table = table.append_column(name, values)
+            yield table if table.schema.names == request.columns else table.select(request.columns)
 
-    def _delimited(
-        self, files: list[DataFile], columns: list[str], numbers: Sequence[str]
-    ) -> Iterator[Arrays]:
-        stored = [name for name in columns if name != text.ROW_COUNT]
-        header, *others = (find_header(file, self.form, stored) for file in files)
-        if any(other != header for other in others):
-            raise InputError("The headers differ.")
-        is_guarded = spelling.is_saved_result(header.names)
-        for batch in text.read_delimited(files, self.form, header, columns):
-            for name, cells in batch.items():
-                if name not in numbers:
-                    batch[name] = spelling.clean_text(cells, is_guarded)
-                elif self.nulls.get(name):
-                    cleaned = spelling.clean_text(cells, False)
-                    batch[name] = spelling.blank_out(cleaned, self.nulls[name]).dictionary_decode()
-            yield batch
+    def _require_columns(self, file: DataFile, stored: list[str]) -> None:
+        request = self.request
+        if len(set(stored)) < len(stored):
+            raise InputError(f"Columns share a name among {listed(stored)}. Rename one.")
+        if self.file_column in stored and not FORMATS[file.format].omits_nulls:
+            raise InputError(f"It has a column {self.file_column!r}. Give file_column= a new name.")
+        for name in request.columns:
+            if name in stored or name == self.file_column:
+                continue
+            if name not in file.partitions:
+                names = FORMATS[file.format].schema(file, request).names
+                if len(names) == 1 and file.format == "delimited":
+                    raise InputError(
+                        f"The header reads as the one column {names[0]!r}, not "
+                        f"{listed(request.columns)}. If another character separates the columns, "
+                        "name it with separator=."
+                    )
+                require_columns([name], list(dict.fromkeys([*names, *file.partitions])))
+            if name in request.numbers:
+                raise InputError(
+                    f"There is no column {name!r}, only a folder of that name. "
+                    "Scores and weights must be stored in the files."
+                )
+
+    def _numbers(self, name: str, text: pa.Array) -> pa.Array:
+        options = self.request.options
+        return spelling.parse_numbers(
+            text, name, options.decimal_comma, options.nulls.get(name, ())
+        )
+
+    def _finished(self, name: str, column: pa.Array) -> pa.Array:
+        options = self.request.options
+        if name in self.request.coded:
+            column = as_key(name, column)
+        if nulls := [spelt for spelt in options.nulls.get(name, ()) if spelt]:
+            is_number = name in self.request.numbers
+            if not is_number or any(spelt[-1].isdigit() for spelt in nulls):
+                column = spelling.blank_out(column, nulls)
+        if name in self.types:
+            return as_type(name, column, self.types[name], options.decimal_comma)
+        return column
 
 
-def _by_runs(
+def as_frame(batch: Arrays) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(name, decoded(column)) for name, column in batch.items()])
+
+
+def _partition(file: DataFile, name: str, table: pa.Table) -> pa.Array:
+    """The folder's value, in the type of the stored column that it replaces."""
+    values = repeated(file.partitions[name], table.num_rows)
+    kind = plain_type(table[name].type) if name in table.schema.names else pa.null()
+    if is_text(kind) or pa.types.is_null(kind):
+        return values
+    try:
+        typed = values.dictionary.cast(kind) if file.partitions[name] else pa.nulls(1, kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(
+            f"Column {name!r} holds {kind}, but its folder says {file.partitions[name]!r}."
+        ) from None
+    return pa.DictionaryArray.from_arrays(values.indices, typed, safe=False)
+
+
+def _joined(tables: Iterable[pa.Table], enough: int) -> Iterator[pa.Table]:
+    """Small files and row groups are joined, since threads gain little on small arrays."""
+    waiting: list[pa.Table] = []
+    known: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        if (earlier := waiting or known) and table.schema != earlier[0].schema:
+            yield from [_one_table(known + waiting)] if waiting else ()
+            waiting, known, rows = [], [], 0
+        waiting.append(table)
+        rows += (added := table.num_rows)
+        if added >= SMALL_BATCH_ROWS or rows >= enough:
+            table = _one_table(known + waiting if len(waiting) > 1 else waiting)
+            waiting, known, rows = [], _dictionaries(table) if added < SMALL_BATCH_ROWS else [], 0
+            yield table
+    if waiting:
+        yield _one_table(known + waiting)
+
+
+def _one_table(tables: list[pa.Table]) -> pa.Table:
+    """Arrow joins neither dictionaries that hold a null nor those that outgrow their codes."""
+    table = pa.concat_tables(tables) if len(tables) > 1 else tables[0]
+    try:
+        return table.combine_chunks()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return table
+
+
+def _dictionaries(table: pa.Table) -> list[pa.Table]:
+    """No rows, but small dictionaries. What is joined to them keeps their codes."""
+    coded = [c.chunk(0) for c in table.columns if pa.types.is_dictionary(c.type) and c.num_chunks]
+    return [table[:0]] if math.prod(len(c.dictionary) for c in coded) <= MOST_MODES else []
+
+
+def _together_or_apart(
     work: Callable[[Sequence[Shard]], Result], shards: Sequence[Shard]
 ) -> Iterator[Result]:
-    """Work on files of one kind together if that succeeds, and otherwise on each alone."""
-    is_parquet = all(shard.file.format == "parquet" for shard in shards)
-    with nullcontext() if is_parquet else text.connect():
-        for run in [shards] if is_parquet else [list(r) for _, r in groupby(shards, _kind)]:
-            if len(run) > 1:
-                # If their types differ or one is at fault, the loop below finds out which.
-                with suppress(InputError, *READING_ERRORS):
-                    yield work(run)
-                    continue
-            for shard in run:
-                with blaming(shard.file):
-                    yield work([shard])
-
-
-def _kind(shard: Shard) -> object:
-    """Each JSON file has types of its own."""
-    file = shard.file
-    return (file.format, file.partitions, file.format == "json" and object())
-
-
-def _decoded(name: str, array: pa.Array) -> pl.Series:
-    """Plain values: Polars would add a dictionary's to the user's global categories."""
-    is_coded = isinstance(array, pa.DictionaryArray)
-    return pl.Series(name, array.dictionary_decode() if is_coded else array)
+    if len(shards) > 1:
+        # If their types differ or one is at fault, the loop below finds out which.
+        with suppress(InputError, *READING_ERRORS):
+            yield work(shards)
+            return
+    for shard in shards:
+        with blaming(shard.file):
+            yield work([shard])

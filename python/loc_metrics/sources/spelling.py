@@ -1,4 +1,4 @@
-"""What the text in a cell means: a label as typed, a number, or nothing."""
+"""What the text in a field means: a label as typed, a number, or nothing."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,127 +13,159 @@ from loc_metrics.errors import InputError
 
 WHOLE = r"^-?(0|[1-9][0-9]{0,17})(\.0+)?$"
 FRACTION = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
-SPACE = r"\s\p{Z}\x0b\x1c-\x1f\x85"
-# A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
-UNSAFE = rf"[=+\-@{SPACE}].*|.*[{SPACE}]|"
-# An apostrophe also keeps these from passing for numbers, dates or booleans.
-TYPED = r"[0-9][0-9eE.+-]*|(?i:true|false|inf)"
-HAS_APOSTROPHE = rf"(?s)^'+({UNSAFE}|{TYPED})$"
-RESULT_COLUMNS = ({"truth", "prediction", "n"}, {"label", "support"})
+BOOLEAN = r"(?i)^(true|false|[01](\.0+)?)$"
+TOTAL = re.compile(r"(?i:(?:grand |sub)?totals?:?|sum:?)")
+# How R, spreadsheets, pandas and databases write a missing value. Python's None may be a class.
+MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "None")
+TIMESTAMP = "%Y-%m-%dT%H:%M:%S%.6f"
 
 
-def is_saved_result(names: Collection[str]) -> bool:
-    return any(columns.issubset(names) for columns in RESULT_COLUMNS)
+def text_array(texts: Sequence[str]) -> pa.Array:
+    """As `pa.array`, which imports pandas if it is installed."""
+    return pl.Series(texts, dtype=pl.String).to_arrow().cast(pa.string())
 
 
-def guard(text: pl.Expr, passes_for_typed: bool = False) -> pl.Expr:
-    """An apostrophe before the cells that need one. `clean_text` takes it off again."""
-    needed = f"{UNSAFE}|{TYPED}" if passes_for_typed else UNSAFE
-    would_change = text.str.contains(f"(?s)^({needed})$|{HAS_APOSTROPHE}")
-    would_change |= text != text.str.normalize("NFC")
-    return pl.when(~would_change).then(text).otherwise("'" + text)
-
-
-def clean_text(column: pa.Array, is_guarded: bool) -> pa.Array:
-    """Without outer spaces, and null where nothing is left. Each distinct cell is cleaned once."""
-    coded = encode(column)
-    typed = coded.values
+def clean_text(typed: pa.Array, keeps_empty: bool = False) -> pa.Array:
+    """Without outer spaces, and null where nothing is left."""
     # Editors differ in how they compose accents, and nobody can see which was typed.
     composed = pc.utf8_normalize(typed, "NFC")
-    cells = pc.utf8_trim_whitespace(
-        # A quote after a space is not a quote to the reader.
-        pc.replace_substring_regex(composed, r'^\s+"(.*)"\s*$', r"\1")
-    )
-    cells = _null_where(pc.invert(pc.binary_length(cells).cast(pa.bool_())), cells)
-    if is_guarded:
-        has_apostrophe = pc.or_(
-            pc.match_substring_regex(typed, HAS_APOSTROPHE),
-            pc.and_(pc.starts_with(typed, "'"), pc.not_equal(typed, composed)),
-        )
-        cells = pc.if_else(has_apostrophe, pc.utf8_slice_codeunits(typed, 1), cells)
-    return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), cells, safe=False)
+    # A quote after a space is not a quote to the reader.
+    fields = pc.utf8_trim_whitespace(pc.replace_substring_regex(composed, r'^\s+"(.*)"\s*$', r"\1"))
+    is_null = _is_empty(fields)
+    return _null_where(pc.and_not(is_null, _is_empty(typed)) if keeps_empty else is_null, fields)
 
 
 def blank_out(column: pa.Array, spellings: Collection[str]) -> pa.Array:
     """Null in place of the values that are spelt so."""
     coded = encode(column)
-    forms = [re.escape(s) + (r"(\.0+)?" if re.fullmatch(r"-?\d+", s) else "") for s in spellings]
-    pattern = f"^({'|'.join(forms)})$"
-    values = _null_where(
-        pc.match_substring_regex(coded.values.cast(pa.large_string()), pattern), coded.values
-    )
+    if pa.types.is_nested(coded.values.type):
+        return column
+    values = _null_where(_is_spelt(coded.values.cast(pa.large_string()), spellings), coded.values)
     return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), values, safe=False)
 
 
-def parse_numbers(column: pa.Array, name: str, decimal_comma: bool) -> pa.Array:
-    """Integers if every cell is spelt as one, and floats otherwise."""
+def markers_in(values: pa.Array) -> list[str]:
+    found = values.filter(pc.is_in(values, text_array(MARKERS))) if is_text(values.type) else None
+    return [] if found is None else sorted(set(found.to_pylist()))
+
+
+def parse_numbers(
+    column: pa.Array, name: str, decimal_comma: bool = False, nulls: Collection[str] = ()
+) -> pa.Array:
+    """Integers if every field is spelt as one, and floats otherwise."""
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
-    cells = pc.ascii_trim(column, ' \t"')
-    cells = _null_where(pc.invert(pc.binary_length(cells).cast(pa.bool_())), cells)
+    fields = pc.utf8_trim(column.cast(pa.large_string()), ' \t\xa0"')
+    fields = _null_where(pc.is_in(fields, text_array(["", *MARKERS])), fields)
+    if nulls:
+        fields = _null_where(_is_spelt(fields, nulls), fields)
     if decimal_comma:
-        _refuse_first(cells, r"\.", name, "which has a point although decimal_comma= is set.")
-        cells = pc.replace_substring(cells, ",", ".")
+        _refuse_first(fields, r"\.", name, "which has a point although decimal_comma= is set.")
+        fields = pc.replace_substring(fields, ",", ".")
     try:
-        numbers = cells.cast(pa.float64())
-    except pa.ArrowInvalid as error:
+        numbers = fields.cast(pa.float64())
+    except pa.ArrowInvalid:
         _refuse_first(
-            cells, r"^[+-]?\d*,\d+$", name, "with a comma. If it is a decimal, set decimal_comma=."
+            fields, r"^[+-]?\d*,\d+$", name, "with a comma. If it is a decimal, set decimal_comma=."
         )
-        value = str(error).partition(": ")[2].partition(" as a scalar")[0]
-        raise InputError(f"Column {name!r} holds {value}, which is not a number.") from None
-    if all(cell.lstrip("-").isdigit() for cell in cells[:16].drop_null().to_pylist()):
-        is_whole = pc.match_substring_regex(cells, r"^-?[0-9]{1,18}$")
+        text = pl.Series(fields).drop_nulls()
+        others = text.filter(text.cast(pl.Float64, strict=False).is_null())
+        raise InputError(
+            f"Column {name!r} holds {others.first()!r}, which is not a number."
+        ) from None
+    if all(field.lstrip("-").isdigit() for field in fields[:16].drop_null().to_pylist()):
+        is_whole = pc.match_substring_regex(fields, r"^-?[0-9]{1,19}$")
         if pc.all(is_whole, min_count=0).as_py():
-            return cells.cast(pa.int64())
+            whole = pl.Series(fields).cast(pl.Int64, strict=False)
+            return whole.to_arrow() if whole.null_count() == fields.null_count else numbers
     return numbers
 
 
-def infer_labels(columns: Sequence[pa.Array]) -> list[pa.Array]:
-    """Columns that are compared with each other become integers or booleans only together."""
-    texts = [pl.Series(column) for column in columns if is_text(column.type)]
-    if len(texts) < len(columns):
+def infer_labels(
+    columns: Sequence[pa.Array], markers: Sequence[Collection[str]] = ()
+) -> list[pa.Array]:
+    """Columns that are compared with each other become integers or Booleans only if all can.
+
+    Each column's `markers` are then null.
+    """
+    if not all(is_text(column.type) for column in columns):
         return list(columns)
-    is_whole = [text.str.contains(WHOLE).all() for text in texts]
-    if all(text.null_count() == len(text) for text in texts):
-        return [pa.nulls(len(text)) for text in texts]
-    if all(is_whole):
-        texts = [text.str.replace(r"\.0+$", "").cast(pl.Int64) for text in texts]
-    elif all(text.str.contains("(?i)^(true|false)$").all() for text in texts):
-        texts = [text.str.to_lowercase() == "true" for text in texts]
-    elif is_whole[0] and all(text.str.contains(FRACTION).all() for text in texts):
+    if all(column.null_count == len(column) for column in columns):
+        return [pa.nulls(len(column)) for column in columns]
+    texts = [
+        _without(pl.Series(column), own)
+        for column, own in zip(columns, markers or [()] * len(columns), strict=True)
+    ]
+    typed = [_whole_or_boolean(text) for text in texts]
+    if typed[0] is not None:
         # Scores given for labels, which the label rules will refuse.
-        texts = [text.cast(pl.Float64) for text in texts]
-    return [text.to_arrow() for text in texts]
-
-
-def infer_compared(columns: Sequence[pa.Array], is_spelt: Sequence[bool]) -> list[pa.Array]:
-    """As `infer_labels`, for the spelt columns. They stay text beside a column of real text."""
-    pairs = list(zip(columns, is_spelt, strict=True))
-    if any(is_text(column.type) and not spelt for column, spelt in pairs):
+        typed = [_fractions(t) if own is None else own for own, t in zip(typed, texts, strict=True)]
+    known = [own for own in typed if own is not None]
+    if len(known) < len(texts) or all(own.null_count() == len(own) for own in known):
         return list(columns)
-    typed = iter(infer_labels([column for column, spelt in pairs if spelt]))
-    return [next(typed) if spelt else column for column, spelt in pairs]
+    return [own.to_arrow() if own.count() else pa.nulls(len(own)) for own in known]
 
 
-def infer_key(column: pa.Array) -> pa.Array:
+def infer_compared(
+    columns: Sequence[pa.Array], is_spelt: Sequence[bool], markers: Sequence[Collection[str]] = ()
+) -> list[pa.Array]:
+    """As `infer_labels`, for the spelt columns. They stay text beside a column of real text."""
+    if any(is_text(c.type) and not spelt for c, spelt in zip(columns, is_spelt, strict=True)):
+        return list(columns)
+    spelt = [i for i, column in enumerate(columns) if is_spelt[i] and is_text(column.type)]
+    own = [markers[i] for i in spelt] if markers else ()
+    typed = dict(zip(spelt, infer_labels([columns[i] for i in spelt], own), strict=True))
+    return [typed.get(i, column) for i, column in enumerate(columns)]
+
+
+def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
     """A group or id column becomes numbers or dates if that changes no spelling."""
-    (column,) = infer_labels([column])
-    if is_text(column.type):
-        text = pl.Series(column)
-        numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
-        for typed in (numbers, text.str.to_date("%Y-%m-%d", strict=False)):
-            if typed.cast(pl.String).eq_missing(text).all():
-                return typed.to_arrow()
+    (typed,) = infer_labels([column], [markers])
+    if not is_text(typed.type):
+        is_merged = pa.types.is_boolean(typed.type) and _is_spelt(column, "01").true_count
+        return column if is_merged else typed
+    text = _without(pl.Series(column), markers)
+    if text.count() and re.match(r"-?(\d|inf)", str(text.drop_nulls()[0])):
+        floats = text.cast(pl.Float64, strict=False).fill_nan(None)
+        dates = text.str.to_date("%Y-%m-%d", strict=False)
+        times = text.str.to_datetime(TIMESTAMP, time_unit="us", strict=False)
+        spellings = (floats.cast(pl.String), dates.cast(pl.String), times.dt.to_string(TIMESTAMP))
+        for values, spelt in zip((floats, dates, times), spellings, strict=True):
+            if spelt.eq_missing(text).all():
+                return values.to_arrow()
     return column
 
 
+def _without(text: pl.Series, markers: Collection[str]) -> pl.Series:
+    return text.set(text.is_in(list(markers)).fill_null(False), None) if markers else text
+
+
+def _whole_or_boolean(text: pl.Series) -> pl.Series | None:
+    if text.str.contains(WHOLE).all():
+        return text.str.replace(r"\.0+$", "").cast(pl.Int64)
+    return text.str.contains("^[tT1]") if text.str.contains(BOOLEAN).all() else None
+
+
+def _fractions(text: pl.Series) -> pl.Series | None:
+    return text.cast(pl.Float64) if text.str.contains(FRACTION).all() else None
+
+
+def _is_empty(text: pa.Array) -> pa.Array:
+    return pc.invert(pc.binary_length(text).cast(pa.bool_()))
+
+
+def _is_spelt(text: pa.Array, spellings: Collection[str]) -> pa.Array:
+    """pandas writes the integers of a column with nulls as 1.0."""
+    forms = [re.escape(s) + (r"(\.0+)?" if re.fullmatch(r"-?\d+", s) else "") for s in spellings]
+    return pc.match_substring_regex(text, f"^({'|'.join(forms)})$")
+
+
 def _null_where(condition: pa.Array, values: pa.Array) -> pa.Array:
-    if not pc.any(condition).as_py():
+    if not condition.true_count:
         return values
     return pc.if_else(condition, pa.nulls(len(values), values.type), values)
 
 
-def _refuse_first(cells: pa.Array, pattern: str, name: str, reason: str) -> None:
-    if found := cells.filter(pc.match_substring_regex(cells, pattern))[:1].to_pylist():
+def _refuse_first(fields: pa.Array, pattern: str, name: str, reason: str) -> None:
+    if found := fields.filter(pc.match_substring_regex(fields, pattern))[:1].to_pylist():
         raise InputError(f"Column {name!r} holds {found[0]!r}, {reason}")

@@ -1,16 +1,18 @@
 """Arrow streams: PyArrow tables, DuckDB relations, pandas frames and their like."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from loc_metrics.core.threads import run_tasks, slices
-from loc_metrics.counting.counts import merge
+from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns
-from loc_metrics.sources.base import BATCH_ROWS, Derive, Source
+from loc_metrics.sources.base import BATCH_ROWS, HEAD_ROWS, Derive, Source
+from loc_metrics.sources.column_types import as_key, decoded, polars_schema, require_known_types
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -38,16 +40,43 @@ def quote_name(name: str) -> str:
 class StreamSource(Source):
     def __init__(self, data: Any) -> None:
         self.library = type(data).__module__.partition(".")[0].lstrip("_")
-        is_projectable = self.library in ("pandas", "duckdb")
-        self.data = data if is_projectable else pa.RecordBatchReader.from_stream(data)
+        if hasattr(data, "scanner"):
+            self.library = "dataset"
+        self.length = len(data) if self.library == "pandas" or isinstance(data, pa.Table) else None
+        is_repeatable = self.library in ("pandas", "duckdb", "dataset") or self.length is not None
+        self.data = data if is_repeatable else pa.RecordBatchReader.from_stream(data)
 
     def names(self, expected: Sequence[str]) -> list[str]:
-        is_reader = isinstance(self.data, pa.RecordBatchReader)
-        return list(self.data.schema.names if is_reader else self.data.columns)
+        has_columns = self.library in ("pandas", "duckdb")
+        return list(self.data.columns if has_columns else self.data.schema.names)
+
+    def schema(self, expected: Sequence[str]) -> pl.Schema:
+        if self.library == "pandas":
+            names = [name for name in self.data.columns if isinstance(name, str)]
+            return pl.Schema({name: _pandas_dtype(self.data[[name]]) for name in names})
+        is_relation = self.library == "duckdb"
+        return polars_schema(
+            (self.data.limit(0).to_arrow_reader() if is_relation else self.data).schema
+        )
+
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        names = list(dict.fromkeys(names))
+        reader = self._reader(names)
+        first = next((batch for batch in reader if batch.num_rows), empty_batch(reader.schema))
+        if reader is self.data:
+            self.data = pa.RecordBatchReader.from_batches(reader.schema, chain([first], reader))
+        return pl.DataFrame([pl.Series(n, _plain(n, first[n][:HEAD_ROWS])) for n in names])
+
+    def rows(self) -> int | None:
+        return self.length
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
-        batches = batches_of(self._reader(job.columns))
-        return derive(merge(run_tasks(lambda batch: job.run_all([columns_of(batch)]), batches)))
+        def count(batch: pa.RecordBatch) -> Counts:
+            columns = {name: batch[name] for name in job.numbers}
+            columns |= {name: as_key(name, batch[name]) for name in job.keys}
+            return job.run_all([columns | {name: _plain(name, batch[name]) for name in job.typed}])
+
+        return derive(merge(run_tasks(count, batches_of(self._reader(job.columns)))))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
@@ -61,11 +90,37 @@ class StreamSource(Source):
         """Columns that are not wanted are neither computed nor converted."""
         require_columns(wanted, self.names(wanted))
         if self.library == "duckdb":
-            projected = self.data.project(", ".join(map(quote_name, wanted)))
-            return projected.to_arrow_reader(BATCH_ROWS)
-        if self.library == "pandas":
-            try:
-                return pa.Table.from_pandas(self.data[wanted], preserve_index=False).to_reader()
-            except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-                raise InputError(f"{error.args[-1]}: give the column one type.") from None
-        return self.data
+            reader = self.data.project(", ".join(map(quote_name, wanted))).to_arrow_reader(
+                BATCH_ROWS
+            )
+        elif self.library == "dataset":
+            reader = self.data.scanner(columns=wanted, batch_size=BATCH_ROWS).to_reader()
+        elif self.library == "pandas":
+            reader = _from_pandas(self.data[wanted]).to_reader()
+        else:
+            reader = self.data.to_reader() if isinstance(self.data, pa.Table) else self.data
+        require_known_types(pa.schema(field for field in reader.schema if field.name in wanted))
+        return reader
+
+
+def _plain(name: str, column: pa.Array) -> pa.Array:
+    return decoded(as_key(name, column))
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """Periods, and the intervals that `pd.cut` makes, are read as the text that pandas shows."""
+    kinds = {name: getattr(d, "categories", frame[name]).dtype for name, d in frame.dtypes.items()}
+    spans = [name for name, kind in kinds.items() if kind.name.startswith(("period", "interval"))]
+    try:
+        return pa.Table.from_pandas(
+            frame.astype(dict.fromkeys(spans, "string")), preserve_index=False
+        )
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"{error.args[-1]}: give the column one type.") from None
+
+
+def _pandas_dtype(frame: Any) -> pl.DataType:
+    try:
+        return polars_schema(_from_pandas(frame.dropna().head(HEAD_ROWS)).schema).dtypes()[0]
+    except InputError:
+        return pl.Object()

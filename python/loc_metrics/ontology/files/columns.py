@@ -1,119 +1,103 @@
-"""Annotation, prediction and information files: GAF, and the columns of text that CAFA uses."""
+"""CAFA's columns of text, which need no header: annotations, submissions, information and lists."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.ontology.files.lines import LINE, Block, parse_blocks, refuse_lines
-from loc_metrics.sources.layout import TextFormat, open_text
-from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.reader import blaming
+from loc_metrics.ontology.files.lines import Lines, first_lines, parse_lines
+from loc_metrics.sources.data_file import DataFile
+from loc_metrics.sources.formats.base import Options
 
-EXPERIMENTAL_EVIDENCE = (
-    *("EXP", "IDA", "IPI", "IMP", "IGI", "IEP"),
-    *("HTP", "HDA", "HMP", "HGI", "HEP"),
-    *("TAS", "IC"),
-)
-SUBMISSION_KEYWORDS = ("AUTHOR", "MODEL", "KEYWORDS", "ACCURACY", "END")
+KEYWORD = r"^(?:[#!]|(?:AUTHOR|MODEL|KEYWORDS|ACCURACY|END)(?: |$))"
 HEADINGS = ("term", "go_id", "go_term", "protein")
 NUMBERS = ("score", "information")
-GAF_FIELDS = {"protein": 1, "qualifier": 3, "term": 4, "evidence": 6, "assigned_by": 14}
+# A term's id ends at a space, whereas a flat label may hold one.
+SPACE_BESIDE_ID = r" [A-Za-z]+:\d+$|^[A-Za-z]+:\d+ "
+SECTION = "section"
 
 
-def parse_columns(file: DataFile, form: TextFormat, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Blocks of the first columns. Tabs separate them or, in a line without any, spaces."""
-    models = 0
-    for block in parse_blocks(file, form.encoding, partial(_columns, form=form, names=names)):
-        is_model_line = block[names[0]] == "MODEL"
-        models += int(is_model_line.sum())
-        if models > 1:
-            raise InputError(f"{file.name}: it has several MODEL lines. Give each model a file.")
-        yield block.filter(~is_model_line) if models else block
+def parse_columns(file: DataFile, options: Options, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Batches of the first columns. Tabs separate them or, in a line with too few, spaces too."""
+    parse, models = partial(_columns, options=options, names=names), []
+    for rows in parse_lines(file, options.encoding, parse):
+        if SECTION in rows.columns:
+            models += rows[SECTION].drop_nulls().to_list()
+            rows = rows.filter(pl.col(SECTION).is_null())
+        yield rows.select(names)
+    if sum(line.startswith("MODEL") for line in models) > 1:
+        rows = pl.concat(parse_lines(file, options.encoding, parse), how="diagonal")
+        rows = rows.with_columns(part=pl.col(SECTION).is_not_null().cum_sum())
+        parts = rows.filter(pl.col(SECTION).is_null()).partition_by("part")
+        is_one_model = len(set(models)) == len({line.split()[0] for line in models})
+        if not is_one_model or share_a_pair([part.select(names[:2]) for part in parts]):
+            raise InputError(
+                f"{file.name}: it has several MODEL lines, whose parts differ in author or model, "
+                "or score the same pair. Give each model a file."
+            )
 
 
-def parse_annotations(
-    file: DataFile, form: TextFormat, evidence: str | Collection[str] | None
-) -> Iterator[pl.DataFrame]:
-    with blaming(file), open_text(file, form.encoding) as text:
-        first = next((line for line in text if line.strip() and line[0] not in "!#"), "")
-    if first.count("\t") < 6:
-        return parse_columns(file, form, ("protein", "term"))
-    codes = EXPERIMENTAL_EVIDENCE if evidence is None else evidence
-    return parse_blocks(
-        file, form.encoding, partial(_gaf, codes=[codes] if isinstance(codes, str) else codes)
+def share_a_pair(tables: Sequence[pl.DataFrame] | Iterator[pl.DataFrame]) -> bool:
+    hashes = pl.concat([pl.Series(dtype=pl.UInt64), *(t.hash_rows().unique() for t in tables)])
+    return hashes.n_unique() < len(hashes)
+
+
+def declared_model(file: DataFile, options: Options) -> str | None:
+    """`Team_1` for a submission that begins with `AUTHOR Team` and `MODEL 1`."""
+    lines = (
+        line.replace(options.separator or "\t", " ").split()
+        for line in first_lines(file, options.encoding)[:10]
     )
+    declared = {words[0]: " ".join(words[1:]) for words in lines if words}
+    author, model = declared.get("AUTHOR"), declared.get("MODEL")
+    return f"{author}_{model}" if author and model else None
 
 
-def _bare_columns(block: Block, names: Sequence[str]) -> pl.DataFrame | None:
-    """Most blocks hold only values and tabs, which a CSV reader takes several times faster."""
-    start = block.text[:200].decode(errors="ignore").lower() if block.number == 1 else ""
-    if any(mark in block.text for mark in b' "#!') or any(word in start for word in HEADINGS):
-        return None
-    schema = {name: pl.Float64 if name in NUMBERS else pl.String for name in names}
-    try:
-        rows = pl.read_csv(block.text, has_header=False, separator="\t", schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    is_filled = not any(c.null_count() or (c.name in NUMBERS and c.is_nan().any()) for c in rows)
-    return rows if is_filled and not rows[names[0]].is_in(SUBMISSION_KEYWORDS).any() else None
-
-
-def _columns(block: Block, form: TextFormat, names: Sequence[str]) -> pl.DataFrame:
-    if form.separator:
-        block = Block(block.number, block.text.replace(form.separator.encode(), b"\t"))
-    if (rows := _bare_columns(block, names)) is not None:
-        return rows
-    lines, text = block.lines(), LINE
-    if b" " in block.text:
-        text = (
-            pl.when(LINE.str.contains("\t", literal=True))
-            .then(LINE.str.strip_chars(" ").str.replace_all(" *\t *", "\t"))
-            .otherwise(LINE.str.strip_chars().str.replace_all(" +", "\t"))
-        )
-    if b'"' in block.text:
-        text = text.str.replace_all('"', "", literal=True)
-    fields = text.str.split_exact("\t", len(names) - 1).struct.rename_fields(list(names))
-    rows = lines.with_columns(fields.struct.unnest())
-    first = pl.col(names[0])
-    is_heading = pl.col("number") == 1
-    is_heading &= pl.col("term").str.head(10).str.to_lowercase().is_in(HEADINGS).fill_null(False)
-    if rows.head(1).select(is_heading).to_series().any():
-        rows = rows.slice(1)
-    is_keyword = first.is_in(SUBMISSION_KEYWORDS) | LINE.str.contains(r"^(AUTHOR|KEYWORDS) ")
-    is_comment = first.str.starts_with("#") | first.str.starts_with("!")
-    if form.decimal_comma:
-        rows = rows.with_columns(pl.col(n).str.replace(",", ".") for n in names if n in NUMBERS)
-    rows = rows.filter(~(is_keyword | is_comment) | (first == "MODEL")).with_columns(
-        pl.col(name).cast(pl.Float64, strict=False).fill_nan(None)
-        for name in names
-        if name in NUMBERS
-    )
-    is_missing = pl.any_horizontal(
-        pl.col(name).is_null() if name in NUMBERS else pl.col(name).fill_null("") == ""
-        for name in names
-    )
+def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFrame:
+    """With a `section` column for the AUTHOR and MODEL lines, if there are any."""
+    text = lines.text.replace(b'"', b"")
+    text = text.replace(options.separator.encode(), b"\t") if options.separator else text
+    # A single column takes a spare one, which a MODEL line's value may be in.
+    read = [*names, "spare"] if len(names) == 1 else list(names)
+    rows, first = Lines(lines.number, text).fields(read), pl.col(names[0])
+    if b" " in text:
+        rows = _parted_by_spaces(rows, names)
+    if lines.number == 1:
+        heading = pl.col("term" if "term" in names else names[0]).str.to_lowercase()
+        rows = rows.filter((pl.col("number") > 1) | ~heading.is_in(HEADINGS).fill_null(False))
+    sections = None
+    if rows.select((first.is_null() | first.str.contains(KEYWORD)).any()).item():
+        line = pl.concat_str(read, separator=" ", ignore_nulls=True).alias(SECTION)
+        sections = rows.filter(first.str.contains("^(AUTHOR|MODEL)( |$)")).select("number", line)
+        is_blank = pl.all_horizontal(pl.col(read).is_null())
+        rows = rows.filter(~(is_blank | first.str.contains(KEYWORD).fill_null(False)))
     expected = f"{', '.join(names)}, with tabs between unless separator= names another character"
-    if names[-1] in NUMBERS:
+    for name in set(names).intersection(NUMBERS):
+        number = pl.col(name).str.replace(",", ".") if options.decimal_comma else pl.col(name)
+        rows = rows.with_columns(number.cast(pl.Float64, strict=False).fill_nan(None))
         expected += ". For numbers such as 0,5 set decimal_comma="
-    refuse_lines(rows, is_missing & (first != "MODEL"), expected)
-    return rows.select(names)
+    lines.refuse(rows, pl.any_horizontal(pl.col(names).is_null()), expected)
+    if sections is None or sections.is_empty():
+        return rows
+    return pl.concat([rows, sections], how="diagonal").sort("number")
 
 
-def _gaf(block: Block, codes: Collection[str]) -> pl.DataFrame:
-    fields = LINE.str.split_exact("\t", max(GAF_FIELDS.values())).struct
-    rows = (
-        block.lines()
-        .filter(~LINE.str.starts_with("!"))
-        .with_columns(
-            fields[position].str.strip_chars().alias(name) for name, position in GAF_FIELDS.items()
-        )
+def _parted_by_spaces(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    fields = pl.exclude("number").str.strip_chars(" ")
+    rows = rows.with_columns(pl.when(fields != "").then(fields))
+    lacks_tabs = pl.any_horizontal(
+        pl.col(names).is_null() | pl.col(names).str.contains(SPACE_BESIDE_ID)
     )
-    is_short = pl.col("assigned_by").is_null()
-    is_blank = pl.any_horizontal(pl.col("protein", "term", "evidence") == "")
-    refuse_lines(rows, is_short | is_blank, "the 15 to 17 tab-separated columns of GAF")
-    rows = rows.filter(~pl.col("qualifier").str.contains(r"(?i)(^|\|)NOT($|\|)"))
-    if "all" not in codes:
-        rows = rows.filter(pl.col("evidence").is_in([code.upper() for code in codes]))
-    return rows.select("protein", "term")
+    if len(names) == 1:
+        lacks_tabs |= pl.col("spare").is_null()
+    read = rows.columns[1:]
+    line = pl.concat_str(read, separator=" ", ignore_nulls=True)
+    words = rows.select(line.str.extract_all(r"\S+")).to_series()
+    return rows.with_columns(
+        pl.when(lacks_tabs)
+        .then(words.list.get(i, null_on_oob=True))
+        .otherwise(pl.col(name))
+        .alias(name)
+        for i, name in enumerate(read)
+    )

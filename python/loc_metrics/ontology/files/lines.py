@@ -1,6 +1,6 @@
-"""Line-based files, in blocks that Polars parses."""
+"""The field's line-based files, in batches that Polars parses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,44 +8,70 @@ import polars as pl
 
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError
-from loc_metrics.sources.layout import open_text
-from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.reader import blaming
+from loc_metrics.sources.data_file import DataFile, blaming
+from loc_metrics.sources.formats.text import read_lines, require_utf8
 
-BLOCK_CHARACTERS = 1 << 22
 LINE = pl.col("line")
 
 
 @dataclass(frozen=True)
-class Block:
-    """Whole lines as UTF-8, and the number of the first."""
+class Lines:
+    """Whole lines as UTF-8 with Unix line ends, and the number of the first."""
 
     number: int
     text: bytes
 
-    def lines(self) -> pl.DataFrame:
+    def fields(self, names: Sequence[str]) -> pl.DataFrame:
+        """A row for each line, with its `number` and its first fields. Those it lacks are null."""
+        header = "\t".join(names).encode() + b"\n"
+        rows = pl.read_csv(
+            header + self.text,
+            separator="\t",
+            quote_char=None,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
+        return rows.with_row_index("number", self.number)
+
+    def whole(self) -> pl.DataFrame:
         """A table of `number` and `line`, without the blank lines."""
         lines = pl.Series("line", [self.text]).cast(pl.String).str.split("\n").explode().to_frame()
         return lines.with_row_index("number", self.number).filter(LINE.str.contains(r"\S"))
 
+    def refuse(self, rows: pl.DataFrame, is_malformed: pl.Expr, expected: str) -> None:
+        if rows.select(is_malformed.any()).item():
+            number = rows.filter(is_malformed)["number"][0]
+            line = self.text.split(b"\n")[number - self.number].decode()
+            raise _malformed(number, line, expected)
 
-def parse_blocks(
-    file: DataFile, encoding: str | None, parse: Callable[[Block], pl.DataFrame]
+
+def parse_lines(
+    file: DataFile, encoding: str | None, parse: Callable[[Lines], pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
-    def blocks() -> Iterator[Block]:
-        with open_text(file, encoding) as text:
-            number = 1
-            while (read := text.read(BLOCK_CHARACTERS) + text.readline()) or number == 1:
-                block = read.encode()
-                if b"\0" in block[:100]:
-                    raise UnicodeError
-                yield Block(number, block)
-                number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or 1
-
     with blaming(file):
-        yield from run_tasks(parse, blocks())
+        yield from run_tasks(parse, _batches(file, encoding))
+
+
+def first_lines(file: DataFile, encoding: str | None) -> list[str]:
+    with blaming(file):
+        return next(_batches(file, encoding)).text[: 1 << 16].decode(errors="ignore").split("\n")
 
 
 def refuse_lines(lines: pl.DataFrame, is_malformed: pl.Expr, expected: str) -> None:
     for number, line in lines.filter(is_malformed).select("number", "line").head(1).rows():
-        raise InputError(f"line {number} is malformed: {line[:200]!r}. Expected {expected}.")
+        raise _malformed(number, line, expected)
+
+
+def _malformed(number: int, line: str, expected: str) -> InputError:
+    return InputError(f"line {number} is malformed: {line[:200]!r}. Expected {expected}.")
+
+
+def _batches(file: DataFile, encoding: str | None) -> Iterator[Lines]:
+    number = 1
+    for text in read_lines(file, encoding):
+        require_utf8(text)
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        # Files that were joined keep their BOMs.
+        yield Lines(number, text if text.isascii() else text.replace("\ufeff".encode(), b""))
+        number += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))

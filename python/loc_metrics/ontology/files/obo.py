@@ -5,9 +5,8 @@ from collections import defaultdict
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.ontology.files.lines import LINE, Block, parse_blocks, refuse_lines
-from loc_metrics.sources.locations import DataFile
-from loc_metrics.sources.reader import blaming
+from loc_metrics.ontology.files.lines import LINE, Lines, parse_lines, refuse_lines
+from loc_metrics.sources.data_file import DataFile, blaming
 
 TAGS = (
     "id",
@@ -15,6 +14,7 @@ TAGS = (
     "default-namespace",
     "is_a",
     "relationship",
+    "intersection_of",
     "alt_id",
     "replaced_by",
     "is_obsolete",
@@ -22,12 +22,16 @@ TAGS = (
 UNUSED_CLAUSE = "^(name|def|synonym|xref|comment|subset|property_value|creat(ed_by|ion_date)):"
 PART_OF = r"^(?:part_of|BFO:0000050)(?:\s+|$)"
 WORD = r"(?:\\.|[^\s!{\\])+"
+PHRASE = rf"{WORD}(?:[ \t]+{WORD})*"
+# Such a clause holds only for those of the term that meet a condition.
+CONDITIONAL = r"^[^!{]*\{[^}]*\bgci_(?:relation|filler)\s*="
+ESCAPES = {r"\W": " ", r"\n": "\n", r"\t": "\t", "\\\\": "\\", "\\": ""}
 HEADING = r"^\s*\[\w+\]\s*(!.*)?$"
 TEXT, TAG, VALUE = pl.col("text"), pl.col("tag"), pl.col("value")
 
 
 def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
-    clauses = pl.concat(parse_blocks(file, encoding, _clauses)).with_columns(
+    clauses = pl.concat(parse_lines(file, encoding, _clauses)).with_columns(
         stanza=TAG.str.starts_with("[").cum_sum(),
         kind=pl.when(TAG.str.starts_with("[")).then(TAG).forward_fill(),
     )
@@ -58,8 +62,10 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
         pairs(TAG == "replaced_by", "new").rows(),
     ).join(live.select("live_term", "namespace"), on="live_term", how="left")
     every = pl.concat([live, retired], how="diagonal")
+    # A definition implies its edges, which published files mostly state as well.
+    is_only_defined = (TAG == "intersection_of") & ~(TAG == "is_a").any().over("term")
     edges = (
-        pairs(TAG.is_in(["is_a", "relationship"]), "named_parent")
+        pairs(TAG.is_in(["is_a", "relationship"]) | is_only_defined, "named_parent")
         .join(live, on="term")
         .join(
             every.select("namespace", named_parent="term", parent="live_term"),
@@ -74,9 +80,9 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
     return table.select("term", "parent", "namespace", "live_term").sort(pl.all())
 
 
-def _clauses(block: Block) -> pl.DataFrame:
+def _clauses(batch: Lines) -> pl.DataFrame:
     """The stanza headings and the clauses that matter, without comments and qualifiers."""
-    lines = block.lines()
+    lines = batch.whole()
     if lines["line"].str.ends_with("\\").any():
         lines = lines.filter(~LINE.shift(fill_value="").str.contains(r"(^|[^\\])(\\\\)*\\$"))
     # Most of a file is clauses of no concern, so they go before the slower steps.
@@ -88,19 +94,22 @@ def _clauses(block: Block) -> pl.DataFrame:
     is_malformed = pl.when(is_heading).then(~LINE.str.contains(HEADING)).otherwise(VALUE.is_null())
     refuse_lines(lines, is_malformed, "'tag: value' or a heading such as [Term]")
     lines = lines.with_columns(TAG.str.strip_chars_end(), VALUE.str.strip_chars_start())
-    lacks_target = is_relationship & ~VALUE.str.contains(rf"^{WORD}\s+{WORD}")
-    refuse_lines(lines, lacks_target, "a value after the tag")
-    is_part_of = VALUE.str.contains(PART_OF)
-    lines = lines.filter(is_heading | TAG.is_in(TAGS), ~is_relationship | is_part_of)
-    value = pl.when(is_relationship).then(VALUE.str.replace(PART_OF, "")).otherwise(VALUE)
+    has_relation = VALUE.str.contains(rf"^{WORD}\s+{WORD}")
+    refuse_lines(lines, is_relationship & ~has_relation, "a value after the tag")
+    is_related = TAG.is_in(["relationship", "intersection_of"]) & has_relation
+    is_edge = (~is_related | VALUE.str.contains(PART_OF)) & ~VALUE.str.contains(CONDITIONAL)
+    lines = lines.filter(is_heading | (TAG.is_in(TAGS) & is_edge))
+    value = pl.when(is_related).then(VALUE.str.replace(PART_OF, "")).otherwise(VALUE)
     # Patterns without groups run several times faster.
     lines = lines.with_columns(
         tag=pl.when(is_heading).then(TAG.str.extract(r"^\[\w+\]", 0)).otherwise(TAG),
-        value=value.str.extract(f"^{WORD}", 0),
+        value=pl.when(TAG.str.ends_with("namespace"))
+        .then(VALUE.str.extract(f"^{PHRASE}", 0))
+        .otherwise(value.str.extract(f"^{WORD}", 0)),
     )
     refuse_lines(lines, ~is_heading & VALUE.is_null(), "a value after the tag")
     refuse_lines(lines, (TAG == "is_obsolete") & ~VALUE.is_in(["true", "false"]), "true or false")
-    return lines.with_columns(VALUE.str.replace_all(r"\\(.)", "$1"))
+    return lines.with_columns(VALUE.str.replace_many(ESCAPES, leftmost=True))
 
 
 def _retired(

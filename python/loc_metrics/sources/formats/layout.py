@@ -1,0 +1,176 @@
+"""Where the table is in delimited text: its header, its dialect, and a footer after it."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
+
+from loc_metrics.errors import InputError, listed
+from loc_metrics.sources import saved
+from loc_metrics.sources.spelling import MARKERS, TOTAL
+
+SEPARATORS = ",\t;"
+HEADER_WITHIN_RECORDS = 100
+SAMPLE_RECORDS = 100
+FOOTER_WITHIN_LINES = 20
+LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
+AMOUNT = re.compile(r"[\d.,%eE+\s-]+")
+NOTE = re.compile(r"(?i)(sources?|notes?)\s*:.*|[#*] .*")
+QUOTED = re.compile(r'"[^"]*"')
+NOT_TEXT = re.compile("|".join([*map(re.escape, MARKERS), r"(?i:true|false|inf)|(?<=\d)[eETZ]"]))
+
+
+@dataclass(frozen=True)
+class Header:
+    """The header is `text[start:end]`. Its `fields` are as typed, and its `names` as asked for."""
+
+    text: bytes
+    start: int
+    end: int
+    separator: str
+    fields: list[str]
+    expected: Sequence[str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name in another letter case takes the expected spelling."""
+        names = [field.strip() for field in self.fields]
+        if self.is_saved:
+            names = list(map(saved.unguarded_name, self.fields))
+        respelt = {name.lower(): name for name in self.expected if name not in names}
+        names = [
+            name if name in self.expected else respelt.get(name.lower(), name) for name in names
+        ]
+        if repeated := [name for name in self.expected if names.count(name) > 1]:
+            raise InputError(f"The header names {listed(repeated)} more than once. Rename one.")
+        return names
+
+    @cached_property
+    def line(self) -> str:
+        return self.text[self.start : self.end].decode().rstrip("\r\n")
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        """The first rows."""
+        rows = (row for *_, row in _records(self.text, self.end, self.separator, False))
+        return [row for row in islice(rows, SAMPLE_RECORDS) if any(map(str.strip, row))]
+
+    @cached_property
+    def is_saved(self) -> bool:
+        """Whether this is a result that we saved, whose text is guarded."""
+        if self.start or self.separator not in ",\t":
+            return False
+        if self.line == saved.signed_header(self.fields, self.separator):
+            return True
+        return saved.has_unsigned_shape(self.fields, self.expected) and saved.is_guarded(
+            self.sample
+        )
+
+    @cached_property
+    def quotes_text(self) -> bool:
+        """Whether all text is in quotes, as R writes it, so that a bare NA is not text."""
+        if not (self.line.startswith('"') and self.line.endswith('"')):
+            return False
+        ends = [end for _, end, _ in islice(self._rows(), SAMPLE_RECORDS)][:-1] or [len(self.text)]
+        bare = QUOTED.sub("", self.text[self.start : ends[-1]].decode(errors="ignore"))
+        return not any(map(str.isalpha, NOT_TEXT.sub("", bare.partition('"')[0])))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The name of each field of a row. R names no field for the row's own name."""
+        first_rows = (row for *_, row in islice(self._rows(), 3) if any(map(str.strip, row)))
+        width = len(self.names) + 1
+        if len(next(first_rows, ())) != width or any(len(row) != width for row in self.sample[:-1]):
+            return self.names
+        firsts, ends_empty = [row[0] for row in self.sample], not any(r[-1] for r in self.sample)
+        if len(set(firsts)) < len(firsts):
+            return [*self.names, ""] if ends_empty else self.names
+        is_numbered = all(map(str.isdigit, firsts))
+        if self.quotes_text:
+            has_row_names = is_numbered or not ends_empty
+        else:
+            has_row_names = is_numbered and self.names[0] in self.expected
+        return ["", *self.names] if has_row_names else self.names
+
+    def _rows(self) -> Iterator[tuple[int, int, list[str]]]:
+        return _records(self.text, self.end, self.separator, False)
+
+
+def find_header(text: bytes, separator: str | None, expected: Sequence[str]) -> Header:
+    """The header is the first record that names the most of the expected columns."""
+    if not re.search(rb"\S", text):
+        raise InputError("The file is empty.")
+    wanted = {name.lower() for name in expected}
+    header, best = Header(text, 0, 0, ",", [], expected), (-1, False, 0)
+    for candidate in separator or SEPARATORS:
+        for start, end, fields in islice(_records(text, 0, candidate, True), HEADER_WITHIN_RECORDS):
+            names = [field.strip().lower() for field in fields]
+            fit = (len(wanted.intersection(names)), len(names) > 1 and all(names[1:]), -start)
+            if fit > best and any(names):
+                header, best = Header(text, start, end, candidate, fields, expected), fit
+            if best[:2] == (len(wanted), True) and -best[2] <= start:
+                break
+    if not header.fields:
+        raise InputError("No header is among the first lines.")
+    return header
+
+
+def refuse_footer(text: bytes, header: Header) -> None:
+    """A last line such as `Total,,120` or `Source: lab,,` would pass for a class or a group."""
+    width = len(header.columns)
+    lines = text[-(1 << 16) :].rstrip(f" \t\r\n{header.separator}".encode()).splitlines()
+    rows = [
+        [field.strip(' "') for field in line.decode(errors="replace").split(header.separator)]
+        for line in reversed(lines[-FOOTER_WITHIN_LINES:])
+    ]
+    filled = [list(filter(None, row)) for row in rows]
+    if width < 2 or not filled or not filled[0] or header.is_saved:
+        return
+    (name, *amounts), before = filled[0], rows[1] if len(rows) > 1 else []
+    replaces_text = any(
+        AMOUNT.fullmatch(last) and earlier and not AMOUNT.fullmatch(earlier)
+        for last, earlier in zip(rows[0], before, strict=False)
+    )
+    is_total = TOTAL.fullmatch(name) and all(map(AMOUNT.fullmatch, amounts))
+    if is_total and (len(amounts) < width - 1 or (replaces_text and len(rows) > 1)):
+        kind = "a totals row"
+    elif not amounts and rows[0][0] and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
+        kind = "a note"
+    else:
+        return
+    raise InputError(
+        f"The last line looks like {kind}: {lines[-1][:200].decode(errors='replace')!r}. "
+        "Delete it or, if it is data, move it up."
+    )
+
+
+def _stands_apart(filled: list[list[str]], last: bytes) -> bool:
+    """Whether the last rows have one field each, and a blank line parts them from close rows."""
+    notes = len(list(takewhile(lambda row: len(row) == 1, filled)))
+    blanks = len(list(takewhile(lambda row: not row, filled[notes:])))
+    table = filled[notes + blanks :]
+    ends_a_quote = last.count(b'"') % 2
+    return bool(blanks and len(table) > 1 and table[1] and not ends_a_quote)
+
+
+def _records(
+    text: bytes, start: int, separator: str, skips_spaces: bool
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record from `start` on, with where it starts and ends."""
+    end = start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in LINE.finditer(text, start):
+            end = line.end()
+            yield line[0].decode()
+
+    # A quote that is never closed makes a field too long. What came before it still counts.
+    with suppress(csv.Error):
+        skips_spaces &= separator != " "
+        for fields in csv.reader(lines(), delimiter=separator, skipinitialspace=skips_spaces):
+            yield start, end, fields
+            start = end

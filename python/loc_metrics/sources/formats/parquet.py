@@ -1,0 +1,135 @@
+"""Parquet files, with text read as dictionary codes and never as strings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from loc_metrics.core.series import series_to_arrow
+from loc_metrics.errors import InputError
+from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
+from loc_metrics.sources.data_file import ARCHIVE, COMPRESSIONS, ENDINGS, DataFile
+from loc_metrics.sources.formats.base import Format, Request, Shard, stored_of
+
+MAGIC = b"PAR1"
+READ_BUFFER_BYTES = 1 << 20
+# Arrow cannot read these as dictionaries.
+DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+class Parquet(Format):
+    def schema(self, file: DataFile, request: Request) -> pa.Schema:
+        with _opened(file) as source:
+            if reader := _reader(source, Shard(file, 0)):
+                return reader.schema_arrow
+            return _as_arrow(pl.read_parquet(source, n_rows=0)).schema
+
+    def rows(self, file: DataFile) -> int | None:
+        footer = _footer(file)
+        return footer and footer.num_rows
+
+    def split(self, file: DataFile, most: int) -> list[Shard]:
+        if (footer := _footer(file)) is None:
+            return super().split(file, most)
+        groups = footer.num_row_groups
+        shards = max(1, min(most, groups, footer.num_rows // BATCH_ROWS))
+        bounds = [groups * shard // shards for shard in range(shards + 1)]
+        return [
+            Shard(file, file.size / shards, range(bounds[shard], bounds[shard + 1]), footer)
+            for shard in range(shards)
+        ]
+
+    def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
+        with _opened(shard.file) as source:
+            if (reader := _reader(source, shard)) is None:
+                columns = stored_of(request.columns, list(pl.read_parquet_schema(source)))
+                source.seek(0)
+                yield _as_arrow(pl.read_parquet(source, columns=columns))
+                return
+            footer, paths = reader.metadata, reader.column_paths
+            groups = range(footer.num_row_groups) if shard.parts is None else shard.parts
+            leaves = [leaf for leaf, path in enumerate(paths) if path[0] in request.columns] or [0]
+            chunks = list(map(footer.row_group, groups))
+            coded = [
+                leaf
+                for leaf in leaves
+                if len(paths[leaf]) == 1
+                and paths[leaf][0] in request.coded
+                and all(DELTA_ENCODINGS.isdisjoint(c.column(leaf).encodings) for c in chunks)
+            ]
+            yield from _tables(
+                _reader(source, shard._replace(footer=footer), coded), groups, leaves
+            )
+
+
+def is_parquet(file: DataFile) -> bool:
+    with file.seekable() as source:
+        return bool(source.read(len(MAGIC)) == MAGIC)
+
+
+@contextmanager
+def _opened(file: DataFile) -> Iterator[pa.NativeFile]:
+    with file.seekable() as source:
+        try:
+            yield source
+        except pa.ArrowInvalid:
+            if file.ending or is_parquet(file):
+                raise
+            raise InputError(
+                "it is not Parquet, and its name does not end like another format that is read: "
+                f"{', '.join(ENDINGS)}; text with {', '.join(COMPRESSIONS)}; or {ARCHIVE}."
+            ) from None
+
+
+def _footer(file: DataFile) -> pq.FileMetaData | None:
+    with _opened(file) as source:
+        reader = _reader(source, Shard(file, 0))
+        return reader and reader.metadata
+
+
+def _reader(
+    source: pa.NativeFile, shard: Shard, coded: Sequence[int] = ()
+) -> pq.ParquetReader | None:
+    """The reader beneath ParquetFile, which takes columns by position and opens faster.
+
+    There is none for a file with Polars' 128-bit integers, which only Polars reads.
+    """
+    is_remote = bool(shard.file.scheme)
+    is_large = shard.file.size > 64 * READ_BUFFER_BYTES
+    reader = pq.ParquetReader()
+    try:
+        reader.open(
+            source,
+            metadata=shard.footer,
+            read_dictionary=coded,
+            pre_buffer=is_remote,
+            buffer_size=READ_BUFFER_BYTES if is_large and not is_remote else 0,
+            page_checksum_verification=True,
+        )
+    except pa.ArrowNotImplementedError:
+        source.seek(0)
+        return None
+    return reader
+
+
+def _as_arrow(frame: pl.DataFrame) -> pa.Table:
+    return pa.table(list(map(series_to_arrow, frame)), frame.columns)
+
+
+def _tables(reader: pq.ParquetReader, groups: range, leaves: list[int]) -> Iterator[pa.Table]:
+    """Tables of a bounded size, and at least one."""
+    total, rows = reader.num_row_groups, reader.metadata.num_rows
+    if rows <= BATCH_ROWS:
+        yield reader.read_all(leaves, False)
+        return
+    if rows <= BATCH_ROWS * total:
+        # Arrow joins small row groups faster than Python can visit them.
+        step = BATCH_ROWS * total // rows if rows < SMALL_BATCH_ROWS * total else 1
+        for start in range(0, len(groups), step):
+            yield reader.read_row_groups(groups[start : start + step], leaves, False)
+    else:
+        for group in groups:
+            for batch in reader.iter_batches(BATCH_ROWS, [group], leaves, False):
+                yield pa.Table.from_batches([batch])

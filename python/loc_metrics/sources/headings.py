@@ -1,0 +1,144 @@
+"""What the headers and footers of some files say about their columns, before any is counted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from loc_metrics.core.coded import encode
+from loc_metrics.core.threads import run_tasks
+from loc_metrics.errors import InputError, require_columns
+from loc_metrics.sources import saved, spelling
+from loc_metrics.sources.data_file import DataFile, blaming
+from loc_metrics.sources.formats import FORMATS
+from loc_metrics.sources.formats.base import Request
+from loc_metrics.sources.formats.delimited import Delimited
+from loc_metrics.sources.formats.layout import Header
+
+
+@dataclass(frozen=True)
+class Headings:
+    """The request's columns are those expected, which help to find the header of a text file."""
+
+    files: list[DataFile]
+    request: Request
+    file_column: str | None = None
+
+    @cached_property
+    def stored(self) -> dict[str, pa.DataType]:
+        """The first file's columns, and those that its writer may have left out."""
+        types: dict[str, pa.DataType] = {}
+        for file in self.files:
+            for name, kind in self._types(file).items():
+                if pa.types.is_null(types.get(name, pa.null())):
+                    types[name] = kind
+            wanted = set(self.request.columns) - {self.file_column, *file.partitions}
+            if not FORMATS[file.format].omits_nulls or (types and wanted <= set(types)):
+                break
+        return types
+
+    @cached_property
+    def names(self) -> list[str]:
+        added = [] if self.file_column is None else [self.file_column]
+        return list(dict.fromkeys([*self.stored, *self.files[0].partitions, *added]))
+
+    @cached_property
+    def spelt(self) -> set[str]:
+        """The expected columns that come as bare text, whose type only their values can tell."""
+        spelt = set(self.request.columns) - {self.file_column or ""}
+        if not self._text_files:
+            partitions = spelt.intersection(self.files[0].partitions)
+            return partitions and partitions.difference(self.stored)
+        for header in map(self._header, self._text_files):
+            if not header.is_saved:
+                break
+            spelt -= saved.guarded_as_text(header.names, header.sample)
+        return spelt
+
+    def require_columns(self) -> None:
+        """A JSON file may lack a column, but then it must have none that the others lack."""
+        files = [file for file in self.files if FORMATS[file.format].omits_nulls]
+        if not files:
+            return
+        fields = [set(types) for types in run_tasks(self._types, files)]
+        if not any(fields) and len(files) == len(self.files):
+            raise InputError(f"{files[0].name}: The file is empty.")
+        for name in self.request.columns:
+            others = set().union(*(own for own in fields if name in own))
+            for file, own in zip(files, fields, strict=True):
+                is_given = name in own or name in file.partitions
+                with blaming(file):
+                    if name == self.file_column and name in own:
+                        raise InputError(f"It has a column {name!r}. Give file_column= a new name.")
+                    if not (is_given or name == self.file_column or own <= others):
+                        require_columns([name], sorted(own))
+
+    def typed_key(self, name: str, values: pa.Array) -> pa.Array:
+        return spelling.infer_key(values, self.markers([name], values))
+
+    def markers(self, names: Sequence[str], values: pa.Array, is_truth: bool = False) -> list[str]:
+        """The values that may stand for a null in these columns, as far as the files can tell."""
+        found = [m for m in spelling.markers_in(values) if not (is_truth and m == "None")]
+        is_kept = any("" in self.request.options.nulls.get(name, ()) for name in names)
+        return found if found and names and not is_kept and self._doubtful_file else []
+
+    def refuse_markers(self, names: Sequence[str], markers: Sequence[str]) -> None:
+        nulls = self.request.options.nulls
+        if markers and self._doubtful_file and not all(map(nulls.get, names)):
+            raise InputError(
+                f"{self._doubtful_file.name}: Column {names[0]!r} holds {markers[0]!r}, which may "
+                "be a label or a missing value. If it is missing, name it for that column in "
+                "lm.files(nulls=...), or with --unlabelled for the truth and --no-call for a "
+                "prediction. If it is a label, give '' there."
+            )
+
+    def inspect(self, labels: Sequence[str], batch: Mapping[str, pa.Array]) -> None:
+        """Refuse markers in a batch of label columns that are not there after counting."""
+        for name in labels if self._text_files else ():
+            values = encode(batch[name]).values
+            self.refuse_markers([name], self.markers([name], values, is_truth=True))
+
+    @cached_property
+    def _text_files(self) -> list[DataFile]:
+        return [file for file in self.files if FORMATS[file.format].is_spelt]
+
+    @cached_property
+    def _doubtful_file(self) -> DataFile | None:
+        """The first file whose quotes or origin do not tell a label NA from a missing value."""
+        for file in self._text_files:
+            header = self._header(file)
+            if not (header.is_saved or header.quotes_text):
+                return file
+        return None
+
+    def _header(self, file: DataFile) -> Header:
+        form = FORMATS[file.format]
+        assert isinstance(form, Delimited)
+        with blaming(file):
+            return form.header(file, self.request)
+
+    def _types(self, file: DataFile) -> dict[str, pa.DataType]:
+        with blaming(file):
+            return {f.name: f.type for f in FORMATS[file.format].schema(file, self.request)}
+
+
+def type_labels(
+    columns: Sequence[tuple[Headings | None, Sequence[str], pa.Array]], has_labels: bool
+) -> list[pa.Array]:
+    """The values of label columns that are compared, the truth first, in the types they spell.
+
+    Each comes with its files and the names of the spelt columns that it was read from, if any.
+    Markers such as NA are null among numbers, and refused among text unless the user `has_labels`.
+    """
+    values = [own for *_, own in columns]
+    none_is_class = bool(values) and "None" in spelling.markers_in(values[0])
+    markers = [
+        headings.markers(names, own, none_is_class) if headings else []
+        for headings, names, own in columns
+    ]
+    typed = spelling.infer_compared(values, [bool(names) for _, names, _ in columns], markers)
+    for (headings, names, _), found, own in zip(columns, markers, typed, strict=True):
+        if headings and not has_labels and spelling.markers_in(own):
+            headings.refuse_markers(names, found)
+    return typed
