@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import click
 import polars as pl
 import pytest
 
@@ -33,8 +34,16 @@ def test_the_help_lists_every_command_by_job_with_its_whole_summary():
     text = " ".join(cli("--help").stdout.split())
     for own in catalog.measures():
         if own.command:
-            assert f"{own.command} {inspect.getdoc(own.function).splitlines()[0].replace('`', '')}" in text
-    jobs = ["Predicted labels:", " per-class ", "Scores and probabilities:", " auc ", "Ontologies and CAFA:", " cafa "]
+            headline = inspect.getdoc(own.function).splitlines()[0].replace("`", "")
+            assert f"{own.command} {headline}".replace("- ", "-") in text.replace("- ", "-")
+    jobs = [
+        "Predicted labels:",
+        " per-class ",
+        "Scores and probabilities:",
+        " auc ",
+        "Ontologies and CAFA:",
+        " cafa ",
+    ]
     assert [text.index(word) for word in jobs] == sorted(text.index(word) for word in jobs)
 
 
@@ -42,7 +51,9 @@ def test_the_help_has_only_the_options_that_apply():
     def options(*words):
         return {word for word in cli(*words, "--help").stdout.split() if word.startswith("--")}
 
-    assert "--coverage" in options("bootstrap", "--of", "precision-at-coverage") - options("bootstrap")
+    assert "--coverage" in options("bootstrap", "--of", "precision-at-coverage") - options(
+        "bootstrap"
+    )
     assert "--no-call" in options("summary") - options("auc")
     assert "--interval" in options("summary") - options("confusion-matrix")
     assert "--require-empty" in options("weak-slices") - options("slices")
@@ -50,7 +61,8 @@ def test_the_help_has_only_the_options_that_apply():
 
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_option_is_explained(name):
-    assert [o.name for o in main.get_command(None, name).params if not getattr(o, "help", "x")] == []
+    options = [own for own in main.get_command(None, name).params if isinstance(own, click.Option)]
+    assert [own.name for own in options if not own.help.partition("  [default")[0]] == []
 
 
 @pytest.mark.parametrize("option", ["--truth", "--weight", "-o", "--where", "--encoding", "--seed"])
@@ -66,7 +78,9 @@ def test_a_repeated_prediction_is_a_model_each():
 
 
 @pytest.mark.parametrize("path", ["in.parquet", "in.csv"])
-@pytest.mark.parametrize("condition", ["model = 'ngram' AND score > 0.5", "protein < 9", "truth <> 'Nucleus'", "FALSE"])
+@pytest.mark.parametrize(
+    "condition", ["model = 'ngram' AND score > 0.5", "protein < 9", "truth <> 'Nucleus'", "FALSE"]
+)
 def test_where(path, condition):
     rows = EXAMPLE.filter(pl.sql_expr(condition))
     assert cli("per-class", path, "--where", condition, "-o", "out.parquet").exit_code == 0
@@ -127,29 +141,54 @@ def test_a_file_per_model():
 
 
 def test_other_names_for_the_classes_and_the_id():
-    write("names.csv", "from,to\nCytosol,Cytoplasm\nInner,Cytoplasm\nOther,\n0,Cytoplasm\n1,Nucleus\nNUC,Nucleus\n")
-    write("truth.csv", "gene,one,many\nA,Cytosol,Cytosol; Inner\nB,Nucleus,Nucleus;Other\nC,Other,Other\n")
+    write(
+        "names.csv",
+        "from,to\nCytosol,Cytoplasm\nInner,Cytoplasm\nOther,\n0,Cytoplasm\n1,Nucleus\nNUC,Nucleus\n",
+    )
+    write(
+        "truth.csv",
+        "gene,one,many\nA,Cytosol,Cytosol; Inner\nB,Nucleus,Nucleus;Other\nC,Other,Other\n",
+    )
     write("calls.csv", "id,prediction,p_Cytoplasm,p_NUC\nA,0,0.9,0.1\nB,0,0.2,0.8\nC,1,0.6,0.4\n")
     flags = ["calls.csv", "--truth-file", "truth.csv", "--on", "gene=id", "--rename", "names.csv"]
     assert_has(cli_table("summary", *flags, "--truth", "one"), n=2, unlabelled=1, accuracy=0.5)
     assert_has(cli_table("summary", *flags, "--truth", "one", "--prefix", "p_"), accuracy=1)
     many = ["--truth", "many", "--separators", ";"]
     found = cli_table("multilabel-per-class", *flags, *many, "--prefix", "p_", "--threshold", 0.5)
-    assert found.select("label", "tp", "fp", "fn").rows() == [("Cytoplasm", 1, 1, 0), ("Nucleus", 1, 0, 0)]
+    assert found.select("label", "tp", "fp", "fn").rows() == [
+        ("Cytoplasm", 1, 1, 0),
+        ("Nucleus", 1, 0, 0),
+    ]
     assert_has(cli_table("multilabel-summary", *flags, *many), n=3, exact_match=1 / 3)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a,b\nc,d\n", "header from,to"), ("from,to\na,b\na,c\n", "several names"), ("from,to\nNucleus,Membrane\n", "same label")],
+    [
+        ("a,b\nc,d\n", "header from,to"),
+        ("from,to\na,b\na,c\n", "several names"),
+        ("from,to\nNucleus,Membrane\n", "same label"),
+    ],
 )
 def test_bad_renamings(text, message):
     write("names.csv", text)
-    assert message in cli("auc", "in.parquet", "--scores", "Nucleus,Membrane", "--rename", "names.csv").stderr
+    assert (
+        message
+        in cli("auc", "in.parquet", "--scores", "Nucleus,Membrane", "--rename", "names.csv").stderr
+    )
 
 
 def test_a_threshold_curve_is_drawn_as_roc_and_as_precision_against_recall():
-    cli("threshold-curve", "in.parquet", "--scores", "Nucleus", "--plot", "curves.svg", "-o", "out.csv")
+    cli(
+        "threshold-curve",
+        "in.parquet",
+        "--scores",
+        "Nucleus",
+        "--plot",
+        "curves.svg",
+        "-o",
+        "out.csv",
+    )
     with open("curves.svg", encoding="utf-8") as file:
         drawn = file.read()
     assert "X-axis titled 'False positive rate'" in drawn
@@ -168,4 +207,7 @@ def test_output_that_does_not_fit_ends_in_one_message(unbuffered):
             env=os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"},
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
         )
-    assert (result.returncode, result.stderr) == (1, "Error: Cannot write the result: File too large.\n")
+    assert (result.returncode, result.stderr) == (
+        1,
+        "Error: Cannot write the result: File too large.\n",
+    )

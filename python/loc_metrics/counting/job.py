@@ -27,7 +27,8 @@ class Job:
     The keys of the counts begin with the groups. The label columns come next, unless `count`
     looks into their values and makes keys of its own, which `reads_labels` declares.
     `score_labels` has the label that each score column stands for, and `has_labels` says that the
-    user listed the classes. The `reshapes` run first, in order. `extras` follow the labels in a
+    user listed the classes, and `has_sets` that text may join several labels.
+    The `reshapes` run first, in order. `extras` follow the labels in a
     batch, for `count` to look into and take out.
     """
 
@@ -39,6 +40,7 @@ class Job:
     reads_labels: bool = False
     score_labels: tuple[Any, ...] = ()
     has_labels: bool = False
+    has_sets: bool = False
     reshapes: tuple[Reshape, ...] = ()
     extras: tuple[str, ...] = ()
 

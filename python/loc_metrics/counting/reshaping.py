@@ -12,13 +12,15 @@ from loc_metrics.core.series import column, series_to_arrow
 Columns = Mapping[str, pa.Array]
 
 MODEL = "model"
+KEPT = "\x1fkept"
 
 
 @dataclass(frozen=True)
 class Reshape:
     """Keep the rows `where` says, add the `computed` columns, and repeat the rows for each model.
 
-    The expressions read `inputs`. `models` maps each model's name to its own columns, which are
+    The expressions read `inputs`, among the columns of `schema`.
+    `models` maps each model's name to its own columns, which are
     stacked under the names that they map from.
     """
 
@@ -26,6 +28,7 @@ class Reshape:
     computed: Mapping[str, pl.Expr] = field(default_factory=dict)
     where: pl.Expr | None = None
     models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    schema: Mapping[str, pl.DataType] = field(default_factory=dict)
 
     @property
     def expressions(self) -> list[pl.Expr]:
@@ -37,6 +40,17 @@ class Reshape:
             own = self.models.values()
             names = [of.get(name, name) for name in names if name != MODEL for of in own]
         return [name for name in dict.fromkeys(names) if name not in self.computed]
+
+    def widened(self, rows: pl.DataFrame, length: int) -> pl.DataFrame:
+        """With nulls for the columns that were not read, so that selectors keep their meaning."""
+        return pl.DataFrame(
+            [
+                rows[name]
+                if name in rows
+                else pl.Series(name, [None], dtype).new_from_index(0, length)
+                for name, dtype in self.schema.items()
+            ]
+        )
 
     def of_plan(self, plan: pl.LazyFrame) -> pl.LazyFrame:
         plan = (plan if self.where is None else plan.filter(self.where)).with_columns(
@@ -63,9 +77,9 @@ class Reshape:
         if self.where is None and not self.computed:
             return batch
         rows = pl.DataFrame([_series(name, batch[name]) for name in self.inputs])
-        rows = rows if rows.width else pl.int_range(_length(batch), eager=True).to_frame()
+        rows = self.widened(rows, _length(batch))
         if self.where is not None:
-            kept = rows.with_columns(kept=self.where.fill_null(False))["kept"]
+            kept = rows.with_columns(self.where.fill_null(False).alias(KEPT))[KEPT]
             rows, mask = rows.filter(kept), series_to_arrow(kept)
             batch = {name: _filtered(array, mask) for name, array in batch.items()}
         rows = rows.with_columns(self.expressions)

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
+from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.series import column
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.measures.declaration import measure
-from loc_metrics.sources import Data, Frame, StorageOptions, open_source, spelling
+from loc_metrics.sources import Data, Frame, StorageOptions, open_source
 from loc_metrics.sources.base import Source
 from loc_metrics.sources.file_source import FileSource
+from loc_metrics.sources.headings import Headings, type_labels
 
 SUFFIX = "_predicted"
 MARKS = ("\x1fin truth", "\x1fin predictions")
@@ -27,6 +30,7 @@ def align(
     on: str | Sequence[str] | Mapping[str, str],
     group_by: str | Sequence[str] = (),
     compared: Sequence[str] = ("truth", "prediction"),
+    separators: str | None = None,
     weight: str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Frame:
@@ -42,6 +46,7 @@ def align(
         on: The id columns, or a mapping from their names in the truth to those in the predictions.
         group_by: The columns, such as the model, whose groups are each held to the whole truth.
         compared: The columns of labels. In text files they become numbers only if all of them can.
+        separators: What joins the labels in those columns, if anything. They then stay text.
         weight: A column of weights in the truth. Predictions without truth get a weight of 1.
 
     >>> truth = pl.DataFrame({"id": [1, 2], "truth": ["a", "b"]})
@@ -54,7 +59,7 @@ def align(
     if not ids:
         raise InputError("on= needs the column that identifies an item.")
     sources = [open_source(data, None, storage_options) for data in (truth, predictions)]
-    known, predicted = _read_together(sources, pairs, [*groups, *compared], compared)
+    known, predicted = _read_together(sources, pairs, groups, compared, bool(separators))
     is_lazy = isinstance(known, pl.LazyFrame) or isinstance(predicted, pl.LazyFrame)
     in_truth, in_predictions = known.collect_schema(), predicted.collect_schema()
     require_columns(groups, list({**in_predictions, **in_truth}))
@@ -86,38 +91,54 @@ def align(
 
 
 def _read_together(
-    sources: list[Source], pairs: Mapping[str, str], expected: list[str], compared: Sequence[str]
+    sources: list[Source],
+    pairs: Mapping[str, str],
+    groups: Sequence[str],
+    compared: Sequence[str],
+    has_sets: bool,
 ) -> list[Frame]:
     """Columns of text files become numbers only if those that they are compared with can."""
     frames: list[Frame] = []
-    spelt: list[set[str]] = []
+    # For each side, the stored name and the files of each column whose type is only spelt.
+    spelt: list[dict[str, tuple[Headings, str]]] = []
     for source, ids in zip(sources, (list(pairs), list(pairs.values())), strict=True):
-        schema = source.schema([*ids, *expected])
+        schema = source.schema([*ids, *groups, *compared])
         require_columns(ids, schema.names())
-        keys = [*ids, *(name for name in expected if name in schema)]
+        keys = [*ids, *(name for name in (*groups, *compared) if name in schema)]
         names = dict(zip(ids, pairs, strict=True))
         names |= {name: name + SUFFIX for name in pairs if name in schema and name not in ids}
+        frame, texts = None, {}
         if isinstance(source, FileSource):
             numbers = [name for name in schema if schema[name].is_float() and name not in keys]
-            frame: Frame = source.read_as_typed(keys, numbers, others=True)
-            texts = source.spelt_columns(schema.names()).difference(numbers)
+            sets = [name for name in compared if name in schema and has_sets]
+            frame = source.read_as_typed(keys, numbers, others=True, sets=sets)
+            headings = source.headings(list(dict.fromkeys([*keys, *schema])))
+            texts = {names.get(n, n): (headings, n) for n in headings.spelt.difference(numbers)}
+        rows = source.compute(lambda rows: rows, ids, others=True) if frame is None else frame
+        frames.append(rows.rename(names))
+        spelt.append(texts)
+    for alike in [compared, *([name] for name in {*spelt[0], *spelt[1]}.difference(compared))]:
+        places = [(i, n) for i in (0, 1) for n in alike if n in frames[i].collect_schema()]
+        if not any(name in spelt[side] for side, name in places):
+            continue
+        coded = [encode(_values(frames[side], name)) for side, name in places]
+        origins = [spelt[side].get(name) for side, name in places]
+        columns = [
+            (own[0], [own[1]], key.values) if own else (None, [], key.values)
+            for own, key in zip(origins, coded, strict=True)
+        ]
+        if len(places) == 1 and alike is not compared and origins[0]:
+            typed = [origins[0][0].typed_key(origins[0][1], coded[0].values)]
         else:
-            frame, texts = source.compute(lambda rows: rows, ids, others=True), set()
-        frames.append(frame.rename(names))
-        spelt.append({names.get(name, name) for name in texts})
-    others = set().union(*spelt).difference(compared)
-    for names_alike in [compared, *([name] for name in others)]:
-        places = [(i, n) for i in (0, 1) for n in names_alike if n in frames[i].collect_schema()]
-        if any(name in spelt[side] for side, name in places):
-            columns = [_values(frames[side], name) for side, name in places]
-            typed = spelling.infer_compared(columns, [n in spelt[side] for side, n in places])
-            for (side, name), values in zip(places, typed, strict=True):
-                if name in spelt[side]:
-                    frames[side] = frames[side].with_columns(pl.Series(name, values))
+            typed = type_labels(columns, has_labels=alike is not compared)
+        for (side, name), key, values in zip(places, coded, typed, strict=True):
+            if name in spelt[side] and not (has_sets and alike is compared):
+                decoded = pl.Series(name, Coded(key.codes, values).decode())
+                frames[side] = frames[side].with_columns(decoded)
     return frames
 
 
-def _values(frame: Frame, name: str) -> object:
+def _values(frame: Frame, name: str) -> pa.Array:
     """A plan's column gives its type alone."""
     rows = frame if isinstance(frame, pl.DataFrame) else frame.collect_schema().to_frame()
     return rows[name].to_arrow()

@@ -190,6 +190,7 @@ class _Call:
         source = reshaped(table.source, table.computed, expected=table.expected)
         has_labels = self.arguments.get("labels") is not None
         job = Job(groups, (true, *predicted[:1]), weight, tuple(numbers), has_labels=has_labels)
+        job = replace(job, has_sets=bool(self.arguments.get("separators")))
         if len(predicted) < 2:
             return Reading(source, job)
         if MODEL in groups:

@@ -47,13 +47,17 @@ class Source(ABC):
         self.derive(job, keep).lazy().collect()
         return found[-1]
 
+    @abstractmethod
     def schema(self, expected: Sequence[str]) -> pl.Schema:
-        """The columns with their types."""
-        return self.read(expected, others=True).schema
+        """The columns with their types, which for a text file are those of its first rows."""
 
+    @abstractmethod
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         """The first rows of these columns, in the types of the schema."""
-        return self.read(names).head(HEAD_ROWS)
+
+    def rows(self) -> int | None:
+        """How many rows there are at most, where that is known without a scan."""
+        return None
 
     def compute(
         self,

@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 from loc_metrics.core.series import column
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.reshaping import Reshape
+from loc_metrics.counting.reshaping import KEPT, Reshape
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import Derive, Frame, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
@@ -36,7 +36,11 @@ class Reshaped(Source):
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         stored = self.source.head([*self.reshape.origins(names), *self.reshape.inputs])
-        return FrameSource(self.reshape.of_plan(stored.lazy())).head(names)
+        return self._of_rows(stored).head(names)
+
+    def rows(self) -> int | None:
+        rows = self.source.rows()
+        return rows and rows * max(len(self.reshape.models), 1)
 
     def derive(self, job: Job, derive: Derive) -> Frame:
         if not self.is_row_wise:
@@ -54,13 +58,23 @@ class Reshaped(Source):
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
     ) -> pl.DataFrame:
-        inputs, schema = self.reshape.inputs, self.source.schema(self.reshape.inputs)
+        inputs, schema = self.reshape.inputs, self.reshape.schema
         stored = self.source.read(
             self.reshape.origins(keys) + list(inputs),
-            self.reshape.origins(numbers) + [name for name in inputs if schema[name].is_numeric()],
+            self.reshape.origins(numbers) + [name for name in inputs if schema[name].is_float()],
             others=others,
         )
-        return FrameSource(self.reshape.of_plan(stored.lazy())).read(keys, numbers, others=others)
+        # A text file's times are read as keys, which stay text.
+        times = [
+            name
+            for name in inputs
+            if schema[name] == pl.Datetime and stored[name].dtype == pl.String
+        ]
+        stored = stored.with_columns(column(name).str.to_datetime() for name in times)
+        return self._of_rows(stored).read(keys, numbers, others=others)
+
+    def _of_rows(self, stored: pl.DataFrame) -> FrameSource:
+        return FrameSource(self.reshape.of_plan(self.reshape.widened(stored, stored.height).lazy()))
 
 
 def reshaped(
@@ -74,19 +88,21 @@ def reshaped(
     reshape = Reshape((), computed or {}, where, models or {})
     if reshape.where is None and not reshape.computed and not reshape.models:
         return source
-    expressions = [*reshape.expressions, *([] if where is None else [where.alias("\x1fwhere")])]
+    expressions = [*reshape.expressions, *([] if where is None else [where.alias(KEPT)])]
     roots = [name for expression in expressions for name in expression.meta.root_names()]
     schema = source.schema([*roots, *expected])
     require_columns(
         [*roots, *(n for own in reshape.models.values() for n in own.values())], schema.names()
     )
     inputs, is_row_wise = _probe(expressions, schema)
+    if where is not None and schema.to_frame().select(where).dtypes != [pl.Boolean]:
+        raise InputError("where= does not fit the table: it must be true or false for a row.")
     if isinstance(source, FrameSource):
         plan = reshape.of_plan(source.frame.lazy())
         return FrameSource(
             plan if isinstance(source.frame, pl.LazyFrame) else plan.collect(engine="in-memory")
         )
-    return Reshaped(source, replace(reshape, inputs=inputs), is_row_wise)
+    return Reshaped(source, replace(reshape, inputs=inputs, schema=schema), is_row_wise)
 
 
 def _probe(expressions: list[pl.Expr], schema: pl.Schema) -> tuple[tuple[str, ...], bool]:

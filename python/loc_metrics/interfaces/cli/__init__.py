@@ -39,7 +39,9 @@ class _Commands(click.Group):
             command = self.get_command(ctx, name)
             job = getattr(command, "folder", "")
             place = list(JOBS).index(job if job in JOBS else "")
-            rows.append((place, name, (getattr(command, "help", "")).partition("\n")[0]))
+            rows.append(
+                (place, name, getattr(command, "help", "").partition("\n")[0].replace("`", ""))
+            )
         for place, own in groupby(sorted(rows, key=lambda row: row[0]), lambda row: row[0]):
             with formatter.section(list(JOBS.values())[place]):
                 formatter.write_dl([(name.ljust(21), summary) for _, name, summary in own])

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.output.saving import shown
+from loc_metrics.output.saving import as_csv_types, shown
 
 MOST_SHOWN_ROWS = 200
 GAP = 2
@@ -22,7 +22,7 @@ def print_result(table: pl.DataFrame, keys: Sequence[str], is_error: bool = Fals
             _print_table(table, keys, is_error)
             return
         for number, rows in enumerate(table.iter_slices(100_000) if table.height else [table]):
-            left = memoryview(rows.write_csv(include_header=number == 0).encode())
+            left = memoryview(as_csv_types(rows).write_csv(include_header=number == 0).encode())
             # An unbuffered stream takes what fits, and fails only on the rest.
             while left:
                 left = left[stream.buffer.write(left) :]

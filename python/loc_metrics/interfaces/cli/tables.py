@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import click
-import polars as pl
-import polars.selectors as cs
 
 from loc_metrics.core.labels import NUMBER
 from loc_metrics.errors import InputError
@@ -104,11 +102,11 @@ def _scored_table(
         if columns.get("prediction") == columns["truth"]:
             options["prediction"] = columns["truth"][0] + SUFFIX
         compared = [*columns["truth"], *columns.get("prediction", ())]
-        on, weight = options.pop("on"), options.get("weight")
-        rows = align(known, predicted, on=on, group_by=groups, compared=compared, weight=weight)
-        if "separators" in options:
-            rows = rows.cast({cs.by_name(compared, require_all=False) & cs.integer(): pl.String})
-        source = open_source(rows)
+        shared = {name: options.get(name) for name in ("separators", "weight")}
+        on = options.pop("on")
+        source = open_source(
+            align(known, predicted, on=on, group_by=groups, compared=compared, **shared)
+        )
     if "rename" in options:
         source = renamed(source, run.open(options.pop("rename")), options, defaults)
     return source
