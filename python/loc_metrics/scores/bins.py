@@ -128,7 +128,7 @@ def read_truths(
     (name,), (truth, fault, *_) = job.labels, counts.keys[len(job.groups) :]
     sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
     each = truth if sets is None else sets.labels
-    bound = bind_scores(job.score_labels, name, each, is_fixed=labels is not None)
+    bound = bind_scores(job.score_labels, name, each, labels is not None, sets is not None)
     classes, (index,) = number_labels([(name, each)], sorted(bound) if labels is None else labels)
     position = {label: at for at, label in enumerate(classes.labels[: classes.requested])}
     if unscored := sorted(position.keys() - set(bound)):

@@ -14,7 +14,7 @@ from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.coded import Coded
-from loc_metrics.core.label_sets import read_sets
+from loc_metrics.core.label_sets import split_sets
 from loc_metrics.core.labels import NUMBER, Label
 from loc_metrics.core.rates import ratio, remainder
 from loc_metrics.core.threads import Cluster
@@ -158,7 +158,7 @@ def _marks(truth: Coded, job: Job, separators: str | None) -> Array:
     values = Coded(np.arange(len(truth.values)), truth.values)
     owner, items, labels = values.codes, values, job.score_labels
     if has_sets(truth, job, separators):
-        sets = read_sets(job.labels[0], values, separators)
+        sets = split_sets(job.labels[0], values, separators)
         owner, items = sets.row, sets.labels
     columns = {_value(own): column for column, own in enumerate(labels) if type(own) is not str}
     if (
