@@ -11,7 +11,7 @@ from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label
-from loc_metrics.core.ordering import run_lengths, run_starts, run_sums
+from loc_metrics.core.ordering import run_lengths, run_sums
 from loc_metrics.core.threads import Cluster, run_tasks
 from loc_metrics.counting.counts import Batch, Counts, tally_keeping_rows
 from loc_metrics.counting.job import Job
@@ -139,8 +139,7 @@ def _isotonic(columns: list[ScoredRows], truths: Truths, job: Job) -> Bins:
             name: run_sums(values * weights, ranking.starts)
             for name, values in _of_weights(weights).items()
         }
-        # The ranking falls, and so the share of misses must rise.
-        starts = _isotonic_starts(ranking.segment, misses, n)
+        starts = _step_starts(hits / n, n, ranking.firsts)
         return {
             "group": ranking.segment[starts].astype(np.intp),
             "label": np.full(len(starts), label),
@@ -158,26 +157,12 @@ def _isotonic(columns: list[ScoredRows], truths: Truths, job: Job) -> Bins:
     )
 
 
-def _isotonic_starts(curve: Array, hits: Array, n: Array) -> Array:
-    """Where each step begins, once the neighbours on a curve whose rates do not rise are pooled."""
-    starts = np.arange(len(n))
-    # Pooling all at once shrinks real curves fast, but might take a pass for each point.
-    while True:
-        rate = hits / n
-        is_first = np.diff(rate, prepend=0) > ROUNDING * rate
-        is_first[run_starts(curve)] = True
-        kept = np.flatnonzero(is_first)
-        if len(kept) >= 0.9 * len(starts):
-            break
-        starts, curve = starts[kept], curve[kept]
-        hits, n = run_sums(hits, kept), run_sums(n, kept)
-    steps: list[tuple[int, int, float, float]] = []
-    for start, own, true, rows in zip(*(a.tolist() for a in (starts, curve, hits, n)), strict=True):
-        while steps and steps[-1][1] == own:
-            first, _, true_before, rows_before = steps[-1]
-            if true / rows - true_before / rows_before > ROUNDING * true / rows:
-                break
-            start, true, rows = first, true + true_before, rows + rows_before
-            steps.pop()
-        steps.append((start, own, true, rows))
-    return np.array([step[0] for step in steps], np.intp)
+def _step_starts(rate: Array, n: Array, firsts: Array) -> Array:
+    """Where each step of a falling fit begins, on the curves that begin at `firsts`."""
+    # SciPy is slow to import.
+    from scipy.optimize import isotonic_regression
+
+    fit = np.empty(len(rate))
+    for own in map(slice, firsts, [*firsts[1:], None]):
+        fit[own] = isotonic_regression(rate[own], weights=n[own], increasing=False).x
+    return np.union1d(firsts, np.flatnonzero(fit[1:] < fit[:-1] * (1 - ROUNDING)) + 1)
