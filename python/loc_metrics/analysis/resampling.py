@@ -1,58 +1,153 @@
-"""Drawing resamples as how often each unit comes up, so that no row is ever copied."""
+"""The Bayesian bootstrap, with one more unit where it moves each metric furthest.
+
+A resample gives every unit a random weight, so no row is copied and no class goes missing. For a
+single rate the bounds are Clopper and Pearson's, and the paired test is McNemar's exact one.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.seeds import Seeds
-from loc_metrics.core.study import Sample
+from loc_metrics.core.seeds import Seeds, tails
+from loc_metrics.core.study import Estimated, Sample, percentiles
 from loc_metrics.core.threads import run_tasks, slices
+from loc_metrics.errors import InputError
 
 BATCH_VALUES = 1 << 20
-MOST_BATCH_RESAMPLES = 250
+DRAWN_VALUES = 1 << 18
+MOST_KEPT_VALUES = 200_000_000
+# The imagined unit's weight is exponential, and passes this in 1 of 3,000 resamples.
+HEAVY = 8
+# An effect that grows less than this from weight 1 to HEAVY is a jump, as when a class appears.
+LEAST_GROWTH = 1.25
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """`values` is resamples by rows by metrics, and `estimate` is that of the data as it is."""
+    """`low` and `high` are resamples by rows by metrics, with the imagined unit at either end."""
 
-    stratum: int
-    rows: Array
-    metrics: list[str]
     estimate: Array
-    values: Array
+    low: Array
+    high: Array
 
+    def bounds(self, level: float) -> list[Array]:
+        return _bounds(self.estimate, self.low, self.high, level)
 
-def resample(sample: Sample, resamples: int, seeds: Seeds) -> Resampled:
-    def evaluate(times: Array) -> tuple[list[str], Array]:
-        pieces = slices(len(times), max(1, BATCH_VALUES // max(sample.width, 1)))
-        parts = [sample.evaluate(times[piece]) for piece in pieces]
-        values = np.concatenate(
-            [np.stack([v.ravel() for v in part.values()], -1) for part in parts]
+    def versus(self, own: Array, other: "Resampled", theirs: Array, level: float) -> list[Array]:
+        low, high = (
+            self.low[:, own] - other.high[:, theirs],
+            self.high[:, own] - other.low[:, theirs],
         )
-        return list(parts[0]), values.reshape(len(times), len(sample.rows), len(parts[0]))
-
-    metrics, (estimate,) = evaluate(sample.frequency[None])
-    if sample.frequency.sum() < 2:
-        # One unit says nothing of how units vary.
-        values = np.full((resamples, *estimate.shape), np.nan)
-    else:
-        batch = int(np.clip(BATCH_VALUES // len(sample.frequency), 1, MOST_BATCH_RESAMPLES))
-
-        def run(start: int) -> Array:
-            generator = seeds.generator(sample.stratum, start)
-            return evaluate(_draw(generator, sample.frequency, min(batch, resamples - start)))[1]
-
-        values = np.concatenate(list(run_tasks(run, range(0, resamples, batch))))
-    return Resampled(sample.stratum, sample.rows, metrics, estimate, values)
+        valid = np.count_nonzero(~np.isnan(low), axis=0)
+        # Equal counts can reach a metric by different sums, and so differ in the last digit.
+        rarer = np.minimum((low < ROUNDING).sum(axis=0), (high > -ROUNDING).sum(axis=0))
+        p_value = np.where(valid > 0, np.minimum(1, 2 * (rarer + 1) / (valid + 1)), np.nan)
+        return [*_bounds(self.estimate[own] - other.estimate[theirs], low, high, level), p_value]
 
 
-def _draw(generator: np.random.Generator, frequency: Array, resamples: int) -> Array:
-    total, kinds = int(frequency.sum()), len(frequency)
-    if total > 8 * kinds:
-        return generator.multinomial(total, frequency / total, resamples)
-    drawn = generator.integers(0, total, (resamples, total))
-    if total > kinds:
-        drawn = np.repeat(np.arange(kinds), frequency).take(drawn)
-    return np.stack([np.bincount(own, minlength=kinds) for own in drawn])
+@dataclass(frozen=True)
+class Resampler:
+    resamples: int
+    seeds: Seeds
+
+    def estimated(self, sample: Sample) -> Estimated:
+        found = sample.evaluate(sample.frequency.astype(float)[None])
+        (value,), size = _stacked(found, 1, sample), int(sample.frequency.sum())
+        spread = self.spread(sample, value) if size > 1 else unknown(value)
+        return Estimated(sample.stratum, size, sample.rows, list(found), value, spread)
+
+    def spread(self, sample: Sample, estimate: Array) -> Resampled:
+        """Pooled rows only come near the estimate, so their resamples are moved onto it."""
+        if estimate.size * self.resamples > MOST_KEPT_VALUES:
+            raise InputError(
+                f"{self.resamples:,} resamples of {estimate.size:,} values are too many. "
+                "Ask for fewer resamples, or for fewer labels or thresholds."
+            )
+        frequency = sample.frequency.astype(float)
+        real, step = int(np.count_nonzero(frequency)), max(1, BATCH_VALUES // max(sample.width, 1))
+        batch = max(1, DRAWN_VALUES // real)
+
+        def evaluate(times: Array) -> Array:
+            parts = (times[own] for own in slices(len(times), step))
+            return np.concatenate([_stacked(sample.evaluate(t), len(t), sample) for t in parts])
+
+        def draw(start: int) -> Array:
+            times = np.zeros((min(batch, self.resamples - start), len(frequency)))
+            generator = self.seeds.generator(sample.stratum, start)
+            times[:, :real] = generator.standard_gamma(frequency[:real], (len(times), real))
+            return evaluate(times)
+
+        def probe(own: slice) -> tuple[Array, Array]:
+            """The metrics as they are, and with each of these units at either weight."""
+            units = np.arange(real, len(frequency))[own]
+            times = np.tile(frequency, (1 + 2 * len(units), 1))
+            times[np.arange(1, len(times)), np.tile(units, 2)] = np.repeat([1, HEAVY], len(units))
+            found = evaluate(times)
+            return found[0], found[1:].reshape(2, len(units), *estimate.shape)
+
+        effects = np.zeros((2, 2, *estimate.shape))
+        probes = slices(len(frequency) - real, max(1, min(step, batch) // 2))
+        for centre, probed in run_tasks(probe, probes):
+            effects = _furthest(np.concatenate([effects, _effects(probed, centre)], axis=1))
+        values = np.concatenate(list(run_tasks(draw, range(0, self.resamples, batch))))
+        values += estimate - centre
+        weight = self.seeds.generator(sample.stratum).standard_exponential((len(values), 1, 1))
+        return Resampled(estimate, *_moved(values, estimate, effects, weight))
+
+
+def unknown(estimate: Array) -> Resampled:
+    """One unit says nothing of how units vary."""
+    return Resampled(estimate, *np.full((2, 1, *estimate.shape), np.nan))
+
+
+def _stacked(metrics: dict[str, Array], resamples: int, sample: Sample) -> Array:
+    return np.stack([own.reshape(resamples, len(sample.rows)) for own in metrics.values()], -1)
+
+
+def _effects(probed: Array, centre: Array) -> Array:
+    """If one more unit puts a target out of reach, the metric may be as low as 0."""
+    is_lost = np.isnan(probed[1])
+    light, heavy = np.nan_to_num(np.nan_to_num(probed) - centre)
+    return np.stack([np.where(is_lost, heavy / 2, light), heavy])
+
+
+def _furthest(effects: Array) -> Array:
+    """Of the light and heavy effects of some units, those that lower and raise each metric most.
+
+    A jump changes what the metric means, such as the classes of a mean, so it is the last resort.
+    """
+    light, heavy = effects
+    is_jump = (light * heavy > 0) & (np.abs(heavy) < LEAST_GROWTH * np.abs(light))
+    reach = np.where(is_jump, heavy * ROUNDING, heavy)
+    chosen = np.stack([reach.argmin(axis=0), reach.argmax(axis=0)])
+    return np.take_along_axis(effects, chosen[None], axis=1)
+
+
+def _moved(values: Array, estimate: Array, effects: Array, weight: Array) -> list[Array]:
+    """The resamples with an imagined unit of this weight, without scoring them all again.
+
+    Weight w moves a rate of m units by the share w / (m + w) of the way to its limit. The two
+    probes give m and that limit. Over the resamples, that share is Beta(1, m).
+    """
+    reached = np.concatenate([values, estimate + effects[1]])
+    least, most = np.fmin.reduce(reached), np.fmax.reduce(reached)
+    floor = np.where(least >= -ROUNDING, 0, np.where(least >= -1, -1, -np.inf))
+    ceiling = np.where(most <= 1 + ROUNDING, 1, np.inf)
+    moved = []
+    for light, heavy, end in zip(*effects, (floor, ceiling), strict=True):
+        with np.errstate(all="ignore"):
+            growth = np.where(light * heavy > 0, heavy / light, HEAVY).clip(1 + 1e-6, HEAVY - 1e-9)
+            units = HEAVY * (growth - 1) / (HEAVY - growth)
+            shift = heavy * (1 + units / HEAVY) * -np.expm1(-weight / units)
+            # A resample that is nearer the end of the range has less far to go.
+            room = np.nan_to_num((end - values) / (end - estimate), nan=1, posinf=1, neginf=1)
+        moved.append((values + shift * room).clip(floor, ceiling))
+    return moved
+
+
+def _bounds(estimate: Array, low: Array, high: Array, level: float) -> list[Array]:
+    below, above = tails(level)
+    (lower,), (upper,) = percentiles(low, (below,)), percentiles(high, (above,))
+    return [np.minimum(lower, estimate), np.maximum(upper, estimate)]

@@ -1,120 +1,170 @@
 """What is resampled whole: single rows, or all the rows that share a value of `unit`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import count_cells, find_cells
-from loc_metrics.core.coded import Coded
+from loc_metrics.core.arrays import Array, is_list, to_numpy
+from loc_metrics.core.cells import find_cells
+from loc_metrics.core.coded import Coded, numbered
 from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.ordering import run_lengths, run_starts, sort_rows
+from loc_metrics.core.ordering import sort_rows
 from loc_metrics.core.study import different_units
+from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows, tally_sums
+from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
-
-
-@dataclass(frozen=True)
-class Share:
-    """One group's entries, the unit of each, and what each adds when its unit comes up once."""
-
-    stratum: int
-    entries: Array
-    unit: Array
-    amount: Array
-    frequency: Array
+from loc_metrics.scores.rows import rows_of
 
 
 @dataclass(frozen=True)
 class Units:
-    """`key` is the unit column, a row per cell. When paired, the last group column is the model."""
+    """One group's labelled rows. Each adds its weight when its `unit` comes up once.
 
-    groups: Groups
-    name: str | None
-    key: Coded | None
-    is_paired: bool
+    Unit i stands for frequency[i] like units, and there are `size` in all. Without `unit`, each
+    row is one.
+    """
 
-    def shares(self, cell: Array, weights: Array, kind: Array | None = None) -> Iterator[Share]:
-        """Each group's share of the entries, which are given by their cell and weight.
+    stratum: int
+    rows: Batch
+    unit: Array | None
+    frequency: Array
+    size: int
 
-        Entries of one `kind` count alike, so that units which hold the same can be pooled.
-        """
-        group = self.groups.index[cell]
-        if self.key is None:
-            for number, entries in enumerate(self._by_group(group, kind)):
-                ones, frequency = np.ones(len(entries)), weights[entries].astype(np.int64)
-                yield Share(number, entries, np.arange(len(entries)), ones, frequency)
-            return
-        stratum_of = self._strata()
-        ids = number_groups([self.name or ""], [self.key.take(cell)])
-        if ids.keys[0].null_count():
-            raise InputError(f"Unit column {self.name!r} holds a null. Give every row a unit.")
-        sizes = [self.groups.count, ids.count]
-        (stratum, _), unit = find_cells([stratum_of[group], ids.index], sizes)
-        if self.is_paired:
-            self._require_same_units(group, unit, stratum, ids)
-        frequency = np.ones(len(stratum), np.int64)
-        if kind is not None and weights.dtype.kind != "f":
-            frequency = _pooled(
-                stratum,
-                unit,
-                find_cells([group, kind], [sizes[0], kind.max(initial=0) + 1])[1],
-                weights,
-            )
-        is_kept = frequency > 0
-        place, bounds = (
-            np.cumsum(is_kept) - 1,
-            stratum[is_kept].searchsorted(np.arange(sizes[0] + 1)),
+
+@dataclass(frozen=True)
+class Design:
+    """How the rows make units. `paired` names every model's columns, if a row has them all."""
+
+    groups: tuple[str, ...]
+    unit: str | None
+    frequencies: bool | None
+    is_compared: bool
+    paired: tuple[str, ...]
+
+    def scan(self, job: Job) -> Job:
+        """Count by the measure's own columns, and by those that tell the units apart."""
+        models = len(self.paired) // (1 + len(job.scores))
+        apart = self.paired[:models] if self.unit is None else (self.unit,)
+        weighs = job.weight is not None and self.unit is None
+        return replace(
+            job,
+            groups=self.groups + apart,
+            scores=job.scores + self.paired[models:],
+            count=tally_keeping_rows if job.scores else _tally_weights if weighs else tally,
         )
-        frequency = frequency[is_kept]
-        for number, entries in enumerate(self._by_group(group, unit)):
-            start, end = bounds[stratum_of[number] :][:2]
-            kept = entries[is_kept[unit[entries]]]
-            yield Share(
-                int(stratum_of[number]),
-                kept,
-                place[unit[kept]] - start,
-                weights[kept],
-                frequency[start:end],
+
+    def read(self, counts: Counts, scan: Job, job: Job) -> tuple[Groups, Batch, Iterator[Units]]:
+        """The groups; all rows, with their group's number in front; and each group's units."""
+        groups, front = number_groups(self.groups, counts.keys), len(scan.groups)
+        keys = [numbered(groups.index, groups.count), *counts.keys[front:]]
+        apart = counts.keys[len(self.groups) : front]
+        if scan.scores:
+            scored = rows_of(counts, scan)
+            cell, weights, scores = scored[0].cell, scored[0].weights, [own.score for own in scored]
+        else:
+            cell, weights, scores = np.arange(len(counts.n)), counts.n, []
+        rows = Batch([_small(key).take(cell) for key in keys], weights, scores[: len(job.scores)])
+        # In an order that depends on the data alone, so that a seed gives one result.
+        named = None if self.unit is None else number_groups([self.unit], apart)
+        ids = named.index if named else _ranks([keys[1], *(apart or keys[2:])])
+        order = None if scores else sort_rows(None, ids, cell)[2]
+        if scores and self.paired:
+            numbers = [*scores[len(job.scores) :], *([] if weights is None else [weights])]
+            order = np.lexsort([*numbers, ids[cell]])
+        are_frequencies = named is None and self._are_frequencies(job.weight, counts, weights)
+
+        def units() -> Iterator[Units]:
+            seen: dict[int, Array] = {}
+            for stratum, chosen in zip(self._strata(groups), _labelled(rows, order), strict=True):
+                own = Batch(rows.keys[1:], weights, rows.scores).take(chosen)
+                length = len(own.keys[0].codes)
+                if named is not None:
+                    (found,), unit = find_cells([ids[cell[chosen]]], [named.count])
+                    _require_units(named.keys[0], found, seen.setdefault(stratum, found))
+                    yield Units(stratum, own, unit, np.ones(len(found)), len(found))
+                elif are_frequencies and own.weights is not None:
+                    size = int(own.weights.sum())
+                    yield Units(stratum, replace(own, weights=None), None, own.weights, size)
+                elif scores:
+                    yield Units(stratum, own, None, np.broadcast_to(1.0, length), length)
+                else:
+                    # A cell's rows vary as much as Kish's number of rows of one weight would.
+                    n, sums = counts.n[chosen], counts.sums
+                    weight, size = sums["squares"][chosen] / n, round(sums["rows"][chosen].sum())
+                    yield Units(stratum, replace(own, weights=weight), None, n / weight, size)
+
+        return groups, rows, units()
+
+    def _strata(self, groups: Groups) -> list[int]:
+        """The models of one group share their units. The model is the last group column."""
+        if not self.is_compared:
+            return list(range(groups.count))
+        if len(groups.keys) == 1:
+            return [0] * groups.count
+        return pl.DataFrame(groups.keys[:-1]).to_struct().rle_id().to_list()
+
+    def _are_frequencies(self, name: str | None, counts: Counts, weights: Array | None) -> bool:
+        if name is None or weights is None:
+            return True
+        is_whole = not (counts.sums["fractions"] if counts.sums else weights % 1).any()
+        if self.frequencies and not is_whole:
+            raise InputError(
+                f"Weight column {name!r} holds fractions, which cannot be numbers of rows. "
+                "Drop frequencies=True."
             )
-
-    def _by_group(self, group: Array, order: Array | None) -> list[Array]:
-        """In an order that depends on the data alone, so that a seed gives one result."""
-        rows = np.arange(len(group))
-        ordered, _, rows = sort_rows(group, rows if order is None else order, rows)
-        return np.split(rows, ordered.searchsorted(np.arange(1, self.groups.count)))[
-            : self.groups.count
-        ]
-
-    def _strata(self) -> Array:
-        if not self.is_paired:
-            return np.arange(self.groups.count)
-        if len(self.groups.keys) == 1:
-            return np.zeros(self.groups.count, np.intp)
-        return pl.DataFrame(self.groups.keys[:-1]).to_struct().rle_id().to_numpy().astype(np.intp)
-
-    def _require_same_units(self, group: Array, unit: Array, stratum: Array, ids: Groups) -> None:
-        (scored, _), _ = count_cells([unit, group], [len(stratum), self.groups.count])
-        lacking = np.flatnonzero(np.bincount(scored) < np.bincount(self._strata())[stratum])
-        if len(lacking):
-            example = ids.keys[0][int(ids.index[np.argmax(unit == lacking[0])])]
-            raise different_units(len(lacking), self.name or "", example)
+        if self.frequencies is not None or not is_whole:
+            return bool(self.frequencies)
+        if name != "n" and np.any(counts.sums["squares"] > weights if counts.sums else weights > 1):
+            raise InputError(
+                f"Weight column {name!r} holds whole numbers. Pass frequencies=True if each stands "
+                "for so many rows, or frequencies=False if it weighs one row, as an amount or a "
+                "survey weight does."
+            )
+        return True
 
 
-def fingerprints(owner: Array, kind: Array, counts: Array, owners: int) -> Array:
-    """A random 64-bit linear hash of how many of each kind every owner has."""
-    codes = np.random.default_rng(0).integers(0, 2**64, kind.max(initial=0) + 1, np.uint64)
-    hashes = np.zeros(owners, np.uint64)
-    np.add.at(hashes, owner, codes[kind] * counts.astype(np.uint64))
-    return hashes
+def _tally_weights(batch: Batch) -> Counts:
+    assert batch.weights is not None
+    weights = batch.weights.astype(float)
+    return tally_sums(batch, {"squares": weights, "rows": 1 / weights, "fractions": weights % 1})
 
 
-def _pooled(stratum: Array, unit: Array, kind: Array, weights: Array) -> Array:
-    """For the first of each set of like units their number, and 0 for the others."""
-    hashes = fingerprints(unit, kind, weights, len(stratum))
-    ordered, hashes, units = sort_rows(stratum, hashes, np.arange(len(stratum)))
-    starts = run_starts(ordered, hashes)
-    frequency = np.zeros(len(stratum), np.int64)
-    frequency[units[starts]] = run_lengths(starts, len(units))
-    return frequency
+def _small(key: Coded) -> Coded:
+    return Coded(key.codes.astype(np.int32, copy=False), key.values)
+
+
+def _ranks(keys: list[Coded]) -> Array:
+    """Each cell's place in the order of these keys. Any spelling of a set may stand for it."""
+
+    def plain(values: pa.Array) -> pa.Array:
+        if not is_list(values.type):
+            return values
+        items = pl.Series(values).cast(pl.List(pl.String))
+        return items.list.unique().list.sort().list.join("\0").to_arrow()
+
+    names = list(map(str, range(len(keys))))
+    return number_groups(names, [Coded(key.codes, plain(key.values)) for key in keys]).index
+
+
+def _labelled(rows: Batch, order: Array | None) -> list[Array | slice]:
+    """The rows of each group that have a truth, in this order."""
+    group, truth = rows.keys[:2]
+    is_known = ~to_numpy(truth.values.is_null(nan_is_null=True))
+    if order is None and len(group.values) == 1 and is_known.all():
+        return [slice(None)]
+    is_kept = is_known[truth.codes]
+    kept = np.flatnonzero(is_kept) if order is None else order[is_kept[order]]
+    _, ordered, place = sort_rows(None, group.codes[kept], np.arange(len(kept)))
+    ends = ordered.searchsorted(np.arange(1, len(group.values) + 1))
+    return list(np.split(kept[place], ends)[:-1])
+
+
+def _require_units(names: pl.Series, found: Array, expected: Array) -> None:
+    if len(found) and names[int(found[-1])] is None:
+        raise InputError(f"Unit column {names.name!r} holds a null. Give every row a unit.")
+    if not np.array_equal(found, expected):
+        lacking = np.setxor1d(found, expected)
+        raise different_units(len(lacking), names.name, names[int(lacking[0])])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -22,8 +22,6 @@ class Sample:
     by units, as fractional weights, and gives each metric for each resample and each of `rows`, at
     a cost of `width` values a resample. Samples of one stratum have the same real units, in the
     same order, and meet the same resamples.
-
-    `size` is the number of real units and `estimate` their metrics, where pooling hides these.
     """
 
     stratum: int
@@ -31,8 +29,27 @@ class Sample:
     rows: Array
     width: int
     evaluate: Evaluate
-    size: int | None = None
-    estimate: Array | None = None
+
+
+class Spread(Protocol):
+    """How uncertain some rows of metrics are."""
+
+    def bounds(self, level: float) -> list[Array]: ...
+
+    def versus(self, own: Array, other: Any, theirs: Array, level: float) -> list[Array]:
+        """The bounds and the p-value of the difference from another of its kind, in these rows."""
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """One group of `size` units. `value` is its rows by metrics."""
+
+    stratum: int
+    size: int
+    rows: Array
+    metrics: list[str]
+    value: Array
+    spread: Spread
 
 
 @dataclass(frozen=True)
@@ -41,7 +58,7 @@ class Study:
 
     groups: list[pl.Series]
     keys: list[pl.Series]
-    samples: Iterable[Sample]
+    samples: Iterable[Sample | Estimated]
 
 
 def summing(
@@ -58,7 +75,7 @@ def summing(
     return lambda times: np.asarray(times.astype(float, copy=False) @ matrix)
 
 
-def percentiles(values: Array, cuts: tuple[float, float]) -> Array:
+def percentiles(values: Array, cuts: tuple[float, ...]) -> Array:
     """Interpolated quantiles along the first axis, skipping the resamples that are undefined."""
     ordered = np.sort(values, axis=0)
     last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
