@@ -10,10 +10,11 @@ import polars as pl
 from loc_metrics.analysis.extremes import Labelled, joined
 from loc_metrics.analysis.linearised import linearise
 from loc_metrics.analysis.resampling import Resampler, unknown
-from loc_metrics.analysis.units import Design, Units
+from loc_metrics.analysis.units import Design, Units, taken
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import find_cells
 from loc_metrics.core.coded import Coded, numbered
+from loc_metrics.core.label_sets import holds_sets
 from loc_metrics.core.series import column
 from loc_metrics.core.study import Estimated, Sample, Spread, Study, summing
 from loc_metrics.core.threads import run_tasks, slices
@@ -98,7 +99,7 @@ def _study(
 ) -> Study:
     job, separators = query.grouped_by((NUMBER,) * bool(groups)), arguments.get("separators")
     counted = replace(rows, keys=rows.keys[not groups :])
-    batches = map(counted.take, slices(len(rows.keys[0].codes), BATCH_ROWS))
+    batches = (taken(counted, own) for own in slices(len(rows.keys[0].codes), BATCH_ROWS))
     counts = merge(run_tasks(job.count, batches))
     result, is_additive = query.recipe.derive(counts, job), not counts.rows
     metrics = [name for name in result.columns if name in measure.metrics]
@@ -108,11 +109,14 @@ def _study(
     place, estimates = _places(result, keys), _numbers(result, metrics)
     truth, scored = rows.keys[1], []
     if job.score_labels:
-        labels = true_labels(job.labels[0], _distinct(truth)[1], separators)
-        scored = bind_scores(job.score_labels, job.labels[0], labels, job.has_labels)
+        labels = true_labels(job.labels[0], truth.take(_examples(truth)), separators)
+        scored = bind_scores(
+            job.score_labels, job.labels[0], labels, job.has_labels, holds_sets(truth, separators)
+        )
     influence = measure.influence and measure.influence(arguments)
-    # Labels are bound to scores by the whole truth, so every group is scored beside some of it.
-    witnesses = _distinct(truth)[0][: MOST_WITNESSES * (len(rows.keys[0].values) > 1)]
+    # Labels are bound and checked by the whole table, so a group is scored beside a row of each.
+    most = MOST_WITNESSES * (len(rows.keys[0].values) > 1)
+    witnesses = np.concatenate([_examples(key)[:most] for key in rows.keys[1:]])
     witnessing = replace(rows, keys=rows.keys[1:]).take(witnesses)
     weighted = replace(query.reading, job=replace(job, weight=job.weight or NUMBER))
     drawing = replace(query, reading=weighted)
@@ -211,18 +215,18 @@ def _laid_out(
     return _Layout(query, np.append(frequency, np.zeros(extra)), width, counts)
 
 
-def _distinct(truth: Coded) -> tuple[Array, Coded]:
-    """A row for each value that occurs, and the values there."""
-    row = np.full(len(truth.values), -1)
-    row[truth.codes] = np.arange(len(truth.codes))
-    return row[row >= 0], truth.take(row[row >= 0])
+def _examples(key: Coded) -> Array:
+    """A row for each value that occurs."""
+    row = np.full(len(key.values), -1)
+    row[key.codes] = np.arange(len(key.codes))
+    return row[row >= 0]
 
 
 def _places(table: pl.DataFrame, keys: pl.DataFrame) -> Array:
     """The row of `keys` that each row of the table has, or -1."""
     if not keys.width:
         return np.zeros(table.height, np.intp)
-    own = table.select(map(column, keys.columns)).cast(dict(keys.schema), strict=False)
+    own = table.select(map(column, keys.columns)).cast(keys.schema, strict=False)
     places = keys.with_row_index(PLACE)
     found = own.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")
     return found[PLACE].cast(pl.Int64).fill_null(-1).to_numpy()

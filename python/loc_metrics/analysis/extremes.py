@@ -155,7 +155,7 @@ def _ends(score: Array, levels: int) -> Array:
     order = np.argsort(score, kind="stable")
     ordered = score[order].astype(float)
     edges = ordered.searchsorted(np.linspace(ordered[0], ordered[-1], levels + 1)[:-1])
-    return order[np.unique([edges, edges - 1])]
+    return order.take(np.unique([edges, edges - 1]))
 
 
 def _like(key: Coded, labels: list[Label]) -> pa.Array:

@@ -135,7 +135,7 @@ def _over(
     resampler: Resampler,
     finish: Callable[[Study], pl.DataFrame],
 ) -> Frame:
-    name = getattr(of, "__name__", of)
+    name = str(getattr(of, "__name__", of))
     declared = catalog.DECLARED.get(name) if callable(of) else None
     if declared is None or declared.function is not of or not declared.metrics:
         names = ", ".join(f"lm.{own.name}" for own in catalog.measures() if own.metrics)
@@ -211,7 +211,7 @@ def _columns(study: Study, parts: list[Part], names: tuple[str, ...]) -> tuple[A
     groups, rows, metrics, values = zip(empty, *parts, strict=True)
     keys = {
         f"bin_{key.name}" if key.name in names else key.name: key.gather(np.concatenate(rows))
-        for key in study.keys
+        for key in study.keys or ()
     }
     metric = pl.Series([name for own in metrics for name in own], dtype=pl.String)
     numbers = dict(zip(names, np.concatenate(values).T.copy(), strict=True))

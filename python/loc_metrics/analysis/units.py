@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -79,7 +80,7 @@ class Design:
         def units() -> Iterator[Units]:
             seen: dict[int, Array] = {}
             for stratum, chosen in zip(self._strata(groups), _labelled(rows, order), strict=True):
-                own = Batch(rows.keys[1:], weights, rows.scores).take(chosen)
+                own = taken(replace(rows, keys=rows.keys[1:]), chosen)
                 length = len(own.keys[0].codes)
                 if named is not None:
                     (found,), unit = find_cells([ids[cell[chosen]]], [named.count])
@@ -124,6 +125,11 @@ class Design:
                 "survey weight does."
             )
         return True
+
+
+def taken(rows: Batch, chosen: Any) -> Batch:
+    """A slice needs no copy."""
+    return rows.take(chosen)
 
 
 def _tally_weights(batch: Batch) -> Counts:
