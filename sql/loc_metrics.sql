@@ -2645,6 +2645,310 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 );
 COMMENT ON MACRO TABLE loc_cafa_per_term IS 'Each term''s ROC AUC and average precision over the benchmark''s proteins.';
 
+-- Aggregates: one value per group or window.
+
+CREATE OR REPLACE MACRO loc__unless(problem, x) AS CASE WHEN list_transform([problem],
+    lambda loc__g: CASE WHEN loc__g IS NULL THEN true ELSE error(loc__g) END)[1] THEN x END;
+COMMENT ON MACRO loc__unless IS 'Internal: the value, unless there is a message to raise.';
+
+CREATE OR REPLACE MACRO loc__run_ends(x) AS list_transform([x],
+    lambda loc__g: list_filter(range(1, len(loc__g) + 1), lambda loc__i: loc__g[loc__i] IS DISTINCT FROM loc__g[loc__i + 1]))[1];
+COMMENT ON MACRO loc__run_ends IS 'Internal: the last place of each run of equal values.';
+
+CREATE OR REPLACE MACRO loc__running(x) AS list_transform([x::DOUBLE[]],
+    lambda loc__g: list_reduce(
+        [loc__g] || list_transform(range(ceil(log2(len(loc__g) + 1))::BIGINT), lambda loc__i: [pow(2, loc__i)]),
+        lambda loc__sums, loc__stride: list_transform(loc__sums, lambda loc__sum, loc__i:
+            loc__sum + coalesce(loc__sums[greatest(loc__i - loc__stride[1]::BIGINT, 0)], 0))))[1];
+COMMENT ON MACRO loc__running IS 'Internal: the running totals of a list.';
+
+CREATE OR REPLACE MACRO loc__misspelling(true_labels, called_labels) AS list_transform(list_transform([{'t': true_labels, 'p': called_labels}],
+    lambda loc__g: CASE WHEN typeof((loc__g).t[1]) = 'VARCHAR' AND NOT (list_has_all((loc__g).t, (loc__g).p) AND list_has_all((loc__g).p, (loc__g).t))
+        THEN list_sort(list_transform(list_distinct((loc__g).t || (loc__g).p), lambda loc__c: {'folded': loc__folded(loc__c::VARCHAR), 'text': loc__c,
+            'is_odd': NOT (list_contains((loc__g).t, loc__c) AND list_contains((loc__g).p, loc__c))}), 'ASC') END),
+    lambda loc__g: list_min(list_transform(loc__g, lambda loc__c, loc__i: CASE
+        WHEN (loc__c).folded = loc__g[loc__i + 1].folded AND ((loc__c).is_odd OR loc__g[loc__i + 1].is_odd)
+        THEN '''' || (loc__c).text || ''' and ''' || loc__g[loc__i + 1].text || ''' both occur. Spell them alike' END)))[1];
+COMMENT ON MACRO loc__misspelling IS 'Internal: a message if two spellings of a label are not each on both sides.';
+
+CREATE OR REPLACE MACRO loc__group_mistake(true_labels, called_labels, row_count) AS coalesce(
+    loc__misspelling(true_labels, called_labels) || ', or pass labels if they are different classes.',
+    'The label ''' || list_transform([(true_labels || called_labels)::VARCHAR[]],
+    lambda loc__g: list_filter(loc__g, lambda loc__c: loc__is_list_text(loc__c) AND regexp_matches(loc__c, '[''"]'))[1])[1] || ''' is a list. Use the multi-label macros, or pass labels if each list is one class.',
+    'The label ''' || list_transform([(true_labels || called_labels)::VARCHAR[]],
+    lambda loc__g: list_filter(loc__g, lambda loc__c: regexp_matches(loc__c, '[|;,]') AND list_has_all(loc__g, regexp_split_to_array(loc__c, '\s*[|;,]\s*')))[1])[1] || ''' occurs, whose parts are labels too. Use the multi-label macros, or pass labels if it is one class.',
+    CASE WHEN least(len(true_labels), len(called_labels)) > 1 AND NOT list_has_any(true_labels, called_labels)
+            AND row_count >= 10 * len(true_labels || called_labels)
+        THEN 'The truth and the prediction share no label: ''' || list_min(true_labels) || ''' and others against '''
+            || list_min(called_labels) || ''' and others. Name the classes alike, or pass labels if that is right.' END
+);
+COMMENT ON MACRO loc__group_mistake IS 'Internal: why a group''s true and predicted labels are refused, or null.';
+
+CREATE OR REPLACE MACRO loc__group(x, label, average, labels, zero_division) AS list_transform(list_transform(list_transform(list_transform(list_transform(list_transform(list_transform([coalesce(map_entries(x), [])],
+    lambda loc__g: list_transform(loc__g, lambda loc__c: {'t': (loc__c).key.t, 'p': (loc__c).key.p, 'w': loc__weight((loc__c).key.w, 'weight'), 'times': (loc__c).value::BIGINT})),
+    lambda loc__g: list_transform(list_filter(loc__g, lambda loc__c: (loc__c).w <> 0), lambda loc__c: {'t': loc__label((loc__c).t, 'truth'), 'p': loc__label((loc__c).p, 'prediction'),
+        'w': loc__total((loc__c).w * (loc__c).times, 'weight'), 'times': (loc__c).times})),
+    lambda loc__g: {
+        'cells': list_filter(list_transform(loc__g, lambda loc__c: {'t': (loc__c).t, 'p': loc__alike((loc__c).p, (loc__c).t, 'prediction', 'truth'), 'w': (loc__c).w}), lambda loc__c: (loc__c).t IS NOT NULL),
+        'unlabelled': loc__count(coalesce(list_sum(list_transform(loc__g, lambda loc__c: CASE WHEN (loc__c).t IS NULL THEN (loc__c).w END)), 0)),
+        'times': coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).times)), 0),
+        'wanted': CASE WHEN label IS NOT NULL THEN [loc__alike(loc__label(label, 'label'), loc__g[1].t, 'label', 'truth')]
+            ELSE list_transform(labels, lambda loc__c: loc__alike(loc__label(loc__c, 'labels'), loc__g[1].t, 'labels', 'truth')) END
+    }),
+    lambda loc__g: struct_insert(loc__g,
+        t := list_distinct(list_transform((loc__g).cells, lambda loc__c: (loc__c).t)),
+        p := list_distinct(list_transform((loc__g).cells, lambda loc__c: (loc__c).p)),
+        n := loc__count(coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: (loc__c).w)), 0)),
+        abstained := coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: CASE WHEN (loc__c).p IS NULL THEN (loc__c).w END)), 0),
+        sides := list_sort(
+            list_transform((loc__g).cells, lambda loc__c: {'class': (loc__c).t, 'tp': CASE WHEN (loc__c).t = (loc__c).p THEN (loc__c).w ELSE 0 END, 'fp': 0,
+                'fn': CASE WHEN (loc__c).t = (loc__c).p THEN 0 ELSE (loc__c).w END})
+            || list_transform(list_filter((loc__g).cells, lambda loc__c: (loc__c).t <> (loc__c).p), lambda loc__c: {'class': (loc__c).p, 'tp': 0, 'fp': (loc__c).w, 'fn': 0})
+            || list_transform(coalesce((loc__g).wanted, []), lambda loc__c: {'class': loc__c, 'tp': 0, 'fp': 0, 'fn': 0}), 'ASC'))),
+    lambda loc__g: loc__unless(coalesce(
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN average NOT IN ('macro', 'micro', 'weighted') THEN 'average must be ''macro'', ''micro'' or ''weighted''.' END,
+        CASE WHEN label IS NOT NULL AND average IS NOT NULL THEN 'Pass label for one class or average for several, not both.' END,
+        CASE WHEN labels IS NULL THEN loc__group_mistake(list_distinct((loc__g).t || coalesce((loc__g).wanted, [])), (loc__g).p, (loc__g).times) END
+    ), struct_insert(loc__g, ends := loc__run_ends(list_transform((loc__g).sides, lambda loc__c: (loc__c).class))))),
+    lambda loc__g: struct_insert(loc__g, classes := list_transform(list_transform(
+        list_transform((loc__g).ends, lambda loc__end, loc__i:
+            list_transform(range(coalesce((loc__g).ends[loc__i - 1], 0) + 1, loc__end + 1), lambda loc__c: (loc__g).sides[loc__c])),
+        lambda loc__own: {
+            'class': loc__own[1].class,
+            'tp': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).tp)), 0)),
+            'fp': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).fp)), 0)),
+            'fn': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).fn)), 0)),
+        }),
+        lambda loc__c: struct_insert(loc__c, tn := loc__remainder((loc__g).n, (loc__c).tp + (loc__c).fp + (loc__c).fn))))),
+    lambda loc__g: struct_insert(loc__g,
+        reported := list_filter((loc__g).classes, lambda loc__c: coalesce(list_contains((loc__g).wanted, (loc__c).class), true)),
+        is_binary := typeof((loc__g).t[1]) <> 'VARCHAR' AND (loc__g).n > 0 AND coalesce(len(labels) > 1, true)
+            AND list_has_all(['0', '1', 'false', 'true'], list_transform((loc__g).classes, lambda loc__c: (loc__c).class::VARCHAR))))[1];
+COMMENT ON MACRO loc__group IS 'Internal: a group''s labelled cells and its classes, from a histogram of (t, p, w).';
+
+CREATE OR REPLACE MACRO loc_recall_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, recall could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_recall_agg IS 'Aggregate of true and predicted labels. Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
+
+CREATE OR REPLACE MACRO loc_precision_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, precision could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_precision_agg IS 'Aggregate of true and predicted labels. Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
+
+CREATE OR REPLACE MACRO loc_specificity_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, specificity could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_specificity_agg IS 'Aggregate of true and predicted labels. Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
+
+CREATE OR REPLACE MACRO loc_fpr_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, fpr could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_fpr_agg IS 'Aggregate of true and predicted labels. False positive rate: fp/(tn+fp). Null if no other class occurs.';
+
+CREATE OR REPLACE MACRO loc_f1_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, f1 could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN (2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_f1_agg IS 'Aggregate of true and predicted labels. Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
+
+CREATE OR REPLACE MACRO loc_mcc_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE
+        WHEN label IS NULL AND average IS NULL THEN (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0) + (loc__g).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE)), 0))), 0))
+        WHEN average = 'micro' THEN (((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE - (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE)::DOUBLE / nullif(sqrt(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE)), 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_mcc_agg IS 'Aggregate of true and predicted labels. Matthews correlation of one class with the rest. Null if either side is constant.';
+
+CREATE OR REPLACE MACRO loc_accuracy_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: coalesce(CASE WHEN label IS NULL THEN ((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
+        ELSE ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp + (loc__c).fn)), 0))::DOUBLE, 0)) END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_accuracy_agg IS 'Aggregate of true and predicted labels: the share of right rows, or (tp+tn)/n with a label.';
+
+CREATE OR REPLACE MACRO loc_counts_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__g: CASE WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, counts could mean either'
+        || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.') ELSE {
+        'tp': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0)),
+        'fp': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0)),
+        'fn': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0)),
+        'tn': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0)),
+    } END)[1];
+COMMENT ON MACRO loc_counts_agg IS 'Aggregate of true and predicted labels: a struct of tp, fp, fn and tn, over the classes.';
+
+CREATE OR REPLACE MACRO loc_summary_agg(truth, prediction, labels := NULL, weight := 1, zero_division := NULL, kappa_weights := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), NULL, NULL, labels, zero_division)],
+    lambda loc__g: {
+        'n': (loc__g).n,
+        'unlabelled': (loc__g).unlabelled,
+        'coverage': coalesce(coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: CASE WHEN (loc__c).p IS NOT NULL THEN (loc__c).w END)), 0)::DOUBLE / nullif((loc__g).n, 0), nullif(zero_division::DOUBLE, 'nan')),
+        'n_labels': len((loc__g).reported),
+        'accuracy': coalesce(((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'mcc': coalesce((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0) + (loc__g).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE)), 0))), 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'kappa': coalesce(CASE WHEN kappa_weights IS NULL THEN (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0), 0))
+            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN error('kappa_weights must be ''linear'' or ''quadratic''.')
+            WHEN labels IS NULL OR len((loc__g).reported) < len((loc__g).classes)
+                THEN error('kappa_weights needs a place for every class. List every step of the scale in labels, in order.')
+            ELSE 1 - (loc__g).n * coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: (loc__c).w * pow(coalesce(abs(list_position((loc__g).wanted, (loc__c).t) - list_position((loc__g).wanted, (loc__c).p)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights)))), 0)
+               ::DOUBLE / nullif(list_sum(list_transform((loc__g).classes, lambda loc__t: (loc__t.tp + loc__t.fn) * (
+                    (loc__g).abstained * pow(coalesce(abs(list_position((loc__g).wanted, loc__t.class) - list_position((loc__g).wanted, NULL)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights))
+                    + coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp + (loc__c).fp) * pow(coalesce(abs(list_position((loc__g).wanted, loc__t.class) - list_position((loc__g).wanted, (loc__c).class)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights)))), 0)))), 0)
+        END, nullif(zero_division::DOUBLE, 'nan')),
+        'micro_precision': coalesce(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'micro_recall': coalesce(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'micro_f1': coalesce((2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_precision': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_recall': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_f1': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_precision': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_recall': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_f1': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_specificity': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_fpr': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'n_never_predicted': len(list_filter((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).fp = 0))
+    })[1];
+COMMENT ON MACRO loc_summary_agg IS 'Aggregate of true and predicted labels: a struct of the columns of loc_summary.';
+
+CREATE OR REPLACE MACRO loc__is_positive(loc__t, label) AS CASE
+    WHEN label IS NOT NULL THEN loc__t = loc__alike(loc__label(label, 'label'), loc__t, 'label', 'truth')
+    WHEN typeof(loc__t) <> 'VARCHAR' AND try_cast(loc__t AS DOUBLE) IN (0, 1) THEN try_cast(loc__t AS BOOLEAN)
+    WHEN loc__t IS NOT NULL THEN error('The truth is not Boolean or 0/1, so the score needs label: the class that it stands for.')
+END;
+COMMENT ON MACRO loc__is_positive IS 'Internal: whether a true label is the class of a single score.';
+
+CREATE OR REPLACE MACRO loc__steps(x, label, zero_division) AS list_transform(list_transform(list_transform(list_transform(list_transform([coalesce(x, [])],
+    lambda loc__g: list_transform(loc__g, lambda loc__c: {'s': loc__number((loc__c).s, 'score'), 't': loc__label((loc__c).t, 'truth'), 'w': loc__total(loc__weight((loc__c).w, 'weight'), 'weight')})),
+    lambda loc__g: list_filter(loc__g, lambda loc__c: (loc__c).w <> 0 AND (loc__c).t IS NOT NULL)),
+    lambda loc__g: loc__unless(coalesce(
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        loc__misspelling(list_filter(list_distinct(list_transform(loc__g, lambda loc__c: (loc__c).t)), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
+            [label::VARCHAR]) || ', or pass a Boolean as the truth.',
+        CASE WHEN len(list_filter(loc__g, lambda loc__c: (loc__c).s IS NULL OR isnan((loc__c).s))) > 0
+            THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END
+    ), list_sort(list_transform(loc__g, lambda loc__c: {'s': (loc__c).s, 'hit': loc__is_positive((loc__c).t, label), 'w': (loc__c).w}), 'DESC'))),
+    lambda loc__g: {
+        'tp': loc__running(list_transform(loc__g, lambda loc__c: (loc__c).w * (loc__c).hit::INTEGER)),
+        'fp': loc__running(list_transform(loc__g, lambda loc__c: (loc__c).w * (NOT (loc__c).hit)::INTEGER)),
+        'ends': loc__run_ends(list_transform(loc__g, lambda loc__c: (loc__c).s))
+    }),
+    lambda loc__g: [{'tp': 0::DOUBLE, 'fp': 0::DOUBLE}] || list_transform((loc__g).ends, lambda loc__c: {'tp': (loc__g).tp[loc__c], 'fp': (loc__g).fp[loc__c]}))[1];
+COMMENT ON MACRO loc__steps IS 'Internal: tp and fp at each distinct score, falling, from a list of (t, s, w).';
+
+CREATE OR REPLACE MACRO loc_roc_auc_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__steps(list({'t': truth, 's': score, 'w': weight}), label, zero_division)],
+    lambda loc__g: list_sum(list_transform(loc__g[2:], lambda loc__c, loc__i: ((loc__c).tp - loc__g[loc__i].tp) * (1 - ((loc__c).fp + loc__g[loc__i].fp)::DOUBLE / nullif(2 * loc__g[-1].fp, 0))))::DOUBLE / nullif(loc__g[-1].tp, 0)),
+    lambda loc__g: coalesce(loc__clipped(loc__g), nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_roc_auc_agg IS 'Aggregate of true labels and scores: the area under one class''s ROC curve.';
+
+CREATE OR REPLACE MACRO loc_average_precision_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__steps(list({'t': truth, 's': score, 'w': weight}), label, zero_division)],
+    lambda loc__g: list_sum(list_transform(loc__g[2:], lambda loc__c, loc__i: ((loc__c).tp - loc__g[loc__i].tp) * (((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)))))::DOUBLE / nullif(loc__g[-1].tp, 0)),
+    lambda loc__g: coalesce(loc__clipped(loc__g), nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_average_precision_agg IS 'Aggregate of true labels and scores: the step-wise area under one class''s precision-recall curve.';
+
+CREATE OR REPLACE MACRO loc__probability(x) AS CASE WHEN x BETWEEN 0 AND 1 THEN x::DOUBLE
+    ELSE error('The score holds ' || coalesce(x::VARCHAR, 'a null') || '. Probabilities lie in 0..1: convert logits'
+        || ' or percentages, and drop rows without.') END;
+COMMENT ON MACRO loc__probability IS 'Internal: a score that lies in 0..1.';
+
+CREATE OR REPLACE MACRO loc__probabilities(x, true_label, label) AS list_transform([list_transform(map_entries(x), lambda loc__c: {'p': loc__probability(loc__number((loc__c).value, 'score')),
+        'is_true': loc__alike(loc__label((loc__c).key, 'score'), true_label, 'score', 'truth') = true_label})],
+    lambda loc__g: CASE WHEN label IS NOT NULL OR len(loc__g) < 2
+            THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
+        WHEN coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).is_true::INTEGER)), 0) = 0
+            THEN error('The truth holds ''' || true_label || ''', for which there is no score column. Add it to the MAP.')
+        WHEN abs(coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).p)), 0) - 1) > 0.050001
+            THEN error('The scores of a row add up to ' || coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).p)), 0)
+                || ', not 1. Pass a probability for every class, or one score with label.')
+        ELSE loc__g END)[1];
+COMMENT ON MACRO loc__probabilities IS 'Internal: a row''s MAP of probabilities as a list of (p, is_true).';
+
+CREATE OR REPLACE MACRO loc__log_loss(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
+    lambda loc__g: coalesce(list_sum(list_transform(list_filter(loc__g, lambda loc__c: (loc__c).is_true), lambda loc__c: (0 - ln(((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))), 0))[1];
+COMMENT ON MACRO loc__log_loss IS 'Internal: one row''s part of loc_log_loss_agg.';
+
+CREATE OR REPLACE MACRO loc_log_loss_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
+        'loss': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
+            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * loc__log_loss(loc__r.s, loc__label(loc__r.t, 'truth'), label) END)[1]),
+        'n': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
+            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * 1 END)[1]),
+        'seen': map_keys(histogram(CASE WHEN label IS NOT NULL AND weight::DOUBLE > 0 THEN truth END))
+    }],
+    lambda loc__g: loc__unless(loc__misspelling(list_filter(list_distinct(list_transform((loc__g).seen, lambda loc__c: loc__label(loc__c, 'truth'))), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
+        [label::VARCHAR]) || ', or pass a Boolean as the truth.', (loc__g).loss::DOUBLE / loc__total(coalesce((loc__g).n, 0), 'weight')))[1];
+COMMENT ON MACRO loc_log_loss_agg IS 'Aggregate of true labels and probabilities: the mean of -ln(the true class''s probability).';
+
+CREATE OR REPLACE MACRO loc__brier(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
+(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
+(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
+(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
+(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
+(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
+    lambda loc__g: coalesce(list_sum(list_transform(loc__g, lambda loc__c: (((loc__c).p::DOUBLE - (loc__c).is_true::DOUBLE) * ((loc__c).p::DOUBLE - (loc__c).is_true::DOUBLE)))), 0)::DOUBLE / CASE len(loc__g) WHEN 2 THEN 2 ELSE 1 END)[1];
+COMMENT ON MACRO loc__brier IS 'Internal: one row''s part of loc_brier_agg.';
+
+CREATE OR REPLACE MACRO loc_brier_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
+        'loss': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
+            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * loc__brier(loc__r.s, loc__label(loc__r.t, 'truth'), label) END)[1]),
+        'n': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
+            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * 1 END)[1]),
+        'seen': map_keys(histogram(CASE WHEN label IS NOT NULL AND weight::DOUBLE > 0 THEN truth END))
+    }],
+    lambda loc__g: loc__unless(loc__misspelling(list_filter(list_distinct(list_transform((loc__g).seen, lambda loc__c: loc__label(loc__c, 'truth'))), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
+        [label::VARCHAR]) || ', or pass a Boolean as the truth.', (loc__g).loss::DOUBLE / loc__total(coalesce((loc__g).n, 0), 'weight')))[1];
+COMMENT ON MACRO loc_brier_agg IS 'Aggregate of true labels and probabilities: the mean squared error of the probabilities, halved for two classes.';
+
 -- One true and one predicted label per row.
 
 CREATE OR REPLACE MACRO loc_confusion_matrix(

@@ -1,5 +1,10 @@
+import inspect
+import re
+from datetime import date
+
 import polars as pl
 import pytest
+from sklearn.metrics import accuracy_score, f1_score, recall_score
 
 import loc_metrics as lm
 from tables import calls
@@ -79,3 +84,101 @@ def test_a_boolean_column_must_say_what_is_meant():
 def test_refusals(build, message):
     with pytest.raises(lm.InputError, match=message):
         calls("a", "A", w=[-1]).select(build())
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: lm.col("lists").f1("truth"), "multilabel_summary"),
+        (lambda: lm.col("day").accuracy("truth"), "cast it first"),
+        (lambda: TRUTH.f1("day", label="a"), "cast it first"),
+        (lambda: TRUTH.f1(["prediction"]), "name or an expression"),
+        (lambda: TRUTH.f1(labels="ab"), "takes a list"),
+        (lambda: TRUTH.brier([]), "score= takes"),
+        (lambda: TRUTH.log_loss("p", label="froud"), "never holds 'froud'"),
+        (lambda: TRUTH.accuracy("truth", weight=pl.lit(2**62)), r"more than 2\^63"),
+    ],
+)
+def test_columns_and_arguments_of_the_wrong_shape(build, message):
+    table = calls("ab", "ab", lists=[["a"], ["b"]], day=[date(2020, 1, 1)] * 2, p=[0.5, 0.5])
+    with pytest.raises(lm.InputError, match=message):
+        table.select(build())
+
+
+def test_names_are_literal():
+    table = pl.DataFrame({"*": list("aab"), "^.*$": list("abb"), "": [1, 2, 1]})
+    metrics = lm.col("*")
+    found = table.select(metrics.accuracy("^.*$", weight=""), metrics.recall("^.*$"))
+    assert found.row(0) == (0.5, 0.75)
+
+
+def test_windows_equal_scikit_learn():
+    table = lm.example(60).drop_nulls().with_row_index("i").with_columns(pl.col("i").cast(int))
+    found = [
+        TRUTH.accuracy(),
+        TRUTH.recall(label="Nucleus", zero_division=0),
+        TRUTH.f1(),
+        TRUTH.brier("Nucleus", label="Nucleus"),
+    ]
+
+    def expected(rows):
+        true, called = rows["truth"], rows["prediction"]
+        return pytest.approx(
+            (
+                accuracy_score(true, called),
+                recall_score(true == "Nucleus", called == "Nucleus", zero_division=0),
+                f1_score(true, called, average="macro"),
+                ((rows["Nucleus"] - (true == "Nucleus")) ** 2).mean(),
+            ),
+            rel=1e-6,
+        )
+
+    rolling = table.rolling("i", period="10i").agg(found).drop("i")
+    dynamic = table.group_by_dynamic("i", every="10i", period="20i").agg(found).drop("i")
+    over = table.select(metric.over(pl.col("i") // 10) for metric in found)
+    assert rolling.row(3) == expected(table[:4])
+    assert rolling.row(25) == expected(table[16:26])
+    assert dynamic.row(1) == expected(table[10:30])
+    assert over.row(25) == expected(table[20:30])
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_the_whole_column_is_judged(engine):
+    rows = pl.DataFrame({"g": range(300_000)}).with_columns(
+        truth=pl.when(pl.col("g") == 299_999).then(2).otherwise(pl.col("g") % 2)
+    )
+    assert rows.group_by("g").agg(TRUTH.f1("truth"))["f1"].min() == 1
+    scores = rows.lazy().group_by("g").agg(TRUTH.f1("truth")).collect(engine=engine)
+    assert scores["f1"].min() == 1
+    misspelt = rows.lazy().with_columns(
+        truth=pl.lit("a"),
+        prediction=pl.when(pl.col("g") == 200_001).then(pl.lit("A")).otherwise(pl.lit("a")),
+    )
+    for metric in (TRUTH.accuracy(), TRUTH.recall(label="a")):
+        with pytest.raises(lm.InputError, match="Spell them alike"):
+            misspelt.group_by("g").agg(metric).collect(engine=engine)
+
+
+def test_an_expression_keeps_nothing_of_an_earlier_table():
+    accuracy = TRUTH.accuracy()
+    assert [calls(text, text).select(accuracy).item() for text in ("ab", "A")] == [1, 1]
+    with pytest.raises(lm.InputError, match="Spell them alike"):
+        calls("a", "A").select(accuracy)
+
+
+@pytest.mark.parametrize("count", [70, 300])
+def test_many_labels(count):
+    names = [f"class {i}" for i in range(count)]
+    table = pl.DataFrame({"truth": names, "prediction": [names[0], *names[:0:-1]]})
+    expected = f1_score(*table, labels=names, average="macro")
+    assert table.select(TRUTH.f1(labels=names), all=TRUTH.f1()).row(0) == pytest.approx(
+        [expected] * 2
+    )
+
+
+def test_every_argument_is_explained():
+    methods = [getattr(TRUTH, name) for name in dir(TRUTH) if not name.startswith("_")]
+    for method in [*methods, lm.col]:
+        assert re.findall(r"^    (\w+): ", inspect.getdoc(method), re.M) == list(
+            inspect.signature(method).parameters
+        )

@@ -1,7 +1,7 @@
 """Holding an expression's columns to the rules for labels, without keeping their rows.
 
 The rules judge a whole table's distinct labels, but Polars streams it in batches and splits it
-into groups. So each batch writes its distinct labels beside its first row, an aggregate collects
+into groups. So each batch writes its distinct labels beside some rows, an aggregate collects
 those notes, and they are judged together before the metric is derived.
 """
 
@@ -22,7 +22,8 @@ from loc_metrics.interfaces.expressions.plans import TEXT, coded, name_of
 # Takes the distinct labels of each column, and raises if they break a rule.
 Judge: TypeAlias = Callable[[list[pl.Series]], object]
 
-MOST_COPIES = 4096
+# Very many groups are derived in several batches, so a note is repeated, to reach each of them.
+NOTED_BYTES = 1 << 13
 
 
 class Census:
@@ -55,10 +56,12 @@ class Census:
         if truth.has_nulls():
             others = [labels.filter(truth.is_not_null()) for labels in others]
         note = json.dumps([_distinct(labels) for labels in (truth, *others)])
+        copies = min(len(batch), NOTED_BYTES // len(note) + 1)
         if self._passes(note):
-            return pl.Series([note]).extend_constant(None, max(len(batch) - 1, 0))[: len(batch)]
-        # Other batches may yet clear this one. If not, a `head` must not drop its only note.
-        is_marked = pl.int_range(len(batch)) % (len(batch) // MOST_COPIES + 1) == 0
+            notes = pl.Series([note]).new_from_index(0, copies)
+            return notes.extend_constant(None, len(batch) - copies)
+        # Other batches may yet clear this one. If not, `head` or `tail` must not drop all its notes.
+        is_marked = pl.int_range(len(batch)) % (len(batch) // max(copies, 1) or 1) == 0
         return pl.select(pl.when(is_marked).then(pl.lit(note))).to_series()
 
     def _passes(self, note: str) -> bool:

@@ -16,7 +16,7 @@ from loc_metrics.classification.class_counts import AVERAGES, ClassCounts
 from loc_metrics.classification.confusion import Confusion, read_confusion
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair
-from loc_metrics.core.labels import Label, number_labels
+from loc_metrics.core.labels import Label, folded, number_labels
 from loc_metrics.core.rates import or_zero, read_zero_division
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
@@ -94,9 +94,9 @@ class Calls:
 
     def summary(self, kappa_weights: str | None) -> pl.Expr:
         def measure(cells: Confusion) -> Results:
-            return cells.summary(self.zero_division)
+            return cells.summary(self.zero_division, kappa_weights)
 
-        return self._from_cells("summary", measure, self._struct(measure))
+        return self._from_cells("summary", measure, self._struct(lambda cells: cells.summary(None)))
 
     def _from_classes(
         self, name: str, measure: Callable[[ClassCounts], Results], dtype: ResultType = pl.Float64
@@ -137,7 +137,9 @@ class Calls:
 
     def _confusion(self, rows: pl.DataFrame, groups: int) -> Confusion:
         truth, prediction, *weight = (name for name in rows.columns if name != plans.GROUP)
-        counts = count_frame(rows, Job((plans.GROUP,), (truth, prediction), *weight[:1]))
+        counts = count_frame(
+            rows, Job((plans.GROUP,), (truth, prediction), next(iter(weight), None))
+        )
         group, *sides = counts.keys
         classes, labels = number_labels([(truth, sides[0]), (prediction, sides[1])], self.labels)
         index = group.values.fill_null(0).to_numpy().astype(np.intp)[group.codes]
@@ -180,7 +182,14 @@ class Calls:
         job = Job((), (true.name, predicted.name))
         found = read_confusion(count_frame(rows, job), job, self.labels)[1].classes.labels
         if self.label is not None:
-            number_labels([as_coded(true), as_coded(predicted)], [self.label])
+            (label, *_) = number_labels([as_coded(true), as_coded(predicted)], [self.label])[
+                0
+            ].labels
+            if self.labels is None and isinstance(label, str) and label not in found:
+                for twin in (other for other in found if folded(str(other)) == folded(label)):
+                    raise InputError(
+                        f"label={label!r} never occurs, but {twin!r} does. Spell them alike."
+                    )
         if is_open and len(true) and set(found) <= {0, 1} and len(self.labels or "01") > 1:
             positive, kind = (True, "Boolean") if true.dtype == pl.Boolean else (1, "0/1")
             raise InputError(

@@ -17,7 +17,7 @@ from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.errors import InputError
 
 Column: TypeAlias = str | pl.Expr
-Type: TypeAlias = pl.DataType | type[pl.DataType]
+Type: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 GROUP = "loc__group"

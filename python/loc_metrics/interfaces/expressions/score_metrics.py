@@ -16,12 +16,10 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
 from loc_metrics.interfaces.expressions.census import Census, as_coded
 from loc_metrics.interfaces.expressions.plans import GROUP, Column, derived, name_of
+from loc_metrics.scores.bins import SUM_TOLERANCE
 
 # Each row's loss, from a row of probabilities per class, the true class, and the scores' epsilon.
 Loss: TypeAlias = Callable[[Array, Array, float], Array]
-
-# How far from 1 the probabilities of a row may add up, with room for the rounding of Float32.
-MOST_SUM_ERROR = 0.050001
 
 
 def area(
@@ -90,7 +88,10 @@ def mean_loss(
     ]
     census = None
     if len(bound) == 1 and None not in bound:
-        census = Census([truth], inputs.get("weight"), lambda found: _require_label(*found, *bound))
+        (positive,) = bound
+        census = Census(
+            [truth], inputs.get("weight"), lambda found: _require_label(found[0], positive)
+        )
         aggregates.append(census.notes)
 
     def derive(totals: list[pl.Series]) -> dict[str, Array]:
@@ -153,7 +154,7 @@ def _probabilities(scores: list[pl.Series], is_needed: Array) -> tuple[Array, fl
     """A row per class, and the epsilon of the scores' type."""
     columns = [read_numbers(series_to_arrow(score), score.name) for score in scores]
     floats = [column.dtype for column in columns if column.dtype.kind == "f"]
-    epsilon = float(np.finfo(np.result_type(*floats or [float])).eps)
+    epsilon = float(np.finfo(np.result_type(*floats or [np.dtype(float)])).eps)
     stacked = np.array(columns, float)
     stacked[:, ~is_needed] = 1 / len(scores)
     for score, values in zip(scores, stacked, strict=True):
@@ -165,7 +166,7 @@ def _probabilities(scores: list[pl.Series], is_needed: Array) -> tuple[Array, fl
             )
     if len(scores) == 1:
         return np.concatenate([stacked, 1 - stacked]), epsilon
-    if len(bad := (sums := stacked.sum(axis=0))[abs(sums - 1) > MOST_SUM_ERROR]):
+    if len(bad := (sums := stacked.sum(axis=0))[abs(sums - 1) > SUM_TOLERANCE]):
         raise InputError(
             f"The scores of a row add up to {bad[0]:.6g}, not 1. Pass a probability for every "
             "class, or one score with label=."
