@@ -18,7 +18,6 @@ import jinja2
 import loc_metrics
 from loc_metrics import arithmetic, formulas
 from loc_metrics.core.checks import MOST_THRESHOLDS
-from loc_metrics.ontology.evaluation import DEFAULT_THRESHOLDS
 
 HERE = Path(__file__).parent
 BUILT = HERE / "loc_metrics.sql"
@@ -83,10 +82,13 @@ class Sql:
 
 
 def render_formula(name: str, **operands: Any) -> str:
-    """A formula over SQL expressions. An operand that is not given is the column of its name."""
+    """A formula over SQL expressions. An operand that is not given is the column of its name.
+
+    `total` is the SQL of a sum over the classes, with {} for its term.
+    """
     function = getattr(formulas, name)
     arguments = {
-        parameter: (lambda term: Sql(f"sum({term})"))
+        parameter: (lambda term: Sql(operands.get("total", "sum({})").format(term)))
         if parameter == "total"
         else Sql.of(operands.get(parameter, parameter))
         for parameter in inspect.signature(function).parameters
@@ -155,7 +157,6 @@ def render() -> str:
         public_formulas=arithmetic.FORMULAS,
         MOST_THRESHOLDS=MOST_THRESHOLDS,
         SEARCH_STEPS=MOST_THRESHOLDS.bit_length(),
-        DEFAULT_THRESHOLDS=DEFAULT_THRESHOLDS.tolist(),
         ROUNDING=arithmetic.ROUNDING,
         allowed=lambda name, value=None: arithmetic.allowed(name, Sql.of(value or name)),
         requirement=arithmetic.requirement,

@@ -3014,7 +3014,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -3168,7 +3169,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -3369,7 +3371,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -3638,7 +3641,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -3896,7 +3900,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -4138,7 +4143,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -4365,7 +4371,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -4611,7 +4618,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
@@ -4862,7 +4870,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
@@ -5073,7 +5082,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
@@ -5346,7 +5356,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
@@ -5524,7 +5535,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
@@ -5730,7 +5742,8 @@ loc__checked AS MATERIALIZED (
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
                     FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
                 -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
                 THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
                     FILTER (is_list)
             END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),

@@ -31,7 +31,8 @@ SELECT coalesce(
         THEN min({{ holder }} || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
             FILTER (regexp_matches(label, {{ constant("core.label_sets:CUT_LIST") | text }}))
         -- Beside other labels, [0,10] is the name of a bin.
-        WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called) OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+        WHEN bool_and(is_list) FILTER (is_true){{ " OR bool_and(is_list) FILTER (is_called)" if not by_scores }}
+            OR bool_or(is_list AND regexp_matches(label, '[''"]'))
         THEN min({{ holder }} || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
             FILTER (is_list)
     END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND {{ has_column }})),

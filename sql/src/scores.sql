@@ -2,7 +2,8 @@
 truth, scores, group_by, labels, weight, separators and positions.
 
 `scored()` gives, after one scan:
-  loc__scored(k, t, w, values, skipped)       the rows; values[i] is the score of column skipped + i
+  loc__scored(k, t, w, width, values, skipped)   the rows; values[i] is the score of column skipped + i.
+      A caller may give this query itself, over loc__rows, to add rows up as they stream.
   loc__labelled(gid, k, given, t, w, is_single)  each group's distinct truths, `given` as stored and t as a list
   loc__classes(col, label, place, classes)    the reported classes, and which column each has
   loc__slots(slot, gid, k, label, n, positives, negatives)   each class in each group, in result order
@@ -40,6 +41,9 @@ loc__rows AS NOT MATERIALIZED (
 {{ shared.leveled(one_by_one, "loc__numbers(thresholds)", "is_float") }}
 {% endif %}
 loc__scored AS MATERIALIZED (
+    {% if caller is defined %}
+    {{ caller() | trim | indent(4) }}
+    {% else %}
     SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
     {% if with_thresholds %}
     WHERE thresholds IS NULL
@@ -48,6 +52,7 @@ loc__scored AS MATERIALIZED (
     FROM loc__leveled
     WHERE thresholds IS NOT NULL
     GROUP BY k, t, width, col, level
+    {% endif %}
     {% endif %}
 ),
 loc__truths AS MATERIALIZED (

@@ -32,17 +32,8 @@ loc__checked AS MATERIALIZED (
 
 {# The caller is a query whose FROM begins a line, and whose rows have the group key k. Its columns
    follow the group columns, sorted by `key` and `order`, unless one of the `problems` is found. #}
-{% macro result(columns=none, order=[], problems=[], grouped=true, key="k") %}
-{% set query %}
-{% if columns %}
-SELECT {% for name, value in columns.items() %}{{ value | trim }} AS "{{ name }}",
-{% endfor %}
-FROM ({{ caller() | trim }})
-{% else %}
-{{ caller() }}
-{% endif %}
-{% endset %}
-{% set selected, rows = query.split("SELECT", 1)[1].split("\nFROM ", 1) %}
+{% macro result(order=[], problems=[], grouped=true, key="k") %}
+{% set selected, rows = caller().split("SELECT", 1)[1].split("\nFROM ", 1) %}
 {% set clash %}
 'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
     [{{ selected | column_names | map("text") | join(", ") | wordwrap(88) | indent(5) }}])[1]

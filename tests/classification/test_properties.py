@@ -59,7 +59,9 @@ def test_summary_equals_scikit_learn(drawn, data):
         assert found["kappa"] == pytest.approx(
             metrics.cohen_kappa_score(true, predicted, **weights), abs=1e-9
         )
-    undefined = np.nan if options["zero_division"] is None else 0
+    undefined = options["zero_division"] = data.draw(st.sampled_from([np.nan, 0, 1]))
+    (found,) = on_all_engines("summary", table, **options | {"group_by": []}).to_dicts()
+    found = {name: np.nan if value is None else value for name, value in found.items()}
     for average in ("micro", "macro", "weighted"):
         expected = metrics.precision_recall_fscore_support(
             true, predicted, labels=labels, average=average, zero_division=undefined, **weights
@@ -67,7 +69,7 @@ def test_summary_equals_scikit_learn(drawn, data):
         for name, value in zip(("precision", "recall", "f1"), expected, strict=False):
             ours = found[f"{average}_{name}"]
             # With no support to weigh by, scikit-learn falls back to the plain mean.
-            if not (average == "weighted" and np.isnan(ours)):
+            if average != "weighted" or (set(true) & set(labels) and not np.isnan(ours)):
                 assert ours == pytest.approx(value, nan_ok=True)
 
 
@@ -135,6 +137,9 @@ def test_multilabel_equals_scikit_learn(data, alphabet):
     assert found["hamming_loss"] == pytest.approx(metrics.hamming_loss(true, predicted, **weights))
     assert found["any_match"] == pytest.approx(
         np.average((true & predicted).any(1), weights=rows["w"])
+    )
+    assert found["item_jaccard"] == pytest.approx(
+        metrics.jaccard_score(true, predicted, average="samples", zero_division=0, **weights)
     )
     for ours, average in {"micro": "micro", "macro": "macro", "item": "samples"}.items():
         expected = metrics.precision_recall_fscore_support(

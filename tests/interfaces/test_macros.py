@@ -11,10 +11,84 @@ from scipy.stats import binomtest
 
 import loc_metrics as lm
 from engines import assert_same, cli, connection, sql
-from tables import calls
+from loc_metrics import formulas
+from loc_metrics.interfaces.dbt import Hooks
+from tables import assert_has, calls
 
 SQL = Path(__file__).parents[2] / "sql"
 QUERY = "WITH rows(truth, prediction) AS (VALUES (1, 1), (2, 1)) SELECT accuracy FROM loc_summary('rows')"
+
+
+def test_an_attached_database_holds_them(tmp_path):
+    attach = f"ATTACH '{tmp_path / 'a.db'}' AS"
+    with duckdb.connect() as database:
+        database.execute(f'{attach} "my lib"')
+        lm.install(database, database="my lib")
+        assert database.sql(QUERY).fetchall() == [(0.5,)]
+        assert database.sql("SELECT current_database()").fetchall() == [("memory",)]
+    with duckdb.connect() as database:
+        database.execute(f"{attach} lib (READ_ONLY); SET search_path = 'main,lib.main'")
+        database.execute("CREATE TABLE mine AS SELECT 1 AS truth, 0.5 AS p")
+        assert database.sql("SELECT support FROM loc_auc('mine', 'truth', 'p')").fetchall() == [
+            (1,)
+        ]
+
+
+@pytest.mark.parametrize("version", ["v1.0.0", "latest"])
+def test_the_dbt_plugin_serves_every_cursor(tmp_path, version):
+    config = {"storage_compatibility_version": version}
+    with duckdb.connect(tmp_path / "a.db", config=config) as database:
+        hooks = Hooks()
+        hooks.configure_connection(database)
+        hooks.configure_cursor(cursor := database.cursor())
+        assert cursor.sql(QUERY).fetchall() == [(0.5,)]
+
+
+def test_no_setting_changes_a_value():
+    table = lm.example(60)
+    places = str(sorted(table["truth"].drop_nulls().unique()))
+    with duckdb.connect() as database:
+        database.execute(
+            "SET integer_division = true; SET default_order = 'DESC';"
+            "SET default_null_order = 'NULLS_FIRST'; SET ieee_floating_point_ops = false"
+        )
+        lm.install(database)
+        for call in [
+            "confusion_matrix('rows', ",
+            "per_class('rows', ",
+            "summary('rows', ",
+            "multilabel_summary('rows', separators := '|', ",
+            "coverage_curve('rows', thresholds := [0.3, 0.6], ",
+            "precision_at_coverage('rows', ",
+            "coverage_summary('rows', ",
+            f"auc_summary('rows', 'truth', {places}, ",
+            f"threshold_curve('rows', 'truth', {places}, ",
+        ]:
+            query = f"FROM loc_{call}group_by := 'model')"
+            found, expected = (
+                own.register("rows", table).sql(query).pl() for own in (database, connection())
+            )
+            assert_same(found, expected)
+
+
+def test_a_formula_that_uses_tn_can_be_averaged(monkeypatch):
+    averaged = (*formulas.AVERAGED_METRICS, formulas.specificity)
+    monkeypatch.setattr(formulas, "AVERAGED_METRICS", averaged)
+    monkeypatch.setattr(formulas, "MACRO_ONLY_METRICS", (formulas.fpr,))
+    table = pl.DataFrame({"truth": [["a"], ["b", "c"]], "prediction": [["a", "b"], ["b"]]})
+    expected = lm.multilabel_summary(table)
+    assert_has(expected, item_specificity=0.75, micro_specificity=2 / 3)
+    with duckdb.connect() as database:
+        database.execute(runpy.run_path(str(SQL / "build.py"))["render"]())
+        database.register("rows", table)
+        assert_same(database.sql("FROM loc_multilabel_summary('rows')").pl(), expected)
+
+
+def test_wilson_ends_exactly_at_0_and_1():
+    query = (
+        "SELECT max(loc_wilson(0, n).lower), min(loc_wilson(n, n).upper) FROM range(1, 999) t(n)"
+    )
+    assert connection().sql(query).fetchall() == [(0, 1)]
 
 
 def test_the_built_file_is_not_stale():

@@ -84,6 +84,10 @@ def _label_key(
 ) -> Coded:
     """The numbered labels as Arrow values again, followed by a null for each row."""
     kind = ARROW_TYPES[classes.dtype]
+    # Booleans stack with numbers only as numbers.
+    sides = [
+        Coded(s.codes, s.values.cast("int8")) if s.values.type == pa.bool_() else s for s in sides
+    ]
     stacked = concatenate([*sides, Coded(np.zeros(1, np.intp), pa.nulls(1, kind))])
     code = np.full(len(classes.labels) + 1, stacked.codes[-1])
     code[np.concatenate([*indices, [-1]])] = stacked.codes

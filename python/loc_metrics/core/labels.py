@@ -63,12 +63,6 @@ def number_labels(
     return Classes(ordered, None if wanted is None else len(wanted), dtype), indices
 
 
-def refuse_near_misses(classes: Classes, true: Array, predicted: Array, column: str | None) -> None:
-    from loc_metrics.core.label_checks import check_labels
-
-    check_labels(classes, true, predicted, ("truth", column))
-
-
 def refuse_fractions(name: str, column: pa.Array) -> None:
     """Refuse scores that were passed as labels, from one batch and before it is counted."""
     while is_list(column.type):

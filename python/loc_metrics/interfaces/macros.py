@@ -16,12 +16,19 @@ def macro_text(temporary: bool = False) -> str:
     return text.replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO") if temporary else text
 
 
-def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) -> None:
+def install(
+    connection: "DuckDBPyConnection", *, temporary: bool | None = None, database: str | None = None
+) -> None:
     """Load the `loc_` macros into a DuckDB connection, replacing those of an earlier release.
 
     They are stored in the database, where its cursors see them too. If it is read-only, or in a
     storage format before 1.4, which cannot hold them, they last as long as the connection.
-    `temporary` makes that choice by hand.
+
+    Args:
+        connection: An open DuckDB connection.
+        temporary: Whether they last only as long as the connection, to make that choice by hand.
+        database: The name of an attached database to store them in. It joins the end of the
+            connection's `search_path`, through which a macro finds those that it calls.
 
     >>> import duckdb
     >>> connection = duckdb.connect()
@@ -29,6 +36,22 @@ def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) 
     >>> connection.sql("SELECT loc_f1(3, 1, 1)").fetchall()
     [(0.75,)]
     """
+    if database is None:
+        _create(connection, temporary)
+        return
+    ((path, current, schema),) = connection.execute(
+        "SELECT current_setting('search_path'), current_database(), current_schema()"
+    ).fetchall()
+    path = path or f"{_quoted(current)}.{_quoted(schema)}"
+    home = f"{_quoted(database)}.main"
+    connection.execute("SET search_path = ?", [home])
+    try:
+        _create(connection, temporary)
+    finally:
+        connection.execute("SET search_path = ?", [f"{path},{home}"])
+
+
+def _create(connection: "DuckDBPyConnection", temporary: bool | None) -> None:
     if temporary is None:
         ((temporary,),) = connection.execute(
             r"""SELECT readonly
@@ -38,3 +61,7 @@ def install(connection: "DuckDBPyConnection", *, temporary: bool | None = None) 
     # In one call, DuckDB 1.5 confuses the named windows of separate statements.
     for statement in re.split(r"\n(?=CREATE )", macro_text(bool(temporary)))[1:]:
         connection.execute(statement)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
