@@ -85,7 +85,7 @@ def calibration_curve(
             cells = read_bins(counts, truths, bins)
         sums, are_rows = cells.sums, frequencies
         if are_rows is None:
-            are_rows = job.weight == "n" and not sums["fractions"].any()
+            are_rows = job.weight == "n" and not np.any(sums.get("fractions", 0))
         n, observed = sums["n"], sums["hits"] / sums["n"]
         # Other weights give Kish's effective number of rows.
         rows = n if are_rows else n / sums.get("weights", n) * n

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import altair as alt
 import polars as pl
 
-from loc_metrics.errors import InputError, require_choice
+from loc_metrics.errors import require_choice
 from loc_metrics.output.plot.data import (
     UNIT_SCALE,
     Chart,
@@ -25,8 +25,6 @@ TITLES = {
     "fpr": "False positive rate",
     "macro_recall": "Macro recall",
     "macro_fpr": "Macro false positive rate",
-    "remaining_uncertainty": "Remaining uncertainty",
-    "misinformation": "Misinformation",
 }
 
 
@@ -64,44 +62,6 @@ def macro_roc_curve(result: Frame) -> Chart:
     return chart
 
 
-def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
-    """Precision against recall with Fmax marked, or the ru-mi curve with Smin, per namespace."""
-    require_choice("kind", kind, ("pr", "ru-mi"))
-    x, y, measure = ("recall", "precision", "f1")
-    if kind == "ru-mi":
-        x, y, measure = "remaining_uncertainty", "misinformation", "s2"
-    table, groups = with_groups(result, "namespace", [x, y, measure])
-    table = table.with_columns(
-        namespace=spelt([table["namespace"]], table.height, "")
-    ).with_row_index("row")
-    if table[measure].null_count() == table.height:
-        raise InputError(f"Column {measure!r} is all null. The ru-mi curve needs information=.")
-    best = pl.col(measure).arg_max() if kind == "pr" else pl.col(measure).arg_min()
-    table = table.with_columns(is_best=(pl.int_range(pl.len()) == best).over("group", "namespace"))
-    kept = thinned(table, x, y, ["group", "namespace"])["row"]
-    table = table.filter(pl.col("row").is_in(kept.implode()) | pl.col("is_best")).rename(
-        {"row": "step"}
-    )
-    note = "Fmax" if kind == "pr" else "Smin"
-    table = table.with_columns(
-        note=pl.format(f"{note} {{}}", pl.col(measure).round(3)),
-        note_y=12 + 13 * pl.col("group").rle_id().over("namespace"),
-    )
-    lines = _lines(table, x, y, "group", groups, is_rate=kind == "pr")
-    optimum = lines.transform_filter(alt.datum.is_best)
-    layers = alt.layer(
-        lines,
-        optimum.mark_point(size=90, filled=True, opacity=1, stroke="black"),
-        optimum.mark_text(align="right", fontWeight="bold").encode(
-            text="note:N", x=alt.value(314), y=alt.Y("note_y:Q", scale=None)
-        ),
-    )
-    chart = panels(layers, table, "namespace")
-    is_shared = kind == "pr" or chart is layers
-    resolved: Chart = chart if is_shared else chart.resolve_scale(x="independent", y="independent")
-    return resolved
-
-
 def _coverage(result: Frame, first: str) -> Chart:
     measures = {"micro_precision": "Micro precision", "macro_precision": "Macro precision"}
     table, groups = with_groups(result, first, ["coverage", *measures])
@@ -123,16 +83,13 @@ def _coverage(result: Frame, first: str) -> Chart:
     return chart
 
 
-def _lines(
-    table: pl.DataFrame, x: str, y: str, series: str, title: str, is_rate: bool = True
-) -> Any:
-    scale = UNIT_SCALE if is_rate else alt.Scale()
+def _lines(table: pl.DataFrame, x: str, y: str, series: str, title: str) -> Any:
     return (
         chart_of(table)
         .mark_line()
         .encode(
-            x=alt.X(f"{x}:Q", title=TITLES[x], scale=scale),
-            y=alt.Y(f"{y}:Q", title=TITLES[y], scale=scale),
+            x=alt.X(f"{x}:Q", title=TITLES[x], scale=UNIT_SCALE),
+            y=alt.Y(f"{y}:Q", title=TITLES[y], scale=UNIT_SCALE),
             order="step:Q",
             **colour(table, series, title),
         )

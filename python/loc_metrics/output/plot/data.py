@@ -15,6 +15,11 @@ Chart: TypeAlias = alt.TopLevelMixin
 MOST_MARKS = 50_000
 MOST_PANELS = 60
 UNIT_SCALE = alt.Scale(domain=[0, 1])
+# Vega keeps values as the keys of JavaScript objects, which all inherit these.
+INHERITED = (
+    r"^(constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf"
+    r"|__(proto|(define|lookup)[GS]etter)__) *$"
+)
 
 
 def with_groups(result: Frame, first: str, needed: Sequence[str]) -> tuple[pl.DataFrame, str]:
@@ -27,12 +32,14 @@ def with_groups(result: Frame, first: str, needed: Sequence[str]) -> tuple[pl.Da
 
 
 def spelt(columns: Sequence[pl.Series], length: int, null: str = "(none)") -> pl.Series:
+    """The columns' values joined as text that is safe to draw."""
     texts = [column.cast(pl.String).fill_null(null) for column in columns]
     if not texts:
         return pl.repeat("", length, eager=True)
     joined = pl.select(pl.concat_str(texts, separator=", ")).to_series()
     distinct = joined.unique()
-    return joined.replace(distinct, pl.Series(map(printable, distinct), dtype=pl.String))
+    safe = pl.Series(map(printable, distinct), dtype=pl.String).str.replace(INHERITED, "$0 ")
+    return joined.replace(distinct, safe)
 
 
 def chart_of(table: pl.DataFrame, width: int = 320, height: int = 320) -> alt.Chart:
