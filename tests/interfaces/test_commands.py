@@ -105,9 +105,11 @@ def test_saved_counts_read_back_with_their_labels(ending):
 def test_saved_text_that_looks_like_numbers_reads_back_as_text(labels, group):
     table = pl.DataFrame({"g": group, "truth": labels, "prediction": [labels[1], None]})
     table.write_parquet("text.parquet")
-    cli("confusion-matrix", "text.parquet", "--group-by", "g", "-o", "counts.csv")
-    expected = lm.confusion_matrix(table, group_by="g")
-    assert lm.confusion_matrix("counts.csv", group_by="g", weight="n").equals(expected)
+    flags = ["--group-by", "g", "--labels", ",".join(labels)]
+    cli("confusion-matrix", "text.parquet", *flags, "-o", "counts.csv")
+    options = {"group_by": "g", "labels": labels}
+    expected = lm.confusion_matrix(table, **options)
+    assert lm.confusion_matrix("counts.csv", weight="n", **options).equals(expected)
 
 
 def test_text_that_needs_no_apostrophe_gets_none():

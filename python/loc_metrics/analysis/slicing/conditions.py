@@ -23,6 +23,9 @@ def operand(name: str, dtype: pl.DataType) -> str:
     spelling = name if is_bare and _reads_as(name, name) else quoted
     if not _reads_as(spelling, name):
         raise InputError(f"Polars' SQL cannot name the column {name!r}. Rename it.")
+    if dtype == pl.Time:
+        # DuckDB does not compare its nanosecond times with a literal.
+        return f"CAST({spelling} AS TIME)"
     return f"date_part('epoch', {spelling})" if getattr(dtype, "time_zone", None) else spelling
 
 

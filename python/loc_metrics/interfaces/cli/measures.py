@@ -55,7 +55,7 @@ class _Analysis(Command):
 
     def apply_to(self, name: str) -> None:
         found = catalog.measure(name) or declared_as(name)
-        if found is None or not found.metrics:
+        if found is None or not (found.metrics or found.reads):
             names = ", ".join(own.command or "" for own in catalog.measures() if own.metrics)
             raise click.UsageError(f"--of must be one of {names}, not {name!r}.")
         _equip(self, found, self.analysis)
