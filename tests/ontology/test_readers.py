@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import pytest
 
@@ -117,6 +118,8 @@ def test_gaf(save):
         "EntryID\tterm\tconfidence\n# a note\nP\tA\t.5\textra\nQ\tB\t1\n",
         '"P"\t"A"\t"0.5"\n"Q"\t"B"\t1\n',
         "P\tA \t 0.5\nQ\tB\t1\t\n",
+        "AUTHOR\tTeam\nMODEL 1\t\nP A\t0.5\nQ\tB 1\nEND\t\t\n",
+        "AUTHOR T\nMODEL 1\nP A 0.5\nEND\nAUTHOR T\nMODEL 1\nQ B 1\nEND\n",
     ],
 )
 def test_predictions(save, text):
@@ -153,6 +156,17 @@ def test_a_folder_gives_a_model_for_each_file(save, tmp_path):
         (lm.read_predictions, "P\tA\t1\n\nP\tB\t0,5\n", "bad.txt: line 3"),
         (lm.read_predictions, "P\tA\tnan\n", "bad.txt: line 1"),
         (lm.read_predictions, "MODEL 1\nP A 1\nMODEL 2\nP A 1\n", "several MODEL"),
+        (lm.read_predictions, "MODEL 1\nP A 1\nMODEL 1\nP A 0.5\n", "several MODEL"),
+        (
+            lm.read_predictions,
+            "AUTHOR a\nMODEL 1\nP A 1\nAUTHOR b\nMODEL 1\nQ A 1\n",
+            "several MODEL",
+        ),
+        (
+            lm.read_annotations,
+            "RGD" + gaf_line("123", "", "IDA")[2:] + "NCBIGene" + gaf_line("123", "", "IDA")[2:],
+            "'123' occurs under the databases 'NCBIGene', 'RGD'",
+        ),
         (lm.read_information, "A\n", "bad.txt: line 1"),
     ],
 )
@@ -218,3 +232,88 @@ def test_a_relationship_needs_a_relation_and_a_target(tmp_path, value):
     )
     with pytest.raises(lm.InputError, match="line 6 is malformed"):
         lm.read_obo(path)
+
+
+def submission(model, *lines):
+    return "\n".join(["AUTHOR Team", f"MODEL {model}", *lines, "END", ""])
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_the_files_of_one_author_and_model_are_one_submission(tmp_path, is_zipped):
+    texts = {
+        "Team_1_9606.txt": submission(1, "P A 1"),
+        "Team_1_10090.txt": submission(1, "Q A 1"),
+        "first.txt": submission(2, "P A 1"),
+        "second.txt": submission(2, "P A 0.5"),
+    }
+    with zipfile.ZipFile(archive := tmp_path / "team.zip", "w", zipfile.ZIP_DEFLATED) as packed:
+        (tmp_path / "in").mkdir()
+        packed.writestr("__MACOSX/in/._first.txt", b"\0")
+        for name, text in texts.items():
+            (tmp_path / "in" / name).write_text(text)
+            packed.writestr(f"in/{name}", text)
+    best = lm.cafa_summary(archive if is_zipped else tmp_path / "in", annotations("P:A Q:A"), None)
+    assert best.select("model", "fmax").rows() == [
+        ("Team_1", 1),
+        ("first", 2 / 3),
+        ("second", 2 / 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "EntryID,term,aspect\nP,GO:1,CCO\n"),
+        ("t.tsv", "EntryID\tterm\taspect\nP\tGO:1\tCCO\n"),
+        ("t.txt", "P GO:1\tCCO\n"),
+        ("t.txt", "P\tGO:1 CCO\n"),
+    ],
+)
+def test_annotations_with_an_aspect(save, name, text):
+    assert lm.read_annotations(save(name, text)).rows() == [("P", "GO:1")]
+
+
+def test_obo_conditions_definitions_phrases_and_escapes(save):
+    text = """default-namespace: cell part ! a comment
+[Term]
+id: R
+[Term]
+id: S
+namespace: cell type {source="x"}
+[Term]
+id: A\\Wb\\:c\\\\W
+is_a: R
+is_a: S
+[Term]
+id: B
+is_a: R
+is_a: C {gci_filler="NCBITaxon:1", gci_relation="part_of"}
+relationship: part_of C {gci_relation="part_of", gci_filler="NCBITaxon:1"} ! in one taxon
+[Term]
+id: C
+intersection_of: R ! the genus
+intersection_of: part_of B
+intersection_of: regulates A\\Wb\\:c\\\\W
+"""
+    assert lm.read_obo(save("go.obo", text)).drop("live_term").rows() == [
+        ("A b:c\\W", "R", "cell part"),
+        ("B", "R", "cell part"),
+        ("C", "B", "cell part"),
+        ("C", "R", "cell part"),
+        ("R", None, "cell part"),
+        ("S", None, "cell type"),
+    ]
+
+
+def test_each_reader_takes_an_encoding(tmp_path):
+    texts = {
+        lm.read_obo: "[Term]\nid: é\n",
+        lm.read_annotations: "é\tA\n",
+        lm.read_predictions: "é\tA\t1\n",
+        lm.read_information: "é\t1\n",
+    }
+    for read, text in texts.items():
+        (path := tmp_path / "file.txt").write_text(text, "utf-16")
+        with pytest.raises(lm.InputError, match="encoding="):
+            read(path)
+        assert read(path, encoding="utf-16")[0, 0] == "é"

@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import deltalake
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
@@ -136,6 +137,31 @@ def test_an_executor_needs_paths(executor):
         lm.summary(TABLE, executor=executor)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "message"), [("0.0.1", "has version 0.0.1"), (None, "has none")]
+)
+def test_workers_without_this_version_are_refused_at_once(folder, client, theirs, message):
+    def install(version):
+        from importlib import metadata
+        from types import SimpleNamespace
+
+        def distribution(name):
+            if version is None:
+                raise metadata.PackageNotFoundError(name)
+            return SimpleNamespace(version=version)
+
+        metadata.distribution = (
+            metadata.Distribution.from_name if version == "ours" else distribution
+        )
+
+    client.run(install, theirs)
+    try:
+        with pytest.raises(lm.InputError, match=message):
+            lm.summary(folder, executor=client)
+    finally:
+        client.run(install, "ours")
+
+
 @pytest.fixture(scope="module")
 def bucket(folder):
     with pytest.MonkeyPatch.context() as patch:
@@ -181,3 +207,25 @@ def test_s3_with_polars_names_from_the_command_and_on_the_cluster(bucket, client
         expected,
     )
     assert "s3://bucket/none/*: no data file" in cli("summary", "s3://bucket/none/*", *flags).stderr
+
+
+def test_options_as_text_and_keys_in_the_url(bucket):
+    options = {name: bucket[name] for name in ("endpoint_override", "region")}
+    options |= {"connect_timeout": "5", "anon": "false", "aws_allow_http": "true"}
+    url = "s3://dummy:du/mm%2By@bucket/"
+    assert_same(lm.summary(url + "table.csv", storage_options=options), lm.summary(TABLE))
+    for path in ("absent", "run=7/_SUCCESS"):
+        with pytest.raises(lm.InputError, match=f"^s3://bucket/{path}") as raised:
+            lm.summary(url + path, storage_options=options)
+        assert "dummy" not in str(raised.value)
+    with pytest.raises(lm.InputError, match="a number for 'connect_timeout'"):
+        lm.summary(url, storage_options=options | {"connect_timeout": "soon"})
+
+
+def test_a_delta_table_in_a_bucket(bucket, tmp_path):
+    for table in (TABLE[:10], TABLE):
+        deltalake.write_deltalake(tmp_path, table.to_arrow(), mode="overwrite")
+    fs.copy_files(str(tmp_path), "bucket/delta", destination_filesystem=fs.S3FileSystem(**bucket))
+    assert_same(lm.summary("s3://bucket/delta", storage_options=bucket), lm.summary(TABLE))
+    with pytest.raises(lm.InputError, match="part of a Delta table"):
+        lm.summary("s3://bucket/delta/*.parquet", storage_options=bucket)

@@ -1,6 +1,9 @@
+import bz2
 import gzip
+import json
 
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import loc_metrics as lm
@@ -41,19 +44,22 @@ FORMS = {
     "decomposed.csv": CLEAN.replace("é", "e\u0301"),
     "quoted numbers.jsonl": TABLE.cast(pl.String).write_ndjson(),
     "gzip.csv.gz": gzip.compress(CLEAN.encode()),
+    "zstd.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "bzip.tsv.bz2": bz2.compress(CLEAN.replace(",", "\t").encode()),
+    "two members.csv.gz": gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
+    "mac.csv": CLEAN.replace("\n", "\r"),
+    "wrapped title.csv": '"Predictions,\nrun 2",,\n' + CLEAN,
+    "wrapped header.csv": '"Protein\r\nID";' + CLEAN.replace(",", ";").replace("\n", "\nP;", 4),
+    "trailing separator on rows.csv": "id,"
+    + CLEAN.replace("\n", ",\nP,").replace(",\n", "\n", 1)[:-2],
+    "inches.csv": CLEAN.replace("\n", ',5" disk\n').replace('5" disk', "note", 1),
+    "pretty.json": json.dumps(TABLE.to_dicts(), indent=2),
+    "one after another.json": "\ufeff"
+    + "".join(json.dumps(row, indent=2) for row in TABLE.to_dicts()),
     "lines.jsonl": TABLE.write_ndjson(),
     "lines.ndjson.gz": gzip.compress(TABLE.write_ndjson().encode()),
     "array.json": TABLE.write_json(),
 }
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
 
 
 @pytest.mark.parametrize("name", list(FORMS))
@@ -97,6 +103,21 @@ def test_a_message_names_the_option_that_mends_it(save, content, mend):
             "t.csv",
             "encoding=",
         ),
+        ("truth,prediction,score\na,a,1\nTotal,,\n", "t.csv", "totals row"),
+        (CLEAN + "Total,4,2.25\n", "t.csv", "totals row"),
+        (CLEAN + "\nSource: lab,,\n", "t.csv", "a note"),
+        (CLEAN + ",,\nMeasured in May,,\nby the lab,,\n", "t.csv", "a note"),
+        (CLEAN + "Source: lab,,\n", "t.csv", "a note"),
+        (CLEAN + "\ufeffscore,prediction,truth\n", "t.csv", "header occurs again"),
+        ('truth,prediction,score,note\na,a,1,"open\nb,b,1,x\nc,c,1,"x"\n', "t.csv", "Line 2"),
+        ("id,truth,prediction,score\nP1,a,a,1,2\nP2,a,b,1,2\n", "t.csv", "Line 2"),
+        ("id,truth,prediction,score\n1,a,a,1,\n2,a,b,1,\n", "t.csv", "Line 2"),
+        (TABLE.write_json()[:-1], "t.json", "cut short"),
+        (TABLE.to_pandas().to_json(), "t.json", 'orient="records"'),
+        (TABLE.to_pandas().to_json(orient="split"), "t.json", 'orient="records"'),
+        (TABLE.to_pandas().to_json(orient="index"), "t.json", 'orient="records"'),
+        (TABLE.to_pandas().to_json(orient="values"), "t.json", 'orient="records"'),
+        ('{"truth": {"a": 1}, "prediction": "a", "score": 1}', "t.json", "objects, not labels"),
         ("", "t.csv", "empty"),
         ("", "t.jsonl", "empty"),
         (gzip.compress(CLEAN.encode() * 50)[:-12], "t.csv.gz", "damaged"),
@@ -204,3 +225,76 @@ def test_no_call(save):
         path := path.with_suffix(".parquet")
     )
     assert_has(cli_table("summary", path, *flags), coverage=0.5)
+
+
+def test_a_wrapped_header_loses_no_row(save):
+    assert_has(
+        lm.summary(save('"Protein\nID",truth,prediction\n1,a,b\n2,a,a\n')), n=2, accuracy=0.5
+    )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [64, 101])
+def test_records_and_line_numbers_hold_across_batches(save, monkeypatch, size, end):
+    monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", size)
+    note = '"' + "x,y,z\n" * 30 + '"""'
+    text = "truth,prediction,note\n" + f"a,a,\na,b,{note}\n" * 20
+    assert lm.confusion_matrix(save(text.replace("\n", end))).rows() == [
+        ("a", "a", 20),
+        ("a", "b", 20),
+    ]
+    with pytest.raises(lm.InputError, match="Line 642 "):
+        lm.summary(save((text + "a,b\n").replace("\n", end)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"truth"\t"prediction"\t"note"\n"1"\t"a"\t"a"\t\n"2"\t"b"\t"b"\t\n',
+        '"truth","prediction"\n"P1","a","a"\n"P2","b","b"\n',
+        "truth,prediction,note\n1,a,a,\n2,b,b,\n",
+    ],
+)
+def test_the_first_field_of_rs_write_table_is_the_rows_name(save, text):
+    assert lm.confusion_matrix(save(text)).rows() == [("a", "a", 1), ("b", "b", 1)]
+
+
+def test_sparks_escape(save):
+    path = save('truth,prediction\n"5\\" a,b","5\\" a,b"\nC:\\a,"\\\\\\""\n')
+    with pytest.raises(lm.InputError, match=r"Line 2 .*escape="):
+        lm.summary(path)
+    expected = [('5" a,b', '5" a,b', 1), ("C:\\a", '\\"', 1)]
+    assert lm.confusion_matrix(lm.files(path, escape="\\")).rows() == expected
+    assert cli_table("confusion-matrix", path, "--escape", "\\").rows() == expected
+
+
+def test_sparks_json_omits_nulls_and_has_empty_parts(save, tmp_path):
+    save("", "part-0.json")
+    save('{"truth":"a"}\n', "part-1.json")
+    save('{"truth":"a","prediction":"a"}\n{"prediction":"a"}\n', "part-2.json")
+    assert_has(lm.summary(tmp_path), n=2, unlabelled=1, coverage=0.5)
+    save('{"truth":"a","pred":"a"}\n', "part-3.json")
+    with pytest.raises(lm.InputError, match=r"part-3.*no column 'prediction'"):
+        lm.summary(tmp_path)
+
+
+def test_a_bare_nan_in_json_is_null(save):
+    rows = [{"truth": "NaN", "prediction": value} for value in ("NaN", float("nan"))]
+    assert lm.confusion_matrix(save(json.dumps(rows), "t.json")).rows() == [
+        ("NaN", "NaN", 1),
+        ("NaN", None, 1),
+    ]
+
+
+def test_json_across_batches(save, monkeypatch):
+    monkeypatch.setattr("loc_metrics.sources.formats.json_records.BATCH_CHARACTERS", 50)
+    rows = [{"truth": "a}"}] * 20 + [{"truth": "a}", "prediction": "a}", "x": [{"y": "]"}]}] * 20
+    assert_has(lm.summary(save(json.dumps(rows), "t.json")), n=40, accuracy=0.5)
+
+
+@pytest.mark.parametrize(
+    "options", [{"separator": "ab"}, {"escape": ""}, {"encoding": "x"}, {"nulls": ["NA"]}]
+)
+def test_mistaken_options(save, options):
+    with pytest.raises(lm.InputError, match=f"{next(iter(options))}="):
+        lm.files(save(CLEAN), **options)

@@ -21,3 +21,7 @@ def series_to_arrow(series: pl.Series) -> pa.Array:
     is_text = series.dtype in (pl.String, pl.List(pl.String))
     level = pl.CompatLevel.newest() if is_text else pl.CompatLevel.oldest()
     return series.rechunk().to_arrow(compat_level=level)
+
+
+def frame_to_arrow(frame: pl.DataFrame) -> pa.Table:
+    return pa.table(list(map(series_to_arrow, frame)), frame.columns)

@@ -218,8 +218,7 @@ class _Parser:
         ]
         if np.all(has_name, axis=0).any() and not self.header.is_saved:
             raise InputError("The header occurs again among the rows. Pass the files apart.")
-        is_data: Array = ~is_blank.all(axis=0)
-        return is_data
+        return np.asarray(~is_blank.all(axis=0))
 
     @cached_property
     def _header_fields(self) -> list[str]:

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from loc_metrics.core.series import series_to_arrow
+from loc_metrics.core.series import frame_to_arrow
 from loc_metrics.errors import InputError
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
 from loc_metrics.sources.data_file import ARCHIVE, COMPRESSIONS, ENDINGS, DataFile
@@ -24,7 +24,7 @@ class Parquet(Format):
         with _opened(file) as source:
             if reader := _reader(source, Shard(file, 0)):
                 return reader.schema_arrow
-            return _as_arrow(pl.read_parquet(source, n_rows=0)).schema
+            return frame_to_arrow(pl.read_parquet(source, n_rows=0)).schema
 
     def rows(self, file: DataFile) -> int | None:
         footer = _footer(file)
@@ -46,7 +46,7 @@ class Parquet(Format):
             if (reader := _reader(source, shard)) is None:
                 columns = stored_of(request.columns, list(pl.read_parquet_schema(source)))
                 source.seek(0)
-                yield _as_arrow(pl.read_parquet(source, columns=columns))
+                yield frame_to_arrow(pl.read_parquet(source, columns=columns))
                 return
             footer, paths = reader.metadata, reader.column_paths
             groups = range(footer.num_row_groups) if shard.parts is None else shard.parts
@@ -112,10 +112,6 @@ def _reader(
         source.seek(0)
         return None
     return reader
-
-
-def _as_arrow(frame: pl.DataFrame) -> pa.Table:
-    return pa.table(list(map(series_to_arrow, frame)), frame.columns)
 
 
 def _tables(reader: pq.ParquetReader, groups: range, leaves: list[int]) -> Iterator[pa.Table]:

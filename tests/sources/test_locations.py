@@ -1,0 +1,150 @@
+"""Which files a path means, and what their names add to the table."""
+
+import os
+from dataclasses import replace
+
+import deltalake
+import polars as pl
+import pytest
+
+import loc_metrics as lm
+from engines import cli_table
+from tables import assert_has, calls
+
+TABLE = calls("ab", "aa")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(path, table=TABLE):
+    table.write_parquet(path, mkdir=True)
+
+
+def test_each_file_counts_once():
+    write("out/v1/p.parquet")
+    write("out/_temporary/0/p.parquet")
+    os.symlink("v1", "out/latest")
+    os.symlink("p.parquet", "out/v1/link.parquet")
+    for paths in (
+        "out",
+        ["out/v1", "out/v1/*.parquet", "./out/v1/../v1/p.parquet"],
+        ["out/_temporary", "out/latest", "out/v1"],
+        ["out/_temporary/0/p.parquet", "out/v1/p.parquet"],
+    ):
+        assert_has(lm.summary(paths), n=2)
+
+
+def test_links_to_one_file_in_a_cache_are_files_of_their_own():
+    write("cache/blob")
+    for model in "AB":
+        os.makedirs(f"out/model={model}")
+        os.symlink("../../cache/blob", f"out/model={model}/p.parquet")
+    assert lm.summary("out", group_by="model")["model"].to_list() == ["A", "B"]
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "ndjson"])
+def test_a_partition_outranks_a_stored_column_unless_it_is_around_all(ending):
+    paths = [f"out/model={model}/p.{ending}" for model in "BC"]
+    for path in paths:
+        os.makedirs(os.path.dirname(path))
+        getattr(TABLE.with_columns(model=pl.lit("A")), f"write_{ending}")(path)
+    for given, models in (("out", "BC"), ("out/*/*", "BC"), (paths, "BC"), ("out/model=B", "A")):
+        assert lm.summary(given, group_by="model")["model"].to_list() == list(models)
+
+
+def test_a_partition_keeps_the_type_of_the_stored_column():
+    TABLE.with_columns(g=pl.Series(["1", "2"]), h=pl.Series([1.5, None])).write_parquet(
+        "out", partition_by=["g", "h"]
+    )
+    assert lm.summary("out", group_by=["g", "h"]).select("g", "h").rows() == [
+        ("1", 1.5),
+        ("2", None),
+    ]
+
+
+def test_a_partition_is_never_a_score_or_a_weight():
+    write("out/score=0.5/p.parquet")
+    for call in (lambda: lm.coverage_curve("out"), lambda: lm.summary("out", weight="score")):
+        with pytest.raises(lm.InputError, match="only a folder"):
+            call()
+    write("out/score=0.5/p.parquet", calls("ab", "aa", score=[0.2, 0.9]))
+    assert sorted(lm.coverage_curve("out")["threshold"]) == [0.2, 0.9]
+
+
+def test_the_working_folder_is_no_partition_on_workers(monkeypatch):
+    from concurrent.futures import ThreadPoolExecutor
+
+    write("lr=0.1/p.parquet")
+    monkeypatch.chdir("lr=0.1")
+    with ThreadPoolExecutor(1) as pool, pytest.raises(lm.InputError, match="no column 'lr'"):
+        lm.summary("p.parquet", group_by="lr", executor=pool)
+
+
+def test_a_delta_table_gives_its_live_rows():
+    table = calls("abb", "aab", g=["1", "1", "2"]).to_arrow()
+    for _ in range(2):
+        deltalake.write_deltalake("delta", table, mode="overwrite", partition_by="g")
+    deltalake.DeltaTable("delta").delete("g = '2'")
+    assert lm.summary("delta/", group_by="g").select("g", "n", "accuracy").rows() == [("1", 2, 0.5)]
+    assert_has(cli_table("summary", "delta", "--where", "prediction = truth"), n=1)
+    for inside in ("delta/g=1", "delta/**/*.parquet", ".", ["delta/_delta_log", "delta/g=1"]):
+        with pytest.raises(lm.InputError, match=r"part of a Delta table.*own folder, /.*delta"):
+            lm.summary(inside)
+
+
+@pytest.mark.parametrize(
+    ("log", "message"), [("metadata/v1.metadata.json", "scan_iceberg"), (".hoodie/x", "Hudi")]
+)
+def test_the_files_of_other_logged_tables_are_refused(save, log, message):
+    write("table/data/p.parquet")
+    save("{}", "table/metadata/notes.json")
+    assert_has(lm.summary("table/data"), n=2)
+    save("{}", f"table/{log}")
+    for inside in ("table", "table/data", "table/data/*"):
+        with pytest.raises(lm.InputError, match=message):
+            lm.summary(inside)
+
+
+def test_a_file_that_is_replaced_during_the_scan():
+    for name in "abcdef":
+        write(f"out/{name}.parquet")
+    source = lm.files("out")
+
+    def put_new_version(share):
+        write("new.parquet", calls("ab", "ba"))
+        os.replace("new.parquet", "out/f.parquet")
+
+    with pytest.raises(lm.InputError, match=r"f\.parquet changed while it was read"):
+        lm.summary(replace(source, progress=put_new_version))
+    assert_has(lm.summary(source), accuracy=5 / 12)
+
+
+def test_a_file_url(tmp_path):
+    write("my run/p.parquet")
+    assert_has(lm.summary((tmp_path / "my run").as_uri()), n=2)
+
+
+def test_a_column_for_the_files_name(save):
+    write("out/old.v1.parquet")
+    save("truth,prediction\na,a\n", "out/sub/007.csv")
+    save('{"truth":"a","prediction":"b"}', "out/1.json")
+    expected = [("007", 1), ("1", 0), ("old.v1", 0.5)]
+    found = lm.summary(lm.files("out", file_column="model"), group_by="model")
+    assert found.select("model", "accuracy").rows() == expected
+    write("out/sub/old.v1.parquet")
+    found = cli_table("summary", "out", "--file-column", "run", "--group-by", "run")
+    assert found["run"].to_list() == ["1", "old.v1", "sub/007", "sub/old.v1"]
+    for path in ("out/old.v1.parquet", "out/1.json"):
+        with pytest.raises(lm.InputError, match="Give file_column= a new name"):
+            lm.summary(lm.files(path, file_column="truth"))
+
+
+def test_rows_are_known_from_footers_alone(save):
+    write("out/a.parquet")
+    write("out/b.parquet")
+    assert lm.files("out").rows() == 4
+    save("truth,prediction\na,a\n", "out/c.csv")
+    assert lm.files("out").rows() is None
