@@ -39,10 +39,14 @@ INPUTS = {
         "ontology": "ontology",
     },
 }
+BESIDE_SUMMARY = {
+    "cafa_per_term": {"data": "predictions", "truth": "truth", "ontology": "ontology"},
+    "cafa_benchmark": {"data": "truth", "new": "later", "ontology": "ontology"},
+}
 
 
 def ours_on(interface, name, cafa):
-    options = {role: cafa.table(table) for role, table in INPUTS[name].items()}
+    options = {role: cafa.table(table) for role, table in (INPUTS | BESIDE_SUMMARY)[name].items()}
     options |= {"threshold": 0.3} if name in ("cafa_per_protein", "observed_change") else {}
     return through(interface, name, options.pop("data"), **options)
 
@@ -99,6 +103,11 @@ def agrees_to_three_decimals(ours, theirs):
 def agrees_in_kind(ours, theirs):
     """Two sizes of one generator."""
     assert (ours["fmax"] - theirs["fmax"]).abs().max() < 0.02
+
+
+def covers_the_namespaces(ours, summary):
+    """The results are of different kinds; the tests hold their values to brute force."""
+    assert set(ours["namespace"]) == set(summary["namespace"])
 
 
 def reading(name, file, cafa):
@@ -160,6 +169,15 @@ def workloads():
         1 / 11,
         2000,
     )
+    summary = Peer("our cafa_summary", LARGE, partial(ours_on, "path", "cafa_summary", LARGE))
+    for name in BESIDE_SUMMARY:
+        yield Workload(
+            f"{name}, 1.5M, path",
+            partial(ours_on, "path", name, LARGE),
+            summary,
+            covers_the_namespaces,
+            0.5,
+        )
     for name in INPUTS:
         for title, cafa in (("1.5M", LARGE), ("1,000", SMALL)):
             for interface in INTERFACES:

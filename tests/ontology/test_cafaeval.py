@@ -102,3 +102,19 @@ def test_curves_agree(folder, name, normalization, propagation, include_roots):
         )
         assert_same(rescaled, theirs.sort("namespace", "threshold").select("ru_w"))
     assert_same(ours.select(expected.columns), expected.sort("namespace", "threshold"))
+
+
+@pytest.mark.filterwarnings("ignore:::cafaeval")
+def test_the_kaggle_score_agrees(folder, tmp_path):
+    """Scores lie between the thresholds, where both grids agree, and some are 0."""
+    obo, truth, ia = (str(folder / name) for name in ("go.obo", "truth.tsv", "ia.tsv"))
+    score = pl.col("score")
+    rows = lm.read_predictions(folder / "submissions/a.tsv")
+    rows = rows.with_columns(score=pl.when(score > 0.2).then(score / 10 + 0.0005).otherwise(0))
+    rows.write_csv(tmp_path / "a.tsv", separator="\t", include_header=False)
+    theirs, _ = cafa_eval(
+        obo, str(tmp_path), truth, ia=ia, prop="fill", th_step=0.001, max_terms=500, n_cpu=1
+    )
+    options = {"propagation": "fill", "threshold_step": 0.001, "max_terms": 500}
+    ours = lm.cafa_score(tmp_path, truth, obo, information=ia, include_roots=True, **options)
+    assert ours["score"].item() == pytest.approx(theirs["f_w"].groupby("ns").max().mean())

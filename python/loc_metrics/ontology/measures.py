@@ -15,7 +15,7 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.rates import ratio, remainder
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.ontology.arguments import Measure
-from loc_metrics.ontology.truth import Benchmark, UnitSteps
+from loc_metrics.ontology.truth import UnitSteps
 from loc_metrics.scores.steps import changes_of
 
 INFORMATION_MEASURES = (
@@ -47,19 +47,18 @@ def is_weighted(name: str) -> bool:
     return OPTIMA.get(name, (name,))[0] in WEIGHTED
 
 
-def unit_totals(benchmark: Benchmark) -> dict[str, Array]:
-    """What each unit adds to its segment's totals. A weighty one has a true term with weight."""
-    information = benchmark.known_information
+def unit_totals(known: Array, information: Array) -> dict[str, Array]:
+    """What units with so many true terms, of this weight, add to their segment's totals."""
     return {
-        "n": np.ones(benchmark.units, np.int64),
-        "known": benchmark.known,
+        "n": np.ones(len(known), np.int64),
+        "known": known,
         "known_information": information,
         "weighty": (information > 0).astype(np.int64),
     }
 
 
-def unit_changes(benchmark: Benchmark, steps: UnitSteps) -> dict[str, Array]:
-    """How each step moves the sums that `curve_measures` takes."""
+def unit_changes(steps: UnitSteps, totals: Mapping[str, Array]) -> dict[str, Array]:
+    """How each step moves the sums that `curve_measures` takes, given the `unit_totals`."""
     firsts, tp = steps.firsts, steps.so_far("tp")
     is_first = np.zeros(len(tp), np.int64)
     is_first[firsts] = 1
@@ -67,11 +66,11 @@ def unit_changes(benchmark: Benchmark, steps: UnitSteps) -> dict[str, Array]:
         **steps.gains,
         "covered": is_first,
         "precision": changes_of(formulas.precision(tp, steps.so_far("fp")), firsts),
-        "recall": changes_of(formulas.recall(tp, benchmark.known[steps.unit] - tp), firsts),
+        "recall": changes_of(formulas.recall(tp, totals["known"][steps.unit] - tp), firsts),
     }
-    if benchmark.information is None:
+    if "found" not in changes:
         return changes
-    known = benchmark.known_information[steps.unit]
+    known = totals["known_information"][steps.unit]
     found, wrong = steps.so_far("found"), steps.so_far("misinformation")
     precision, either = formulas.precision(found, wrong), known + wrong
     return changes | {

@@ -1,4 +1,4 @@
-"""Resampling the proteins of a CAFA evaluation, with the optima found anew each time."""
+"""Resampling the proteins of a CAFA evaluation."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from loc_metrics.ontology.evaluation import Evaluation
 from loc_metrics.ontology.grid import read_grid
 from loc_metrics.ontology.inputs import Submission
 from loc_metrics.ontology.measures import require_measure
-from loc_metrics.ontology.reweighing import (
-    Weighable,
+from loc_metrics.ontology.reweighed_curves import (
     weighable_curves,
     weighable_scores,
     weighable_summaries,
-    weighable_terms,
 )
+from loc_metrics.ontology.reweighed_terms import weighable_terms
+from loc_metrics.ontology.reweighing import Weighable
 from loc_metrics.ontology.running import Arguments, over_evaluation
 from loc_metrics.ontology.scored import Scored
 from loc_metrics.ontology.tables import outline_of
@@ -36,14 +36,14 @@ class Design:
     """How a function's result is resampled.
 
     `weigh` gives a submission's samples: one for each scored segment, or without `by_namespace`
-    for each part of the truth. `key` gives the values that their rows stand for, and `outline`
+    for each part of the truth. `keys` gives the values that their rows stand for, and `outline`
     those without rows.
     """
 
     weigh: Callable[[Evaluation, Scored], Iterator[Weighable]]
     by_namespace: bool = True
-    key: Callable[[Evaluation], pl.Series] | None = None
-    outline: Callable[[], pl.Series] | None = None
+    keys: Callable[[Evaluation], list[pl.Series]] = lambda _: []
+    outline: Callable[[], list[pl.Series]] = list
 
 
 def summary_design(options: Arguments) -> Design:
@@ -62,7 +62,9 @@ def curve_design(options: Arguments) -> Design:
     if grid.thresholds is None:
         raise InputError("Intervals of cafa_curve need thresholds= as numbers, or threshold_step=.")
     key = pl.Series("threshold", grid.thresholds)
-    return Design(partial(weighable_curves, grid=grid), True, lambda _: key, key.clear)
+    return Design(
+        partial(weighable_curves, grid=grid), True, lambda _: [key], lambda: [key.clear()]
+    )
 
 
 def term_design(options: Arguments) -> Design:
@@ -70,8 +72,8 @@ def term_design(options: Arguments) -> Design:
     outline = outline_of(["term"], term=options["truth"] if options["ontology"] is None else None)
     return Design(
         partial(weighable_terms, grid=grid, min_support=support),
-        key=lambda evaluation: evaluation.vocabulary.ids.ids.alias("term"),
-        outline=lambda: outline(pl.DataFrame())["term"],
+        keys=lambda evaluation: [evaluation.vocabulary.ids.ids.alias("term")],
+        outline=lambda: list(outline(pl.DataFrame())),
     )
 
 
@@ -103,15 +105,11 @@ def over_cafa(
         strata = [1] * len(submissions) * len(segments)
         if rest:
             strata = pl.DataFrame(rest).to_struct().rank("dense").to_list()
-        key = design.key and design.key(evaluation)
-        return finish(
-            Study(model_last(keys), key, _samples(evaluation, submissions, design, strata))
-        )
+        samples = _samples(evaluation, submissions, design, strata)
+        return finish(Study(model_last(keys), design.keys(evaluation), samples))
 
     def outline(keys: pl.DataFrame) -> pl.DataFrame:
-        return finish(
-            Study(model_last(outline_of(names)(keys)), design.outline and design.outline(), ())
-        )
+        return finish(Study(model_last(outline_of(names)(keys)), design.outline(), ()))
 
     return over_evaluation({**options, "group_by": groups}, compute, outline)
 
@@ -128,6 +126,6 @@ def _samples(
                 raise different_units(
                     len(odd), "protein", evaluation.targets.proteins.ids[int(odd[0])]
                 )
-            ones = np.ones(len(proteins), np.int64)
-            yield Sample(stratum, ones, own.rows, own.width, own.evaluate)
+            frequency = np.repeat([1, 0], [len(proteins), own.imagined])
+            yield Sample(stratum, frequency, own.rows, own.width, own.evaluate)
         scored.submission.done()

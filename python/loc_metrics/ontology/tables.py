@@ -20,6 +20,7 @@ COUNT_COLUMNS = (
     "added",
     "added_predicted",
     "removed",
+    "removed_predicted",
 )
 
 

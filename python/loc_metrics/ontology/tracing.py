@@ -87,12 +87,13 @@ def _trace(
     predictions, thresholds = task
     size, is_covered = benchmark.segments, np.zeros(benchmark.units, bool)
     require_result_rows(size, 1 if is_exact else len(thresholds))
+    of_units = unit_totals(benchmark.known, benchmark.known_information)
 
     def add_up(steps: UnitSteps) -> dict[str, Array]:
         is_covered[steps.unit] = True
         codes = [benchmark.segment[steps.unit], steps.level]
         (segment, level), cell = find_cells(codes, [size, len(thresholds) + 1])
-        changes = unit_changes(benchmark, steps)
+        changes = unit_changes(steps, of_units)
         sums = {name: sum_by(cell, values, len(level)) for name, values in changes.items()}
         return {"segment": segment, "level": level, **sums}
 
@@ -104,7 +105,7 @@ def _trace(
     held = is_covered if mode == "partial" else benchmark.is_member
     totals = {
         name: sum_by(benchmark.segment[held], values[held], size)
-        for name, values in unit_totals(benchmark).items()
+        for name, values in of_units.items()
     }
     beside = {name: values[points.segment] for name, values in totals.items()}
     measures = curve_measures(points.sums, beside, normalization)
