@@ -52,6 +52,9 @@ CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
         THEN 'threshold_step must be a number from {{ "%f" | format(1 / MOST_THRESHOLDS) }} to 1.'
     WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
         THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+    WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+            AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+        THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
     WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
         THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
     WHEN known IS NOT NULL AND ontology IS NOT NULL THEN {{ graph.no_match("loc__known", "known table") | trim }} END

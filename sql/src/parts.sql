@@ -23,7 +23,9 @@ FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FR
 {% macro split(truth, proteins="NULL") %}
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*{{ graph.keys }}) AS k,
-        {{ graph.filled("a.protein", "protein") }} AS protein, {{ graph.filled("a.term", "term") }}::VARCHAR AS term
+        {{ graph.filled("a.protein", "protein") }} AS protein, {{ graph.filled("a.term", "term") }}::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM {{ shared.source(truth) }} a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names({{ proteins }})) AS protein),

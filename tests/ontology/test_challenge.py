@@ -23,6 +23,17 @@ def test_kinds_of_knowledge(python_engine):
     ]
 
 
+def test_partial_knowledge_needs_the_old_release(engine):
+    old, predictions = annotations("P:A"), annotations("P:A:1 N:B:1")
+    benchmark = lm.cafa_benchmark(old, annotations("P:C N:B"), TREE)
+    inputs = (predictions, benchmark, TREE)
+    found = engine("cafa_summary", *inputs, known=old, group_by="knowledge")
+    assert found.select("knowledge", "fmax").rows() == [("no", 1), ("partial", None)]
+    assert engine("cafa_summary", *inputs, proteins=["N"])["fmax"].item() == 1
+    with pytest.raises(lm.InputError, match="Pass the old release"):
+        engine("cafa_summary", *inputs)
+
+
 def test_a_renamed_or_merged_term_is_not_gained():
     retired = pl.DataFrame({"term": ["was_c", "was_b"], "live_term": ["C", "B"]})
     graph = pl.concat([TREE, retired], how="diagonal")

@@ -76,3 +76,10 @@ def test_submission_files_are_split_by_the_truth(tmp_path):
     )
     own = TRUTH.with_columns(model=pl.Series(list("abb")))
     assert_same(lm.cafa_summary(folder, own, graph)["n", "fmax"], found[:2]["n", "fmax"])
+
+
+def test_files_of_two_models_do_not_merge_by_species(tmp_path):
+    for name in "ab":
+        PREDICTED.with_columns(TRUTH["species"]).write_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(lm.InputError, match="several submissions"):
+        lm.cafa_summary(tmp_path, TRUTH, TREE, group_by="species")

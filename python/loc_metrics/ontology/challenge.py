@@ -17,18 +17,17 @@ from loc_metrics.ontology.evaluation import without
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import load_annotations, load_vocabulary
 from loc_metrics.ontology.submissions import over_annotations
-from loc_metrics.ontology.tables import outline_of, table_of
+from loc_metrics.ontology.tables import GAINED_COLUMNS, outline_of, table_of
 from loc_metrics.ontology.targets import cut_to, load_proteins, require_shared_protein, targets_of
 from loc_metrics.ontology.vocabulary import index_of, report
 from loc_metrics.sources import Data, Frame
 
-BENCHMARK_COLUMNS = ("knowledge", "namespace", "protein", "term")
 NAIVE_COLUMNS = ("protein", "term", "score")
 KNOWLEDGE = ("limited", "no", "partial")
 MOST_NAIVE_ROWS = 100_000_000
 
 
-@measure(keys=BENCHMARK_COLUMNS, arguments=ARGUMENTS)
+@measure(keys=GAINED_COLUMNS, arguments=ARGUMENTS)
 def cafa_benchmark(
     old: Data, new: Data, ontology: Data | None, *, proteins: Ids | None = None
 ) -> Frame:
@@ -71,11 +70,11 @@ def cafa_benchmark(
             "protein": targets.proteins.ids.gather(protein),
             "term": vocabulary.ids.ids.gather(name),
         }
-        return table_of(BENCHMARK_COLUMNS, columns)
+        return table_of(GAINED_COLUMNS, columns)
 
     def outline(keys: pl.DataFrame) -> pl.DataFrame:
         flat = {} if ontology is not None else {"term": new}
-        return outline_of(BENCHMARK_COLUMNS, protein=new, **flat)(keys)
+        return outline_of(GAINED_COLUMNS, protein=new, **flat)(keys)
 
     return over_annotations(old, compute, outline)
 
@@ -117,7 +116,7 @@ def naive_predictions(
         if len(kept) * len(ids) > MOST_NAIVE_ROWS:
             raise InputError(
                 f"{len(kept):,} terms for each of {len(ids):,} proteins pass the limit of "
-                f"{MOST_NAIVE_ROWS:,} rows. Leave out rare terms with min_score=0.01, or pass "
+                f"{MOST_NAIVE_ROWS:,} rows. Set min_score= to 0.01, or pass "
                 "only the benchmark's proteins."
             )
         columns: Columns = {"term": vocabulary.names(kept), "score": score[kept]}

@@ -18,16 +18,18 @@ from loc_metrics.ontology.information import Weights, read_weights
 from loc_metrics.ontology.inputs import (
     PAIR,
     Submission,
+    field_files,
     load_annotations,
     load_terms,
     load_vocabulary,
 )
 from loc_metrics.ontology.scored import MOST_PREDICTIONS, Scored, read_submission, unknown_rows
-from loc_metrics.ontology.tables import table_of
+from loc_metrics.ontology.tables import GAINED_COLUMNS, table_of
 from loc_metrics.ontology.targets import Targets, cut_to, require_shared_protein, targets_of
 from loc_metrics.ontology.truth import Benchmark
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, report
 from loc_metrics.sources import Data, open_source
+from loc_metrics.sources.base import Source
 
 DEFAULT_THRESHOLDS = multiples(DEFAULT_STEP)
 
@@ -154,7 +156,9 @@ def prepare(
         chosen = load_terms(settings.terms)  # type: ignore[arg-type]
         is_scored &= np.isin(np.arange(graph.terms), vocabulary.resolve(chosen)[1])
     keys, ignored = graph.pair_keys(annotations), np.empty(0, np.int64)
-    if settings.known is not None:
+    if settings.known is None:
+        _require_nothing_known(table)
+    else:
         earlier = load_annotations(settings.known)
         mend = ", or leave known= out if nothing was known"
         require_shared_protein(earlier["protein"], "known=", whole, "the truth", mend)
@@ -177,12 +181,28 @@ def prepare(
     return Evaluation(vocabulary, targets, benchmark, lacked, weights, settings)
 
 
+def truth_columns(truth: Source) -> list[str]:
+    return truth.names(PAIR) if field_files(truth, PAIR) is None else []
+
+
 def load_truth(truth: Data, split_by: Sequence[str]) -> pl.DataFrame:
-    if not split_by:
-        return load_annotations(truth)
-    table = open_source(truth).read([*split_by, *PAIR])
+    """The pairs and their keys; of a result of `cafa_benchmark`, all the columns."""
+    source = open_source(truth)
+    is_gained = set(GAINED_COLUMNS) <= set(truth_columns(source))
+    if not (split_by or is_gained):
+        return load_annotations(source)
+    table = source.read(list(dict.fromkeys([*split_by, *(GAINED_COLUMNS if is_gained else PAIR)])))
     require_filled(table.select(PAIR))
     return table
+
+
+def _require_nothing_known(truth: pl.DataFrame) -> None:
+    """What was known before would come back as ancestors of the gains, or as false positives."""
+    if set(GAINED_COLUMNS) <= set(truth.columns) and "partial" in truth["knowledge"].cast(pl.String):
+        raise InputError(
+            "The truth holds only what proteins with partial knowledge gained. Pass the old release "
+            "as known=, or drop the rows whose knowledge is 'partial'."
+        )
 
 
 def without(keys: Array, others: Array) -> Array:

@@ -37,7 +37,7 @@ class Grid:
         if len(score) and not passed.any():
             raise InputError(
                 f"Every score of {owner} is below the lowest threshold, {self.thresholds[0]}: the "
-                f'highest is {score.max()}. Pass a smaller threshold_step=, or thresholds="exact".'
+                f'highest is {score.max()}. Lower threshold_step=, or set thresholds= to exact.'
             )
         return passed, self.thresholds
 
@@ -63,6 +63,6 @@ def read_grid(thresholds: Thresholds, step: float | None, is_searched: bool = Fa
     if is_searched and len(numbers) == 1 and 0 < numbers[0] <= DEFAULT_STEP:
         raise InputError(
             f"thresholds= is the one threshold {numbers[0]}, which looks like a step. For its "
-            f"multiples pass threshold_step={numbers[0]}; for the measures at it, use cafa_curve."
+            f"multiples pass it as threshold_step= instead; for the measures at it, use cafa_curve."
         )
     return Grid(numbers)

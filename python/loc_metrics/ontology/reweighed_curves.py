@@ -121,7 +121,7 @@ def _curves(
 
 
 def _imagined(benchmark: Benchmark, units: Array, mode: str) -> tuple[dict[str, Array], UnitSteps]:
-    """Proteins of the mean size: one predicted perfectly, one wholly wrongly, and one not at all."""
+    """Proteins of the mean size: one predicted perfectly, one wrongly, and one not at all."""
     size, information = benchmark.known[units].mean(), benchmark.known_information[units].mean()
     right, wrong = np.eye(2)
     gains = {"tp": size * right, "fp": size * wrong}

@@ -12,7 +12,7 @@ from loc_metrics.ontology.truth import Benchmark
 
 @dataclass(frozen=True)
 class Weighable:
-    """`evaluate` takes the weights of `targets`, and then of the imagined proteins: see `Sample`."""
+    """`evaluate` takes the weights of `targets`, then of the imagined proteins: see `Sample`."""
 
     targets: Array
     imagined: int

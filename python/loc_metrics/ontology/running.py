@@ -7,7 +7,7 @@ import polars as pl
 
 from loc_metrics.core.series import column
 from loc_metrics.counting.job import group_columns
-from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare
+from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare, truth_columns
 from loc_metrics.ontology.inputs import PAIR, Submission, field_files
 from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.sources import Frame, open_source
@@ -31,8 +31,8 @@ def over_evaluation(
     truth, order = open_source(arguments["truth"]), groups
     if "model" not in groups:
         order = ("model", *groups)
-    names = truth.names(PAIR) if field_files(truth, PAIR) is None else []
-    split_by = [name for name in order if name in names]
+    present = truth_columns(truth)
+    split_by = [name for name in order if name in present]
 
     def arranged(table: pl.DataFrame) -> pl.DataFrame:
         keys = [column(name) for name in order if name in table.columns]

@@ -60,11 +60,11 @@ def over_submissions(
     require_free_names(groups, [*PAIR, "score"])
     if (
         numbers
-        and not (groups or shared)
+        and not groups
         and isinstance(source, FileSource)
         and len(source.files) > 1
     ):
-        require_shards(source)
+        require_shards(source, shared)
 
     def split(rows: pl.DataFrame) -> pl.DataFrame:
         require_filled(rows.select(*PAIR, *numbers))

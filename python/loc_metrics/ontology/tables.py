@@ -8,7 +8,7 @@ from loc_metrics.core.groups import Columns, require_free_names, to_series
 from loc_metrics.ontology.inputs import load_annotations
 from loc_metrics.sources import Data
 
-TEXT_COLUMNS = ("knowledge", "namespace", "term", "protein")
+GAINED_COLUMNS = ("knowledge", "namespace", "protein", "term")
 COUNT_COLUMNS = (
     "n",
     "support",
@@ -35,7 +35,7 @@ def outline_of(
 
     def outline(groups: pl.DataFrame) -> pl.DataFrame:
         require_free_names(groups.columns, names)
-        types: dict[str, pl.DataType] = dict.fromkeys(TEXT_COLUMNS, pl.String())
+        types: dict[str, pl.DataType] = dict.fromkeys(GAINED_COLUMNS, pl.String())
         types |= dict.fromkeys(COUNT_COLUMNS, pl.Int64())
         for name, data in ids_from.items():
             if data is not None:

@@ -14,9 +14,8 @@ from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed
 from loc_metrics.ontology.arguments import Ids
 from loc_metrics.ontology.graph import Annotations
-from loc_metrics.ontology.inputs import field_files, load_terms
+from loc_metrics.ontology.inputs import load_terms
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, index_of
-from loc_metrics.sources import open_source
 
 Keys: TypeAlias = Sequence[Array | pl.Series]
 
@@ -104,11 +103,7 @@ def require_shared_protein(
 
 
 def load_proteins(proteins: Ids) -> pl.Series:
-    if isinstance(proteins, list | tuple | set | frozenset | pl.Series):
-        return load_terms(proteins).drop_nulls()
-    source = open_source(proteins)  # type: ignore[arg-type]
-    is_table = field_files(source, ["protein"]) is None
-    return (source.read(["protein"]).to_series() if is_table else load_terms(source)).drop_nulls()
+    return load_terms(proteins, "protein").drop_nulls()  # type: ignore[arg-type]
 
 
 def _matches(left: Keys, right: Keys) -> tuple[Array, Array]:
