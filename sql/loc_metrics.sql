@@ -156,7 +156,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
@@ -447,6 +449,9 @@ loc__checked AS MATERIALIZED (
                 THEN 'threshold_step must be a number from 0.000004 to 1.'
             WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
                 THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
             WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
                 THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
             WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
@@ -523,7 +528,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
@@ -847,6 +854,9 @@ loc__checked AS MATERIALIZED (
                 THEN 'threshold_step must be a number from 0.000004 to 1.'
             WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
                 THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
             WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
                 THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
             WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
@@ -914,7 +924,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
@@ -1236,6 +1248,9 @@ loc__checked AS MATERIALIZED (
                 THEN 'threshold_step must be a number from 0.000004 to 1.'
             WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
                 THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
             WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
                 THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
             WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
@@ -1301,7 +1316,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
@@ -1494,6 +1511,9 @@ loc__checked AS MATERIALIZED (
                 THEN 'threshold_step must be a number from 0.000004 to 1.'
             WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
                 THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
             WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
                 THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
             WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
@@ -1851,7 +1871,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(old)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(NULL)) AS protein),
@@ -2409,7 +2431,9 @@ loc__given_keys AS MATERIALIZED (
 
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.term, error('Column ''term'' holds a null or NaN. Drop those rows.'))::VARCHAR AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
     FROM (SELECT *, 1 AS loc__one FROM query_table(truth)) a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
@@ -2611,6 +2635,9 @@ loc__checked AS MATERIALIZED (
                 THEN 'threshold_step must be a number from 0.000004 to 1.'
             WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
                 THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
             WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
                 THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
             WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))

@@ -198,10 +198,12 @@ def load_truth(truth: Data, split_by: Sequence[str]) -> pl.DataFrame:
 
 def _require_nothing_known(truth: pl.DataFrame) -> None:
     """What was known before would come back as ancestors of the gains, or as false positives."""
-    if set(GAINED_COLUMNS) <= set(truth.columns) and "partial" in truth["knowledge"].cast(pl.String):
+    if set(GAINED_COLUMNS) <= set(truth.columns) and "partial" in truth["knowledge"].cast(
+        pl.String
+    ):
         raise InputError(
-            "The truth holds only what proteins with partial knowledge gained. Pass the old release "
-            "as known=, or drop the rows whose knowledge is 'partial'."
+            "The truth holds only what proteins with partial knowledge gained. Pass the old "
+            "release as known=, or drop the rows whose knowledge is 'partial'."
         )
 
 

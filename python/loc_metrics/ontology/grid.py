@@ -37,7 +37,7 @@ class Grid:
         if len(score) and not passed.any():
             raise InputError(
                 f"Every score of {owner} is below the lowest threshold, {self.thresholds[0]}: the "
-                f'highest is {score.max()}. Lower threshold_step=, or set thresholds= to exact.'
+                f"highest is {score.max()}. Lower threshold_step=, or set thresholds= to exact."
             )
         return passed, self.thresholds
 

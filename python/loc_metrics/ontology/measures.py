@@ -159,7 +159,9 @@ def summary_measures(thresholds: Array, measures: Mapping[str, Array]) -> dict[s
 def require_measure(measure: str, has_information: bool) -> None:
     require_choice("measure", measure, get_args(Measure))
     if is_weighted(measure) and not has_information:
-        raise InputError(f'The measure {measure} needs information=. Pass it, or set measure= to fmax.')
+        raise InputError(
+            f"The measure {measure} needs information=. Pass it, or set measure= to fmax."
+        )
 
 
 def score_share(measure: str, values: Array) -> Array:

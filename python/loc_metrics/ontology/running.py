@@ -8,7 +8,7 @@ import polars as pl
 from loc_metrics.core.series import column
 from loc_metrics.counting.job import group_columns
 from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare, truth_columns
-from loc_metrics.ontology.inputs import PAIR, Submission, field_files
+from loc_metrics.ontology.inputs import Submission
 from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.sources import Frame, open_source
 

@@ -58,12 +58,7 @@ def over_submissions(
     if "model" in names and "model" not in (*groups, *shared):
         groups = ("model", *groups)
     require_free_names(groups, [*PAIR, "score"])
-    if (
-        numbers
-        and not groups
-        and isinstance(source, FileSource)
-        and len(source.files) > 1
-    ):
+    if numbers and not groups and isinstance(source, FileSource) and len(source.files) > 1:
         require_shards(source, shared)
 
     def split(rows: pl.DataFrame) -> pl.DataFrame:

@@ -50,7 +50,7 @@ def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
         note=pl.format(f"{optimum} {{}}", pl.col(measure).round(3)),
         note_y=12 + 13 * pl.col("group").rle_id().over("namespace"),
     )
-    scale = UNIT_SCALE if kind == "pr" else alt.Scale()
+    scale = UNIT_SCALE if kind == "pr" else alt.Scale(zero=True)
     lines = chart_of(table).encode(
         x=alt.X(f"{x}:Q", title=x.replace("_", " ").capitalize(), scale=scale),
         y=alt.Y(f"{y}:Q", title=y.capitalize(), scale=scale),
