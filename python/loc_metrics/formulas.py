@@ -158,9 +158,17 @@ def trapezoid(x0: Value, y0: Value, x: Value, y: Value) -> Value:
     return (x - x0) * (y + y0) / 2
 
 
+def standardized_area(area: Value, max_fpr: Value) -> Value:
+    """A ROC area up to `max_fpr` on McClish's scale, where chance is 0.5 and the best is 1."""
+    chance = max_fpr * max_fpr / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2
+
+
 def log_loss(probability: Value, epsilon: Value) -> Value:
     """The loss of a row whose true class had this probability, held `epsilon` from 0 and 1."""
     ceiling = 1 - epsilon
+    if hasattr(probability, "clip"):
+        return 0 - log(probability.clip(epsilon, ceiling))
     below = probability * (probability <= ceiling) + ceiling * (probability > ceiling)
     return 0 - log(at_least(below, epsilon))
 

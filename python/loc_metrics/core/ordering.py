@@ -4,11 +4,15 @@ NumPy sorts plain integers several times faster than it finds an order, so keys 
 are packed into one integer wherever they fit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.threads import in_pieces, run_tasks, thread_count
+
+FEWEST_SHARED_ROWS = 1 << 18
 
 
 def sort_rows(segment: Array | None, key: Array, *carried: Array) -> list[Array]:
@@ -23,20 +27,29 @@ def sort_rows(segment: Array | None, key: Array, *carried: Array) -> list[Array]
     if sum(widths) > 64:
         order = _order(segment, widths[0], key, widths[1])
         return [
-            column.take(order) if width else column
+            gathered(column, order) if width else column
             for column, width in zip(columns, widths, strict=True)
         ]
-    packed = _pack(columns, widths)
-    packed.sort()
+    packed = _sorted(columns, widths)
     shift = sum(widths)
     for position, width in enumerate(widths):
         if width:
-            is_highest = shift == sum(widths)
             shift -= width
-            field = packed >> shift if shift else packed
-            field = field if is_highest else field & ((1 << width) - 1)
-            columns[position] = field.astype(columns[position].dtype, copy=False)
+            columns[position] = _field(packed, shift, width, columns[position].dtype)
     return columns
+
+
+def filled(length: int, dtype: Any, values: Callable[[slice], Array]) -> Array:
+    """An array that is computed batch by batch, on all threads and within their caches."""
+    if length < FEWEST_SHARED_ROWS:
+        return values(slice(0, length)).astype(dtype, copy=False)
+    whole = np.empty(length, dtype)
+    in_pieces(lambda rows: np.copyto(whole[rows], values(rows), "unsafe"), length)
+    return whole
+
+
+def gathered(values: Array, rows: Array) -> Array:
+    return filled(len(rows), values.dtype, lambda own: values.take(rows[own], mode="clip"))
 
 
 def run_starts(*columns: Array) -> Array:
@@ -122,30 +135,57 @@ def _width(column: Array) -> int:
     return int(column[0] if column.strides == (0,) else column.max()).bit_length()
 
 
-def _pack(columns: Sequence[Array], widths: Sequence[int]) -> Array:
+def _sorted(columns: Sequence[Array], widths: Sequence[int]) -> Array:
+    """The columns packed into one integer, sorted."""
     dtype = np.uint32 if sum(widths) <= 32 else np.uint64
     fields = [(column, width) for column, width in zip(columns, widths, strict=True) if width]
-    packed: Array = fields[0][0].astype(dtype) if fields else np.zeros(len(columns[0]), dtype)
-    for column, width in fields[1:]:
-        packed <<= width
-        np.bitwise_or(packed, column, out=packed, dtype=dtype, casting="unsafe")
+
+    def pack(rows: slice) -> Array:
+        packed: Array = (fields[0][0] if fields else columns[0])[rows].astype(dtype)
+        for column, width in fields[1:]:
+            packed <<= width
+            np.bitwise_or(packed, column[rows], out=packed, dtype=dtype, casting="unsafe")
+        return packed
+
+    packed = filled(len(columns[0]), dtype, pack)
+    parts = [packed]
+    # Halving costs a tenth of sorting, and lets threads share the rest.
+    while len(parts) < thread_count() and len(parts[0]) >= FEWEST_SHARED_ROWS:
+        parts = [half for halves in run_tasks(_halves, parts) for half in halves]
+    list(run_tasks(np.ndarray.sort, parts))
     return packed
+
+
+def _halves(values: Array) -> tuple[Array, Array]:
+    values.partition(middle := len(values) // 2)
+    return values[:middle], values[middle:]
+
+
+def _field(packed: Array, shift: int, width: int, dtype: Any) -> Array:
+    is_highest = not int(packed[-1]) >> (shift + width)
+
+    def read(rows: slice) -> Array:
+        field = packed[rows] >> shift if shift else packed[rows]
+        return field if is_highest else field & ((1 << width) - 1)
+
+    return filled(len(packed), dtype, read)
 
 
 def _order(segment: Array, segment_width: int, key: Array, key_width: int) -> Array:
     """Sort on as many high bits as fit beside the row number, then settle the ties that leaves."""
     row_width = len(key).bit_length()
     dropped = max(0, segment_width + key_width + row_width - 64)
-    packed = _pack(
-        [segment, key >> dropped if dropped else key, np.arange(len(key), dtype=np.uint32)],
+    high = filled(len(key), key.dtype, lambda rows: key[rows] >> dropped) if dropped else key
+    packed = _sorted(
+        [segment, high, np.arange(len(key), dtype=np.uint32)],
         [segment_width, key_width - dropped, row_width],
     )
-    packed.sort()
     row_mask = (1 << row_width) - 1
-    order = np.bitwise_and(packed, row_mask, dtype=np.intp, casting="unsafe")
+    order = filled(len(key), np.intp, lambda rows: packed[rows] & row_mask)
     if dropped:
         follows = np.zeros(len(key) + 1, bool)
-        follows[1:-1] = packed[1:] ^ packed[:-1] <= row_mask
+        later, earlier = packed[1:], packed[:-1]
+        follows[1:-1] = filled(len(later), bool, lambda i: later[i] ^ earlier[i] <= row_mask)
         tied = np.flatnonzero(follows[:-1] | follows[1:])
         rows, runs = order[tied], np.cumsum(~follows[tied])
         rest = key[rows] & ((1 << dropped) - 1)

@@ -11,6 +11,8 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import MOST_MODES, count_cells, find_cells, pack, sum_by, unpack
 from loc_metrics.core.coded import Coded, concatenate
 from loc_metrics.core.numbers import require_summable
+from loc_metrics.counting.kept_rows import Rows, keep_rows, renumbered
+from loc_metrics.counting.stores import MEMORY, Store
 from loc_metrics.errors import InputError
 
 MERGE_AFTER_CELLS = 1 << 18
@@ -25,28 +27,21 @@ class Batch:
     weights: Array | None = None
     scores: Sequence[Array] = ()
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array | slice) -> "Batch":
         weights = None if self.weights is None else self.weights[rows]
         return Batch([key.take(rows) for key in self.keys], weights, [s[rows] for s in self.scores])
 
 
 @dataclass(frozen=True, slots=True)
-class KeptRows:
-    """Rows that an exact curve needs one by one. Row i is in cell cell_of[codes[i]]."""
-
-    codes: Array
-    cell_of: Array
-    weights: Array | None
-    scores: Sequence[Array]
-
-
-@dataclass(frozen=True, slots=True)
 class Counts:
-    """The total weight `n` of each cell, and its named `sums`. All of them add up."""
+    """The total weight `n` of each cell, and its named `sums`. All of them add up.
+
+    An exact curve or area also needs the `rows` themselves.
+    """
 
     keys: list[Coded]
     n: Array
-    rows: Sequence[KeptRows] = ()
+    rows: Rows = ()
     origin: str = ""
     sums: Mapping[str, Array] = field(default_factory=dict)
 
@@ -110,12 +105,12 @@ def tally_each(batches: Iterable[Batch]) -> Iterator[Counts]:
         yield counted()
 
 
-def tally_keeping_rows(batch: Batch) -> Counts:
+def tally_keeping_rows(batch: Batch, store: Store = MEMORY) -> Counts:
     codes, cell = find_cells(*_codes_and_sizes(batch.keys))
     size, weights = len(codes[0]), batch.weights
     n = sum_by(cell, weights, size)
-    rows = KeptRows(cell.astype(np.min_scalar_type(size)), np.arange(size), weights, batch.scores)
-    return Counts(_recoded(batch.keys, codes), n, [rows])
+    rows = keep_rows(cell.astype(np.min_scalar_type(size)), weights, batch.scores)
+    return Counts(_recoded(batch.keys, codes), n, [rows.moved(store)])
 
 
 def merge(parts: Iterable[Counts]) -> Counts:
@@ -150,9 +145,7 @@ def _added(parts: list[Counts], keys: list[Coded]) -> Counts:
         for name in first.sums
     }
     rows = [
-        replace(kept, cell_of=own[kept.cell_of])
-        for part, own in zip(parts, cells, strict=False)
-        for kept in part.rows
+        renumbered(part.rows, own) for part, own in zip(parts, cells, strict=False) if part.rows
     ]
     return Counts(_recoded(keys, codes), sum_by(cell, n, size), rows, first.origin, sums)
 

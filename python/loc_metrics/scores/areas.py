@@ -1,86 +1,141 @@
-"""The areas under one class's ROC and precision-recall curves."""
+"""What a range of scores adds to the areas under ROC and precision-recall curves."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.ordering import run_sums
-from loc_metrics.core.rates import ratio
-from loc_metrics.core.threads import PIECE_ROWS, run_tasks
-from loc_metrics.scores.steps import Ranking
+from loc_metrics.core.cells import sum_by
+from loc_metrics.core.ordering import run_lengths
+from loc_metrics.core.rates import ratio, read_zero_division
+from loc_metrics.scores.walk import Range
 
 AREAS = ("roc_auc", "average_precision")
 
+# Some segments, and each one's part of some sums.
+Sums: TypeAlias = tuple[Array, dict[str, Array]]
 
-def areas(ranking: Ranking, is_hit: Array, weights: Array | None, groups: int) -> dict[str, Array]:
-    """Each group's support and areas, from values in the ranking's order.
 
-    Both areas are sums over the steps that gain a true positive, so a long ranking is walked in
-    pieces, each of which starts from the counts above it.
-    """
+@dataclass(frozen=True)
+class Outcomes:
+    """The true and false positives that each step gains, and those so far."""
 
-    def add_up(task: tuple[slice, float, float]) -> tuple[Array, list[Array]]:
-        rows, tp_above, fp_above = task
-        piece = replace(
-            ranking, row_segment=ranking.row_segment[rows], row_key=ranking.row_key[rows]
-        )
-        hits, misses = piece.gains(is_hit[rows], None if weights is None else weights[rows])
-        sums = [run_sums(hits, piece.firsts), run_sums(misses, piece.firsts)]
-        tp, fp = piece.so_far(hits), piece.so_far(misses)
-        continued = slice(piece.firsts[1] if len(piece.firsts) > 1 else None)
-        tp[continued] += tp_above
-        fp[continued] += fp_above
-        is_kept = hits > 0
-        is_kept[piece.firsts] = True
-        kept = np.flatnonzero(is_kept)
-        hits, misses, tp, fp = (
-            values.take(kept).astype(float) for values in (hits, misses, tp, fp)
-        )
-        # A tied negative is half above the positive.
-        terms = (fp - misses / 2, np.nan_to_num(formulas.precision(tp, fp), copy=False))
-        sums += [run_sums(term * hits, kept.searchsorted(piece.firsts)) for term in terms]
-        return piece.segment[piece.firsts], sums
+    hits: Array
+    misses: Array
+    tp: Array
+    fp: Array
 
-    positives = np.zeros(groups, np.int64 if weights is None else np.result_type(weights, np.int64))
-    negatives, outranked, precisions = np.zeros((3, groups))
-    for group, sums in run_tasks(add_up, _pieces(ranking, is_hit, weights)):
-        for total, part in zip((positives, negatives, outranked, precisions), sums, strict=True):
-            total[group] += part
+
+def outcomes_of(own: Range, is_hit: Array) -> Outcomes:
+    """`is_hit` says which kinds have the class."""
+    hits, tp = own.running(is_hit)
+    if own.weights is not None:
+        misses, fp = own.running(~is_hit)
+        return Outcomes(hits, misses, tp, fp)
+    rows, called = own.running()
+    return Outcomes(hits, rows - hits, tp, called - tp)
+
+
+def add_up(parts: Iterable[Sums], segments: int) -> dict[str, Array]:
+    owners, sums = zip(*parts, strict=True)
+    segment = np.concatenate(owners)
     return {
-        "support": positives,
-        "roc_auc": (1 - ratio(outranked, positives * negatives)).clip(0, 1),
-        "average_precision": ratio(precisions, positives).clip(0, 1),
+        name: sum_by(segment, np.concatenate([own[name] for own in sums]), segments)
+        for name in sums[0]
     }
 
 
-def _pieces(
-    ranking: Ranking, is_hit: Array, weights: Array | None
-) -> Iterator[tuple[slice, float, float]]:
-    """Runs of whole steps, with the tp and fp that their first group has gained before them."""
-    segment, key = ranking.row_segment, ranking.row_key
-    start = 0
-    tp: Any = 0
-    fp: Any = 0
-    while start < len(key):
-        last = min(start + PIECE_ROWS, len(key)) - 1
-        first, stop = 0, len(key)
-        if segment.strides != (0,):
-            first, stop = (
-                int(segment.searchsorted(segment[last], side)) for side in ("left", "right")
-            )
-        end = last + int(key[last:stop].searchsorted(key[last], "right"))
-        yield slice(start, end), tp, fp
-        if first > start or end == stop:
-            tp = fp = 0
-        if end < stop:
-            tail = slice(max(first, start), end)
-            hit = is_hit[tail]
-            if weights is None:
-                tp, fp = tp + np.count_nonzero(hit), fp + np.count_nonzero(~hit)
-            else:
-                tp, fp = tp + (weights[tail] * hit).sum(), fp + (weights[tail] * ~hit).sum()
-        start = end
+def area_sums(own: Range, steps: Outcomes) -> dict[str, Array]:
+    """The sums behind `areas_from`, to which only steps that gain a true positive add."""
+    is_kept = steps.hits > 0
+    is_kept[own.ranking.firsts] = True
+    kept = np.flatnonzero(is_kept)
+    hits, misses, tp, fp = (
+        values.take(kept, mode="clip").astype(float) for values in vars(steps).values()
+    )
+    firsts = kept.searchsorted(own.ranking.firsts)
+    return {
+        "outranked": np.add.reduceat(outranked(hits, misses, fp), firsts),
+        "precisions": np.add.reduceat(hits * formulas.precision(tp, fp), firsts),
+    }
+
+
+def outranked(hits: Array, misses: Array, fp: Array) -> Array:
+    """Each step's pairs in which the negative is above the positive. A tie counts half."""
+    return np.asarray(hits * (fp - misses / 2))
+
+
+def areas_from(sums: Mapping[str, Array], positives: Array, negatives: Array) -> dict[str, Array]:
+    pairs = positives.astype(float) * negatives
+    return {
+        "roc_auc": (1 - ratio(sums["outranked"], pairs)).clip(0, 1),
+        "average_precision": ratio(sums["precisions"], positives).clip(0, 1),
+    }
+
+
+def partial_sum(own: Range, steps: Outcomes, most_fp: Array) -> Array:
+    """The area under tp over fp, up to each segment's limit."""
+    before = steps.tp - steps.hits
+    width = (most_fp[own.ranking.segment] - (steps.fp - steps.misses)).clip(0, steps.misses)
+    height = before + steps.hits * np.nan_to_num(ratio(width, steps.misses))
+    return own.total(formulas.trapezoid(0, before, width, height))
+
+
+@dataclass(frozen=True)
+class MeanRate:
+    """The classes' mean recall or FPR, which is a sum over the rows that pass.
+
+    `worth` is what a row of each kind adds. `base` is each group's mean where none passes.
+    """
+
+    worth: Array
+    base: Array
+
+    @staticmethod
+    def of(
+        group: Array, totals: Array, parity: int, groups: int, zero_division: float | None
+    ) -> "MeanRate":
+        """Each slot has a group, and a total that is NaN unless it is reported.
+
+        The rate is the share of the total that passes, in the slot's even (0) or odd (1) kind.
+        """
+        filler, is_defined = read_zero_division(zero_division), totals > 0
+        defined, every = (sum_by(group, own, groups) for own in (is_defined, totals >= 0))
+        classes = defined if filler is None else every
+        worth = np.zeros((len(group), 2))
+        worth[is_defined, parity] = 1 / (totals * classes[group])[is_defined]
+        base = ratio((filler or 0) * (every - defined), classes)
+        return MeanRate(worth.ravel(), base if filler is None else np.nan_to_num(base, nan=filler))
+
+    def at(self, group: Array, passed: Array) -> Array:
+        # Sums of many shares can stray from 0..1 in the last digit.
+        return np.asarray(self.base[group] + passed).clip(0, 1)
+
+
+def mean_curve_sums(own: Range, fpr: MeanRate, recall: MeanRate) -> dict[str, Array]:
+    """The sums behind `mean_curve_area`, for a range whose segments are groups."""
+    (across, _), (up, y) = own.running(fpr.worth), own.running(recall.worth)
+    firsts = own.ranking.firsts
+    is_top = (firsts > 0) | (len(own.above) == 0)
+    return {
+        "inside": own.total(formulas.trapezoid(0, y - up, across, y)),
+        "across": own.total(across),
+        "up": own.total(up),
+        "first across": across[firsts] * is_top,
+        "first up": up[firsts] * is_top,
+        "steps": run_lengths(firsts, len(y)),
+    }
+
+
+def mean_curve_area(sums: Mapping[str, Array], fpr: MeanRate, recall: MeanRate) -> Array:
+    """Trapezoids under mean recall over mean FPR, from (0, 0) to (1, 1); NaN without points."""
+    x0, y0 = fpr.base, recall.base
+    x1, y1 = x0 + sums["first across"], y0 + sums["first up"]
+    # The curve goes straight to its first point, and not by way of the bases.
+    start = formulas.trapezoid(0, 0, x1, y1) - formulas.trapezoid(x0, y0, x1, y1)
+    end = formulas.trapezoid(x0 + sums["across"], y0 + sums["up"], 1, 1)
+    area = start + sums["inside"] + y0 * sums["across"] + end
+    return np.where(sums["steps"] > 0, area.clip(0, 1), np.nan)

@@ -1,26 +1,29 @@
-"""One score column per class: binding the columns to labels, and each class's steps."""
+"""One score column per class: binding the columns to labels, and each class's rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import sum_by
-from loc_metrics.core.groups import Groups, every_pair, number_groups
+from loc_metrics.core.cells import count_cells, sum_by
+from loc_metrics.core.groups import Groups, number_groups, require_result_rows
 from loc_metrics.core.label_sets import holds_sets, read_sets
 from loc_metrics.core.labels import Classes, Label, number_labels
-from loc_metrics.core.ordering import run_lengths
-from loc_metrics.core.rates import class_mean, ratio
+from loc_metrics.core.rates import remainder
+from loc_metrics.core.threads import Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.score_columns import ColumnName, bind_scores
-from loc_metrics.scores.rows import ScoredRows, rows_of
-from loc_metrics.scores.steps import Ranking, Totals, accumulate, changes_of, rank_outcomes
+from loc_metrics.scores.class_levels import read_columns
+from loc_metrics.scores.population import KeptScores, Population, tolerance
+from loc_metrics.scores.rows import ScoredRows, cell_levels, require_scores
+
+# Between these sizes, threads take a class each. Above, they share every class.
+THREADED_CLASS_ROWS = range(20_000, 1 << 20)
 
 
 def columns_by_label(scores: Any) -> dict[Any, str]:
@@ -36,163 +39,128 @@ def columns_by_label(scores: Any) -> dict[Any, str]:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """One class's true and false positives at each distinct score of each group."""
-
-    ranking: Ranking
-    hits: Array
-    misses: Array
-    groups: int
-
-    @cached_property
-    def tp(self) -> Array:
-        return self.ranking.so_far(self.hits)
-
-    @cached_property
-    def fp(self) -> Array:
-        return self.ranking.so_far(self.misses)
-
-    @cached_property
-    def positives(self) -> Array:
-        return self._final(self.tp)
-
-    @cached_property
-    def negatives(self) -> Array:
-        return self._final(self.fp)
-
-    def _final(self, so_far: Array) -> Array:
-        firsts = self.ranking.firsts
-        final = np.zeros(self.groups, so_far.dtype)
-        final[self.ranking.segment[firsts]] = so_far[firsts + run_lengths(firsts, len(so_far)) - 1]
-        return final
-
-    def totals(self) -> Totals:
-        return Totals(self.ranking.segment, self.ranking.score, {"tp": self.tp, "fp": self.fp})
-
-    def outcomes(self, group: Array, tp: Array, fp: Array) -> dict[str, Array]:
-        return {
-            "tp": tp,
-            "fp": fp,
-            "fn": self.positives[group] - tp,
-            "tn": self.negatives[group] - fp,
-        }
-
-
-def steps_of(ranking: Ranking, is_hit: Array, weights: Array | None, groups: int) -> Steps:
-    return Steps(ranking, *ranking.gains(is_hit, weights), groups)
-
-
-@dataclass(frozen=True)
 class ClassScores:
-    """The annotated rows of each class's score column.
+    """The cells of the counts, and the score column of each reported class.
 
-    A cell has each label that `member_label` lists beside it in `member_cell`. With one label per
-    row, `truth` is that label.
+    A cell has each label that `member_label` lists beside it in `member_cell`, sorted by label.
+    With one label per row, `truth` is that label. A slot is a reported class of a group.
     """
 
+    counts: Counts
+    job: Job
+    groups: Groups
     classes: Classes
-    groups: int
-    group: Array
+    columns: list[int]
+    is_labelled: Array
     member_cell: Array
     member_label: Array
     truth: Array | None
-    rows: list[ScoredRows]
+
+    @cached_property
+    def kept(self) -> KeptScores:
+        kept = KeptScores(self.counts, self.job.scores)
+        for column in self.columns:
+            kept.require(column, self.is_labelled)
+        return kept
+
+    @cached_property
+    def n(self) -> Array:
+        """Each group's labelled weight."""
+        return sum_by(self.groups.index, self.counts.n * self.is_labelled, self.groups.count)
+
+    @cached_property
+    def positives(self) -> Array:
+        """Groups by reported classes."""
+        shape = self.groups.count, len(self.columns)
+        is_scored = self.member_label < shape[1]
+        cell = self.member_cell[is_scored]
+        slot = self.groups.index[cell] * shape[1] + self.member_label[is_scored]
+        return sum_by(slot, self.counts.n[cell], shape[0] * shape[1]).reshape(shape)
+
+    @cached_property
+    def negatives(self) -> Array:
+        return remainder(self.n[:, None], self.positives)
+
+    @property
+    def tolerance(self) -> float:
+        return tolerance(self.kept.size, self.counts.n)
 
     def is_positive(self, label: int) -> Array:
         """Which cells have the label."""
-        has_label = np.zeros(len(self.group), bool)
-        has_label[self.member_cell[self.member_label == label]] = True
+        has_label = np.zeros(len(self.is_labelled), bool)
+        has_label[self.member_cell[slice(*self.member_label.searchsorted([label, label + 1]))]] = 1
         return has_label
 
-    def ranked(self, label: int) -> tuple[Ranking, Array, Array | None]:
-        """The class's ranking, and in its order which rows have the label, and their weights."""
-        return self._rank(label, self.is_positive(label))
+    def each_class(self, work: Callable[[int], Result]) -> list[Result]:
+        run = run_tasks if self.kept.size in THREADED_CLASS_ROWS else map
+        return list(run(work, range(len(self.columns))))
 
-    def steps(self, label: int) -> Steps:
-        return steps_of(*self.ranked(label), self.groups)
+    def against_the_rest(self, label: int) -> Population:
+        """A class's scores, with a segment for each group. Odd kinds have the label."""
+        return self.by_outcome(label, self.is_positive(label), 2)
 
-    def ranked_and_balanced(
-        self, label: int, support: Array
-    ) -> tuple[tuple[Ranking, Array, Array | None], Array]:
-        """Also the weights by which each class that has a score column weighs 1 in all."""
-        assert self.truth is not None
-        scored = support.shape[1]
-        codes = self.truth.clip(0, scored).astype(np.min_scalar_type(scored))
-        ranking, truth, weights = self._rank(label, codes)
-        share = np.nan_to_num(ratio(np.ones(1), np.pad(support, ((0, 0), (0, 1)))))
-        balanced = share[ranking.row_segment, truth] if self.groups > 1 else share.ravel()[truth]
-        return (
-            ranking,
-            truth == label,
-            weights,
-        ), balanced if weights is None else balanced * weights
+    def by_outcome(self, label: int, outcome: Array, outcomes: int) -> Population:
+        """A class's scores, with a segment for each group, whose kinds are the cells' outcomes."""
+        kind = np.where(self.is_labelled, self.groups.index * outcomes + outcome, -1)
+        segment = np.arange(self.groups.count, dtype=np.int32).repeat(outcomes)
+        return self.kept.population([(self.columns[label], kind)], segment)
 
-    def support(self, n: Array) -> Array:
-        """Groups by scored classes, from the weight of each cell."""
-        scored = len(self.rows)
-        kept = self.member_label < scored
-        cell = self.member_cell[kept]
-        slot = self.group[cell] * scored + self.member_label[kept]
-        return sum_by(slot, n[cell], self.groups * scored).reshape(self.groups, scored)
+    def pooled(self, by_class: bool) -> tuple[Population, Array]:
+        """All the scores, with a segment for each slot or group, and the weight of each kind.
 
-    def _rank(self, label: int, outcome: Array) -> tuple[Ranking, Array, Array | None]:
-        rows = self.rows[label]
-        group = rows.look_up(self.group.astype(np.int32)) if self.groups > 1 else None
-        return rank_outcomes(group, rows.score, rows.look_up(outcome), rows.weights)
-
-
-def macro_roc(
-    steps: Sequence[Steps], thresholds: Array | None, zero_division: float | None, rising: bool
-) -> tuple[Array, dict[str, Array]]:
-    """The group of each point of the classes' mean ROC curve, and the points."""
-    groups = steps[0].groups
-    changes: dict[str, list[Array]] = {"macro_recall": [], "macro_fpr": []}
-    for own in steps:
-        counts, firsts = own.outcomes(own.ranking.segment, own.tp, own.fp), own.ranking.firsts
-        changes["macro_recall"].append(changes_of(formulas.recall(own.tp, counts["fn"]), firsts))
-        changes["macro_fpr"].append(changes_of(formulas.fpr(own.fp, counts["tn"]), firsts))
-    totals = accumulate(
-        np.concatenate([own.ranking.segment for own in steps]) if groups > 1 else None,
-        np.concatenate([own.ranking.score for own in steps]),
-        {name: np.concatenate(parts) for name, parts in changes.items()},
-    )
-    if rising:
-        totals = totals.rising(thresholds, groups)
-    counted = {
-        "macro_recall": np.sum([own.positives > 0 for own in steps], axis=0),
-        "macro_fpr": np.sum([own.negatives > 0 for own in steps], axis=0),
-    }
-    columns = {"threshold": totals.threshold}
-    for name, classes in counted.items():
-        mean = class_mean(totals.sums[name], classes[totals.segment], len(steps), zero_division)
-        columns[name] = mean.clip(0, 1)
-    return totals.segment, columns
+        A kind is twice the slot, and one more if the row has that class.
+        """
+        count = len(self.columns)
+        segment = np.arange(self.groups.count * count, dtype=np.int32).repeat(2)
+        segment = segment if by_class else segment // count
+        first = self.groups.index * (2 * count)
+        if self.counts.rows:
+            kinds = (
+                (column, np.where(self.is_labelled, first + 2 * c + self.is_positive(c), -1))
+                for c, column in enumerate(self.columns)
+            )
+            totals = np.stack([self.negatives, self.positives], axis=2).ravel()
+            return self.kept.population(kinds, segment), totals
+        # Between thresholds, each cell is a row of one score column.
+        (column, is_other), level = read_columns(self.counts), cell_levels(self.counts)
+        label_of = np.full(len(self.job.scores), -1)
+        label_of[self.columns] = np.arange(count)
+        label = label_of[column]
+        is_needed = (self.is_labelled | is_other) & (label >= 0)
+        for unscored in column[is_needed & (level < 0)][:1]:
+            require_scores(True, self.job.scores[unscored])
+        kind = first + 2 * label
+        kind[self.member_cell[label[self.member_cell] == self.member_label]] += 1
+        rows = ScoredRows(kind, level, self.counts.n).take(np.flatnonzero(is_needed))
+        return Population.of_rows(rows, segment), sum_by(rows.cell, rows.weights, len(segment))
 
 
 def read_class_scores(
-    counts: Counts, job: Job, scores: Any, labels: Sequence[Label] | None, separators: str | None
+    counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None
 ) -> tuple[Groups, ClassScores]:
     groups = number_groups(job.groups, counts.keys)
     (name,), truth = job.labels, counts.keys[len(job.groups)]
     sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
-    column = [(name, truth if sets is None else sets.labels)]
-    bound = bind_scores(job.score_labels, *column[0], is_fixed=labels is not None)
+    each = truth if sets is None else sets.labels
+    bound = bind_scores(job.score_labels, name, each, labels is not None, sets is not None)
     position = {label: place for place, label in enumerate(bound)}
-    classes, (index,) = number_labels(column, sorted(position) if labels is None else labels)
+    classes, (index,) = number_labels([(name, each)], sorted(bound) if labels is None else labels)
     scored = classes.labels[: classes.requested]
     if unscored := [label for label in scored if label not in position]:
         raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")
-    every_pair(groups.count, len(scored))
-    is_labelled = index >= 0 if sets is None else ~sets.is_null
-    columns = rows_of(counts, job)
-    rows = [columns[position[c]].needed(is_labelled, job.scores[position[c]]) for c in scored]
-    cell = np.arange(len(index)) if sets is None else sets.row
+    require_result_rows(groups.count, len(scored))
+    cell, is_member = np.arange(len(index)) if sets is None else sets.row, index >= 0
+    (member_label, member_cell), _ = count_cells(
+        [index[is_member], cell[is_member]], [len(classes.labels), len(counts.n)]
+    )
     return groups, ClassScores(
+        counts,
+        job,
+        groups,
         classes,
-        groups.count,
-        groups.index,
-        cell[index >= 0],
-        index[index >= 0],
+        [position[label] for label in scored],
+        is_member if sets is None else ~sets.is_null,
+        member_cell,
+        member_label,
         index if sets is None else None,
-        rows,
     )

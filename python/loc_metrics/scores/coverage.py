@@ -1,18 +1,16 @@
 """Precision against coverage, for a predictor that withholds its least confident calls."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
-from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import sum_by
 from loc_metrics.core.checks import read_numbers_argument
-from loc_metrics.core.groups import Groups, every_pair, to_series
+from loc_metrics.core.groups import Groups, every_pair
 from loc_metrics.core.labels import Label
-from loc_metrics.core.ordering import previous, run_starts
+from loc_metrics.core.rates import or_zero, ratio
 from loc_metrics.core.threads import Cluster
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
@@ -21,11 +19,13 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.scores.bundles import in_bundles
-from loc_metrics.scores.calls import Confidences, read_confidences
-from loc_metrics.scores.narrowing import narrowed
+from loc_metrics.scores.areas import Sums, add_up, mean_curve_area, mean_curve_sums
+from loc_metrics.scores.calls import Calls, read_calls
 from loc_metrics.scores.rows import read_thresholds, scores_at
-from loc_metrics.scores.steps import closed_area
+from loc_metrics.scores.scanning import exact_curve, exactly
+from loc_metrics.scores.steps import Totals, spread_out
+from loc_metrics.scores.targets import Reached, coverage_targets, precision_targets
+from loc_metrics.scores.walk import Range, walk
 from loc_metrics.sources import Data, StorageOptions
 
 POINT = {
@@ -45,6 +45,7 @@ def coverage_curve(
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
+    separators: str | None = None,
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
@@ -56,7 +57,8 @@ def coverage_curve(
 
     A row is covered when it has a prediction and its score is at least the threshold; the others
     count as abstentions. Coverage is covered over labelled rows. Precision is null where nothing
-    is covered. With `thresholds`, memory does not grow with the rows.
+    is covered. Where the truth has several labels per row, a call is right if it is among them.
+    With `thresholds`, memory does not grow with the rows.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
     >>> coverage_curve(frame).select("threshold", "coverage", "micro_precision").rows()
@@ -65,15 +67,11 @@ def coverage_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_confidences(counts, job, labels)
+        groups, calls = read_calls(counts, job, labels, separators)
+        points = Totals.joined(walk(calls.rows, calls.slots.trace)).rising(grid, groups.count)
+        return groups.table(points.segment, calls.slots.measures(points, zero_division))
 
-        def table(calls: Confidences) -> pl.DataFrame:
-            totals = calls.trace().rising(grid, groups.count)
-            return groups.table(totals.segment, calls.measures(totals, zero_division))
-
-        return _in_bundles(table, groups, calls) if grid is None else table(calls)
-
-    return Recipe(derive, scores_at(grid))
+    return exact_curve(derive) if grid is None else Recipe(derive, scores_at(grid))
 
 
 @measure(
@@ -93,6 +91,7 @@ def precision_at_coverage(
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
+    separators: str | None = None,
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
@@ -115,10 +114,12 @@ def precision_at_coverage(
     targets = read_targets("coverage", coverage)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_confidences(counts, job, labels)
-        return _target_table(groups, targets, *at_coverage(calls, targets, zero_division))
+        groups, calls = read_calls(counts, job, labels, separators)
+        return _target_table(
+            groups, targets, coverage_targets(calls, targets), calls, zero_division
+        )
 
-    return Recipe(derive, scores_at(None))
+    return exactly(derive)
 
 
 @measure(reads=shapes.confidences, keys=["target"], metrics=POINT, main=["coverage"])
@@ -132,6 +133,7 @@ def coverage_at_precision(
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
+    separators: str | None = None,
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
@@ -153,19 +155,12 @@ def coverage_at_precision(
     targets = read_targets("precision", precision)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_confidences(counts, job, labels)
+        groups, calls = read_calls(counts, job, labels, separators)
+        return _target_table(
+            groups, targets, precision_targets(calls, targets), calls, zero_division
+        )
 
-        def table(calls: Confidences) -> pl.DataFrame:
-            totals = calls.trace()
-            curve = calls.measures(totals, zero_division)
-            rows = _reaching(
-                totals.segment, groups.count, curve["micro_precision"], targets, last=True
-            )
-            return _target_table(groups, targets, curve, rows)
-
-        return _in_bundles(table, groups, calls, len(targets))
-
-    return Recipe(derive, scores_at(None))
+    return exactly(derive)
 
 
 @measure(reads=shapes.confidences, metrics={"confidence_auc": HIGHER, "aurc": LOWER})
@@ -178,6 +173,7 @@ def coverage_summary(
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
+    separators: str | None = None,
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
@@ -196,22 +192,26 @@ def coverage_summary(
     """
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_confidences(counts, job, labels)
+        groups, calls = read_calls(counts, job, labels, separators)
+        slots = calls.slots
+        fpr, recall = slots.mean_rates(zero_division)
 
-        def table(calls: Confidences) -> pl.DataFrame:
-            totals = calls.trace()
-            group, curve = totals.segment, calls.measures(totals, zero_division)
-            gain = curve["coverage"] - previous(curve["coverage"], run_starts(group))
-            risk = formulas.risk_area(gain, curve["micro_precision"])
+        def visit(own: Range) -> Sums:
+            precision = or_zero(slots.precision(own), zero_division)
+            risk = formulas.risk_area(own.running()[0], precision)
             is_defined = ~np.isnan(risk)
-            aurc = sum_by(group[is_defined], risk[is_defined], groups.count)
-            aurc[np.bincount(group[is_defined], minlength=groups.count) == 0] = np.nan
-            area = closed_area(group, curve["macro_fpr"], curve["macro_recall"], groups.count)
-            return groups.table(None, {"confidence_auc": area, "aurc": aurc})
+            sums = {
+                "risk": own.total(np.where(is_defined, risk, 0)),
+                "defined": own.total(is_defined),
+            }
+            return own.segments, sums | mean_curve_sums(own, fpr, recall)
 
-        return _in_bundles(table, groups, calls, 1)
+        sums = add_up(walk(calls.rows, visit), groups.count)
+        aurc = np.where(sums["defined"] > 0, ratio(sums["risk"], slots.n), np.nan)
+        area = mean_curve_area(sums, fpr, recall)
+        return groups.table(None, {"confidence_auc": area, "aurc": aurc})
 
-    return Recipe(derive, scores_at(None))
+    return exactly(derive)
 
 
 def read_targets(name: str, values: float | Iterable[float]) -> Array:
@@ -221,42 +221,9 @@ def read_targets(name: str, values: float | Iterable[float]) -> Array:
     return targets
 
 
-def at_coverage(
-    calls: Confidences, targets: Array, zero_division: float | None
-) -> tuple[dict[str, Array], Array]:
-    """Points of the curve, and which of them serves each group and target (-1 if none)."""
-    totals = narrowed(calls, targets).trace()
-    curve = calls.measures(totals, zero_division)
-    groups = calls.confusion.groups
-    return curve, _reaching(totals.segment, groups, curve["coverage"], targets, last=False)
-
-
-def _in_bundles(
-    table: Callable[[Confidences], pl.DataFrame],
-    groups: Groups,
-    calls: Confidences,
-    each: int | None = None,
-) -> pl.DataFrame:
-    return in_bundles(
-        lambda own: table(Confidences(calls.confusion, *own)), groups, [calls.rows], each
-    )
-
-
-def _reaching(group: Array, groups: int, values: Array, targets: Array, last: bool) -> Array:
-    """For each group and target, the first or last step whose value reaches it, or -1."""
-    every_pair(groups, len(targets))
-    level = np.searchsorted(targets, np.nan_to_num(values) + ROUNDING, "right")
-    choose, nothing = (np.maximum, -1) if last else (np.minimum, len(values))
-    step = np.full((groups, len(targets) + 1), nothing)
-    choose.at(step.ravel(), group.astype(np.intp) * step.shape[1] + level, np.arange(len(values)))
-    chosen = choose.accumulate(step[:, :0:-1], axis=1)[:, ::-1].ravel()
-    return np.where(chosen == nothing, -1, chosen)
-
-
 def _target_table(
-    groups: Groups, targets: Array, curve: dict[str, Array], rows: Array
+    groups: Groups, targets: Array, found: Reached, calls: Calls, zero_division: float | None
 ) -> pl.DataFrame:
     group, target = every_pair(groups.count, len(targets))
-    chosen = pl.Series(rows).replace(-1, None)
-    columns = {name: to_series(name, values).gather(chosen) for name, values in curve.items()}
-    return groups.table(group, {"target": targets[target], **columns})
+    rows = spread_out(calls.slots.measures(found.points, zero_division), found.row, len(group))
+    return groups.table(group, {"target": targets[target], **rows})

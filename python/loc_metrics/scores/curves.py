@@ -1,7 +1,6 @@
 """ROC and precision-recall curves, and their areas, from one score column per class."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,29 +9,39 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.arithmetic import apply
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.groups import Groups, every_pair, to_series
+from loc_metrics.core.checks import read_numbers_argument
+from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label
-from loc_metrics.core.rates import mean_by, or_zero
-from loc_metrics.core.threads import Cluster, Result, run_tasks
+from loc_metrics.core.rates import mean_by, or_zero, ratio
+from loc_metrics.core.threads import Cluster
 from loc_metrics.counting.counts import Counts
-from loc_metrics.counting.job import Job, group_columns
+from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, directions, measure
+from loc_metrics.measures.declaration import HIGHER, LOWER, Derive, Recipe, directions, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.scores.areas import AREAS, areas
-from loc_metrics.scores.bundles import in_bundles
-from loc_metrics.scores.columns import (
-    ClassScores,
-    Steps,
-    columns_by_label,
-    macro_roc,
-    read_class_scores,
-    steps_of,
+from loc_metrics.scores.areas import (
+    AREAS,
+    MeanRate,
+    Sums,
+    add_up,
+    area_sums,
+    areas_from,
+    mean_curve_area,
+    mean_curve_sums,
+    outcomes_of,
+    outranked,
+    partial_sum,
 )
-from loc_metrics.scores.rows import read_thresholds, score_job, scores_at
-from loc_metrics.scores.steps import closed_area
+from loc_metrics.scores.class_levels import count_class_levels
+from loc_metrics.scores.columns import ClassScores, read_class_scores
+from loc_metrics.scores.influence import area_influence
+from loc_metrics.scores.population import tolerance
+from loc_metrics.scores.rows import read_thresholds
+from loc_metrics.scores.scanning import exact_curve, exactly
+from loc_metrics.scores.steps import Totals
+from loc_metrics.scores.walk import Range, walk
 from loc_metrics.sources import Data, StorageOptions
 
 CURVE_METRICS = (formulas.recall, formulas.precision, formulas.fpr)
@@ -42,6 +51,9 @@ SUMMARY_AREAS = (
     "hand_till_auc",
     "macro_curve_auc",
     "macro_average_precision",
+    "micro_auc",
+    "micro_average_precision",
+    "weighted_average_precision",
 )
 
 
@@ -80,11 +92,23 @@ def threshold_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, None, labels, separators)
-        table = partial(_threshold_table, groups, grid, zero_division)
-        return _in_bundles(table, groups, scored) if grid is None else table(scored)
+        groups, scored = read_class_scores(counts, job, labels, separators)
+        rows, totals = scored.pooled(by_class=True)
+        is_hit = np.arange(len(totals)) % 2 == 1
 
-    return Recipe(derive, scores_at(grid))
+        def visit(own: Range) -> Totals:
+            steps = outcomes_of(own, is_hit)
+            return own.totals({"tp": steps.tp, "fp": steps.fp})
+
+        points = Totals.joined(walk(rows, visit)).rising(grid, len(totals) // 2)
+        slot, margin = points.segment, tolerance(rows.size, totals)
+        outcomes = with_negatives(points.sums, totals[1::2][slot], totals[::2][slot], margin)
+        rates = {m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS}
+        group, label = np.divmod(slot, len(scored.columns))
+        columns = {"threshold": points.threshold, **outcomes, **rates}
+        return groups.table(group, {"label": scored.classes.series(label), **columns})
+
+    return _recipe(derive, grid, separators)
 
 
 @measure(
@@ -118,23 +142,61 @@ def macro_roc_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, None, labels, separators)
+        groups, scored = read_class_scores(counts, job, labels, separators)
+        rows, totals = scored.pooled(by_class=False)
+        rates = mean_rates(scored, totals, zero_division)
 
-        def table(scored: ClassScores) -> pl.DataFrame:
-            steps = _each_class(scored.steps, scored)
-            return groups.table(*macro_roc(steps, grid, zero_division, rising=True))
+        def visit(own: Range) -> Totals:
+            return own.totals({name: own.running(rate.worth)[1] for name, rate in rates.items()})
 
-        return _in_bundles(table, groups, scored) if grid is None else table(scored)
+        points = Totals.joined(walk(rows, visit)).rising(grid, groups.count)
+        means = {name: rate.at(points.segment, points.sums[name]) for name, rate in rates.items()}
+        return groups.table(points.segment, {"threshold": points.threshold, **means})
 
-    return Recipe(derive, scores_at(grid))
+    return _recipe(derive, grid, separators)
 
 
-@measure(reads=shapes.class_scores, keys=["label"], metrics=dict.fromkeys(AREAS, HIGHER))
+def with_negatives(
+    called: dict[str, Array], positives: Array, negatives: Array, margin: float
+) -> dict[str, Array]:
+    """tp and fp with fn and tn, which lose the speck that float sums leave in place of 0."""
+    outcomes = dict(called)
+    for name, total, part in (("fn", positives, called["tp"]), ("tn", negatives, called["fp"])):
+        rest = total - part
+        outcomes[name] = np.where(rest > margin * total, rest, 0) if rest.dtype == float else rest
+    return outcomes
+
+
+def mean_rates(
+    scored: ClassScores, totals: Array, zero_division: float | None
+) -> dict[str, MeanRate]:
+    """For the pooled scores, whose kinds have these totals."""
+    groups = scored.groups.count
+    group = np.arange(groups).repeat(len(scored.columns))
+    return {
+        name: MeanRate.of(group, totals[parity::2].astype(float), parity, groups, zero_division)
+        for name, parity in (("macro_recall", 1), ("macro_fpr", 0))
+    }
+
+
+def _recipe(derive: Derive, grid: Array | None, separators: str | None) -> Recipe:
+    if grid is None:
+        return exact_curve(derive)
+    return Recipe(derive, partial(count_class_levels, grid, separators))
+
+
+@measure(
+    reads=shapes.class_scores,
+    keys=["label"],
+    metrics=dict.fromkeys(AREAS, HIGHER),
+    influence=area_influence,
+)
 def auc(
     data: Data,
     truth: Columns = "truth",
     scores: Scores | None = None,
     *,
+    max_fpr: float | None = None,
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
@@ -149,20 +211,28 @@ def auc(
 
     `roc_auc` is the chance that a row of the class outscores one of the rest, a tie counting half.
     It is null if either kind is missing. `average_precision` is step-wise, and null without the
-    class.
+    class. `n` is the group's labelled rows.
+
+    Args:
+        max_fpr: Take `roc_auc` only up to this false positive rate, and scale it as scikit-learn
+            does, so that chance is 0.5 and the best is 1.
 
     >>> frame = pl.DataFrame({"truth": [1, 1, 0, 0], "p": [0.8, 0.3, 0.8, 0.1]})
     >>> auc(frame, "truth", {1: "p"})["roc_auc"].item()
     0.625
     """
+    if max_fpr is not None and not 0 < read_numbers_argument("max_fpr", [max_fpr])[0] <= 1:
+        raise InputError(f"max_fpr= must be above 0 and up to 1, such as 0.1, not {max_fpr}.")
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, None, labels, separators)
-        group, label = every_pair(groups.count, len(scored.rows))
-        found = class_areas(scored, zero_division)
-        return groups.table(group, {"label": scored.classes.series(label), **found})
+        groups, scored = read_class_scores(counts, job, labels, separators)
+        group, label = every_pair(groups.count, len(scored.columns))
+        found = _class_areas(scored, zero_division, max_fpr)
+        return groups.table(
+            group, {"label": scored.classes.series(label), **found, "n": scored.n[group]}
+        )
 
-    return Recipe(derive, scores_at(None))
+    return exactly(derive)
 
 
 @measure(
@@ -189,7 +259,8 @@ def auc_summary(
 
     `macro_auc` and `weighted_auc` average the classes' own AUCs, alike or by support.
     `hand_till_auc` averages over pairs of classes, and is null for a multi-label truth.
-    `macro_curve_auc` is the area under `macro_roc_curve`. Undefined values are skipped.
+    `macro_curve_auc` is the area under `macro_roc_curve`. The micro areas pool every pair of a row
+    and a class. Undefined values are skipped.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "a": [0.8, 0.7], "b": [0.2, 0.3]})
     >>> auc_summary(frame, "truth", ["a", "b"]).select("macro_auc", "macro_curve_auc").row(0)
@@ -197,112 +268,96 @@ def auc_summary(
     """
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, None, labels, separators)
-        unscored = scored.classes.labels[len(scored.rows) :]
+        groups, scored = read_class_scores(counts, job, labels, separators)
+        unscored = scored.classes.labels[len(scored.columns) :]
         if unscored and labels is None and scored.truth is not None:
             raise InputError(
                 f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
                 "column. Add one, name the classes to average in labels=, or use auc."
             )
-        table = partial(_summary_table, groups, scored.support(counts.n), zero_division)
-        return _in_bundles(table, groups, scored, 1)
+        return groups.table(None, _averages(scored, zero_division))
 
-    return Recipe(derive, scores_at(None))
-
-
-def class_score_job(
-    truth: str,
-    scores: Scores,
-    group_by: str | Sequence[str],
-    weight: str | None,
-    thresholds: Array | None = None,
-) -> Job:
-    columns = tuple(columns_by_label(scores).values())
-    job = score_job(group_columns(group_by), (truth,), columns, weight, thresholds)
-    return replace(job, score_labels=tuple(columns_by_label(scores)))
+    return exactly(derive)
 
 
-def class_areas(scored: ClassScores, zero_division: float | None) -> dict[str, Array]:
+def _class_areas(
+    scored: ClassScores, zero_division: float | None, max_fpr: float | None = None
+) -> dict[str, Array]:
     """Support and areas, with a row for each group and class."""
+    positives, negatives = scored.positives, scored.negatives
+    is_hit = np.arange(2 * scored.groups.count) % 2 == 1
 
-    def measure(label: int) -> dict[str, Array]:
-        found = areas(*scored.ranked(label), scored.groups)
-        return found | {name: or_zero(found[name], zero_division) for name in AREAS}
+    def of_class(label: int) -> dict[str, Array]:
+        most_fp = None if max_fpr is None else float(max_fpr) * negatives[:, label]
 
-    return _by_group(_each_class(measure, scored))
+        def visit(own: Range) -> Sums:
+            steps = outcomes_of(own, is_hit)
+            part = {} if most_fp is None else {"partial": partial_sum(own, steps, most_fp)}
+            return own.segments, area_sums(own, steps) | part
 
+        return add_up(walk(scored.against_the_rest(label), visit), scored.groups.count)
 
-def _threshold_table(
-    groups: Groups, grid: Array | None, zero_division: float | None, scored: ClassScores
-) -> pl.DataFrame:
-    def curve(label: int) -> pl.DataFrame:
-        steps = scored.steps(label)
-        totals = steps.totals().rising(grid, groups.count)
-        outcomes = steps.outcomes(totals.segment, **totals.sums)
-        columns = {
-            "group": totals.segment.astype(np.uint32),
-            "label": np.full(len(totals.segment), label, np.uint32),
-            "threshold": totals.threshold,
-            **outcomes,
-            **{m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS},
-        }
-        return pl.DataFrame([to_series(*column) for column in columns.items()])
-
-    stacked = pl.concat(_each_class(curve, scored))
-    if not stacked["group"].is_sorted():
-        stacked = stacked.sort("group", maintain_order=True)
-    columns = stacked.to_dict()
-    group, label = columns.pop("group").to_numpy(), columns["label"].to_numpy()
-    return groups.table(group, columns | {"label": scored.classes.series(label)})
+    sums = _by_group(scored.each_class(of_class))
+    found = areas_from(sums, positives.ravel(), negatives.ravel())
+    if max_fpr is not None:
+        area = ratio(sums["partial"], (positives.astype(float) * negatives).ravel())
+        found["roc_auc"] = formulas.standardized_area(area, float(max_fpr)).clip(0, 1)
+    return {"support": positives.ravel()} | {k: or_zero(v, zero_division) for k, v in found.items()}
 
 
-def _summary_table(
-    groups: Groups, support: Array, zero_division: float | None, scored: ClassScores
-) -> pl.DataFrame:
-    def measure(label: int) -> tuple[Steps, dict[str, Array]]:
-        if scored.truth is None:
-            ranked, pairwise = scored.ranked(label), np.full(groups.count, np.nan)
-        else:
-            ranked, balanced = scored.ranked_and_balanced(label, support)
-            pairwise = areas(*ranked[:2], balanced, groups.count)["roc_auc"]
-        return steps_of(*ranked, groups.count), areas(*ranked, groups.count) | {
-            "pairwise": pairwise
-        }
-
-    steps, measured = zip(*_each_class(measure, scored), strict=True)
-    each, (group, _) = _by_group(measured), every_pair(groups.count, len(steps))
+def _averages(scored: ClassScores, zero_division: float | None) -> dict[str, Array]:
+    groups, positives, negatives = scored.groups.count, scored.positives, scored.negatives
+    group, _ = every_pair(groups, len(scored.columns))
+    if scored.truth is None:
+        each, pairwise = _class_areas(scored, zero_division), np.full(groups, np.nan)
+    else:
+        sums = _by_group(scored.each_class(partial(_against_each_class, scored)))
+        each = areas_from(sums, positives.ravel(), negatives.ravel())
+        rivals = np.count_nonzero(positives, axis=1)[group] - 1
+        wins = 1 - ratio(sums["balanced"], positives.ravel() * rivals)
+        pairwise = or_zero(mean_by(group, wins.clip(0, 1), groups), zero_division)
 
     def mean(name: str, weights: Array | None = None) -> Array:
-        return mean_by(group, or_zero(each[name], zero_division), groups.count, weights)
+        values = or_zero(each[name], zero_division)
+        return or_zero(mean_by(group, values, groups, weights), zero_division)
 
-    point_group, curve = macro_roc(steps, None, zero_division, rising=False)
-    area = closed_area(point_group, curve["macro_fpr"], curve["macro_recall"], groups.count)
-    pairwise = mean_by(group, each["pairwise"], groups.count)
-    return groups.table(
-        None,
-        {
-            "macro_auc": mean("roc_auc"),
-            "weighted_auc": or_zero(mean("roc_auc", each["support"]), zero_division),
-            "hand_till_auc": pairwise if scored.truth is None else or_zero(pairwise, zero_division),
-            "macro_curve_auc": or_zero(area, zero_division),
-            "macro_average_precision": mean("average_precision"),
-        },
-    )
+    rows, totals = scored.pooled(by_class=False)
+    recall, fpr = mean_rates(scored, totals, zero_division).values()
+    is_hit = np.arange(len(totals)) % 2 == 1
+
+    def visit(own: Range) -> Sums:
+        micro = area_sums(own, outcomes_of(own, is_hit))
+        return own.segments, micro | mean_curve_sums(own, fpr, recall)
+
+    pooled = add_up(walk(rows, visit), groups)
+    micro = areas_from(pooled, positives.sum(axis=1, dtype=float), negatives.sum(1, dtype=float))
+    return {
+        "macro_auc": mean("roc_auc"),
+        "weighted_auc": mean("roc_auc", positives.ravel()),
+        "hand_till_auc": pairwise,
+        "macro_curve_auc": or_zero(mean_curve_area(pooled, fpr, recall), zero_division),
+        "macro_average_precision": mean("average_precision"),
+        "micro_auc": or_zero(micro["roc_auc"], zero_division),
+        "micro_average_precision": or_zero(micro["average_precision"], zero_division),
+        "weighted_average_precision": mean("average_precision", positives.ravel()),
+    }
 
 
-def _in_bundles(
-    table: Callable[[ClassScores], pl.DataFrame],
-    groups: Groups,
-    scored: ClassScores,
-    each: int | None = None,
-) -> pl.DataFrame:
-    return in_bundles(lambda own: table(replace(scored, rows=own)), groups, scored.rows, each)
+def _against_each_class(scored: ClassScores, label: int) -> dict[str, Array]:
+    """The sums of a class's areas, and of its ROC area if each other reported class weighs 1."""
+    assert scored.truth is not None
+    count = len(scored.columns)
+    share = np.nan_to_num(ratio(np.ones(1), np.pad(scored.positives, ((0, 0), (0, 1))))).ravel()
+    is_hit = np.arange(len(share)) % (count + 1) == label
+    share[is_hit] = 0
 
+    def visit(own: Range) -> Sums:
+        steps = outcomes_of(own, is_hit)
+        balanced = own.total(outranked(steps.hits, *own.running(share)))
+        return own.segments, area_sums(own, steps) | {"balanced": balanced}
 
-def _each_class(work: Callable[[int], Result], scored: ClassScores) -> list[Result]:
-    labels = range(len(scored.rows))
-    is_small = len(scored.rows[0].cell) < 20_000
-    return list(map(work, labels) if is_small else run_tasks(work, labels))
+    rows = scored.by_outcome(label, scored.truth.clip(0, count), count + 1)
+    return add_up(walk(rows, visit), scored.groups.count)
 
 
 def _by_group(classes: Sequence[dict[str, Array]]) -> dict[str, Array]:

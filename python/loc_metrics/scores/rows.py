@@ -1,26 +1,30 @@
-"""Scored rows: all of them for an exact curve, or their counts between given thresholds."""
+"""Counting scores: keeping every row for an exact result, or between given thresholds."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.coded import numbered
-from loc_metrics.core.ordering import count_at_most
-from loc_metrics.core.threads import in_pieces, run_tasks, slices
-from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows
+from loc_metrics.core.numbers import read_numbers
+from loc_metrics.core.ordering import count_at_most, gathered
+from loc_metrics.core.threads import slices
+from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job
+from loc_metrics.counting.kept_rows import joined, without_missing
 from loc_metrics.errors import InputError
 
-MOST_EXACT_SCORES = 2**31 - 1
+CACHED_ROWS = 1 << 15
+SLOTS_PER_THRESHOLD = 16
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """Each row's cell in the counts, its score, and its weight unless all are 1."""
+    """Each row's cell, its score, and its weight unless all are 1."""
 
     cell: Array
     score: Array
@@ -32,21 +36,21 @@ class ScoredRows:
 
     def look_up(self, by_cell: Array) -> Array:
         """Each row's value in a table of cells."""
-        found = np.empty(len(self.cell), by_cell.dtype)
-        in_pieces(
-            lambda rows: by_cell.take(self.cell[rows], out=found[rows], mode="clip"), len(found)
-        )
-        return found
+        return gathered(by_cell, self.cell)
 
     def needed(self, is_needed: Array, column: str) -> "ScoredRows":
         """The rows of the cells that need a score. Each must have one."""
         rows = self if is_needed.all() else self.take(np.flatnonzero(self.look_up(is_needed)))
-        if rows.score.dtype.kind == "f" and np.isnan(rows.score.max(initial=0)):
-            raise InputError(
-                f"Score column {column!r} holds a null or NaN where a score is needed. "
-                "Fill in or drop those rows."
-            )
+        require_scores(np.isnan(rows.score.max(initial=0)), column)
         return rows
+
+
+def require_scores(is_missed: bool | np.bool_, column: str) -> None:
+    if is_missed:
+        raise InputError(
+            f"Score column {column!r} holds a null or NaN where a score is needed. "
+            "Fill in or drop those rows."
+        )
 
 
 def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
@@ -55,76 +59,70 @@ def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
 
 def levels(scores: Array, thresholds: Array) -> Array:
     """How many of the sorted thresholds each score passes, in the score's own float type."""
-    if scores.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            thresholds = thresholds.astype(scores.dtype)
     passed = np.empty(len(scores), np.int32)
-    # Pieces that fit in the processor's cache.
-    for piece in slices(len(scores), 1 << 15):
-        passed[piece] = count_at_most(thresholds, scores[piece], 0, len(thresholds))
-    return passed
+    with np.errstate(all="ignore"):
+        if scores.dtype.kind == "f":
+            thresholds = thresholds.astype(scores.dtype)
+        start, width = _first_guess(thresholds, scores)
+        for rows in slices(len(scores), CACHED_ROWS):
+            passed[rows] = count_at_most(thresholds, scores[rows], start(scores[rows]), width)
+    return np.minimum(passed, len(thresholds), out=passed)
+
+
+def _first_guess(thresholds: Array, scores: Array) -> tuple[Callable[[Array], Array | int], int]:
+    """Where each score's search begins, from a table of equal slots, and how far it must go."""
+    finite, slots = thresholds[np.isfinite(thresholds)], SLOTS_PER_THRESHOLD * len(thresholds)
+    if len(finite) < 3 or len(scores) < slots:
+        return lambda _: 0, len(thresholds)
+    dtype = np.result_type(scores, thresholds, np.float32)
+    low, high = finite[[0, -1]].astype(dtype)
+    scale = slots / (high - low)
+    if not 0 < scale < np.inf:
+        return lambda _: 0, len(thresholds)
+
+    def slot(values: Array) -> Array:
+        """It never falls as the value rises, however it rounds."""
+        place = values.astype(dtype, copy=False).clip(low, high)
+        place -= low
+        place *= scale
+        return place.astype(np.int32)
+
+    inside = np.bincount(slot(thresholds))
+    first = np.cumsum(inside) - inside
+    return lambda own: first.take(slot(own), mode="clip"), int(inside.max())
+
+
+def level_codes(score: Array, thresholds: Array) -> Array:
+    """1 + the level, or 0 for a missing score."""
+    score, is_missing = without_missing(score)
+    code = levels(score, thresholds)
+    code += 1
+    return code if is_missing is None else code * ~is_missing
 
 
 def scores_at(thresholds: Array | None) -> Callable[..., Counts]:
-    """How scores are counted: between the thresholds, or one by one if there are none."""
+    """How one column of scores is counted: between the thresholds or, without any, one by one."""
     return partial(_count_scores, thresholds)
 
 
 def _count_scores(thresholds: Array | None, batch: Batch, job: Job) -> Counts:
-    return tally_keeping_rows(batch) if thresholds is None else _tally_levels(thresholds, batch)
-
-
-def score_job(
-    groups: tuple[str, ...],
-    labels: tuple[str, ...],
-    scores: tuple[str, ...],
-    weight: str | None,
-    thresholds: Array | None = None,
-) -> Job:
     if thresholds is None:
-        return Job(groups, labels, weight, scores, tally_keeping_rows)
-    return Job(groups, labels, weight, scores, partial(_tally_levels, thresholds))
+        return tally_keeping_rows(batch)
+    (score,) = batch.scores
+    level = numbered(level_codes(score, thresholds), len(thresholds) + 2)
+    return tally(replace(batch, keys=[*batch.keys, level]))
 
 
 def rows_of(counts: Counts, job: Job) -> list[ScoredRows]:
-    """The rows of each score column. With thresholds, a row is a cell and its score a level."""
-    if not counts.rows:
-        column, level = (to_numpy(key.decode()) for key in counts.keys[-2:])
-        score = level - 1 if level.all() else np.where(level > 0, level - 1, np.nan)
-        cells = [np.flatnonzero(column == position) for position in range(len(job.scores))]
-        return [ScoredRows(cell, score[cell], counts.n[cell]) for cell in cells]
-    parts = counts.rows
-    if sum(len(part.codes) for part in parts) * len(job.scores) > MOST_EXACT_SCORES:
-        raise InputError(
-            f"An exact curve takes at most {MOST_EXACT_SCORES:,} scores. Pass thresholds=."
-        )
-    ends = np.cumsum([len(part.codes) for part in parts])
-    cell = np.empty(ends[-1], np.min_scalar_type(len(counts.n)))
-    numbers = [[*part.scores, *([] if part.weights is None else [part.weights])] for part in parts]
-    columns = [
-        np.empty(len(cell), np.result_type(*{a.dtype for a in own}))
-        for own in zip(*numbers, strict=True)
-    ]
-
-    def gather(position: int) -> None:
-        part = parts[position]
-        rows = slice(ends[position] - len(part.codes), ends[position])
-        part.cell_of.astype(cell.dtype).take(part.codes, out=cell[rows], mode="clip")
-        for column, values in zip(columns, numbers[position], strict=True):
-            column[rows] = values
-
-    list(run_tasks(gather, range(len(parts))))
-    weights = None if job.weight is None else columns.pop()
-    return [ScoredRows(cell, score, weights) for score in columns]
+    """All the kept rows of each score column, in memory, with NaN for a missing score."""
+    rows = joined(counts.rows, len(counts.n))
+    scores = list(rows.scores)
+    for column, missing in rows.unscored.items():
+        nulls = pl.Series(scores[column]).scatter(missing, None).to_arrow()
+        scores[column] = read_numbers(nulls, job.scores[column])
+    return [ScoredRows(rows.cell, score, rows.weights) for score in scores]
 
 
-def _tally_levels(thresholds: Array, batch: Batch) -> Counts:
-    """Adds two keys: the score column, and 1 + the level, or 0 for a missing score."""
-    parts = []
-    for position, score in enumerate(batch.scores):
-        level = levels(score, thresholds)
-        level += score == score
-        column = numbered(np.full(len(score), position, np.int32), len(batch.scores))
-        keys = [*batch.keys, column, numbered(level, len(thresholds) + 2)]
-        parts.append(tally(Batch(keys, batch.weights)))
-    return merge(parts)
+def cell_levels(counts: Counts) -> Array:
+    """Each cell's level, or -1 if its rows have no score. The last key is from `level_codes`."""
+    return to_numpy(counts.keys[-1].decode()) - 1

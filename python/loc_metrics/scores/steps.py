@@ -1,14 +1,16 @@
 """Walking down the scores: what is gained at each distinct one, and the totals so far."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.groups import every_pair
+from loc_metrics.core.groups import every_pair, to_series
 from loc_metrics.core.ordering import (
+    filled,
     previous,
     run_lengths,
     run_starts,
@@ -83,6 +85,15 @@ class Totals:
     threshold: Array
     sums: dict[str, Array]
 
+    @staticmethod
+    def joined(parts: Sequence["Totals"]) -> "Totals":
+        """One or more parts, which follow each other."""
+        return Totals(
+            np.concatenate([part.segment for part in parts]),
+            np.concatenate([part.threshold for part in parts]),
+            {name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums},
+        )
+
     def take(self, steps: Array) -> "Totals":
         sums = {name: values[steps] for name, values in self.sums.items()}
         return Totals(self.segment[steps], self.threshold[steps], sums)
@@ -117,21 +128,19 @@ def accumulate(segment: Array | None, score: Array, changes: Mapping[str, Array]
     return Totals(ranking.segment, ranking.score, sums)
 
 
+def spread_out(columns: Mapping[str, Array], rows: Array, length: int) -> dict[str, pl.Series]:
+    """Longer columns, which have these values in these rows and null in the others."""
+    source = np.full(length, -1)
+    source[rows] = np.arange(len(rows))
+    chosen = pl.Series(source).replace(-1, None)
+    return {name: to_series(name, values).gather(chosen) for name, values in columns.items()}
+
+
 def changes_of(values: Array, firsts: Array) -> Array:
     """How a metric moves from step to step, with 0 standing for undefined and for the start."""
     if values.dtype.kind == "f":
         values = np.where(np.isnan(values), 0.0, values)
     return np.asarray(values - previous(values, firsts))
-
-
-def closed_area(segment: Array, x: Array, y: Array, segments: int) -> Array:
-    """Trapezoids under each segment's points from (0, 0) to (1, 1); NaN if it has none."""
-    area = np.full(segments, np.nan)
-    firsts = run_starts(segment)
-    lasts = firsts + run_lengths(firsts, len(x)) - 1
-    inside = run_sums((x - previous(x, firsts)) * (y + previous(y, firsts)), firsts)
-    area[segment[firsts]] = (inside + (1 - x[lasts]) * (1 + y[lasts])) / 2
-    return area
 
 
 def _falling_keys(score: Array) -> tuple[Array, Callable[[Array], Array]]:
@@ -140,20 +149,21 @@ def _falling_keys(score: Array) -> tuple[Array, Callable[[Array], Array]]:
     bits = score.view(f"i{score.itemsize}") if is_float else score
     dtype = bits.dtype
     is_flipped = is_float and len(bits) > 0 and bits.min() < 0
+    score_type = score.dtype
 
     def flip(values: Array) -> Array:
         """Negative floats run the other way in their bits."""
-        sign = values >> (8 * score.itemsize - 1)
+        sign = values >> (8 * dtype.itemsize - 1)
         return np.asarray(values ^ (sign & np.iinfo(dtype).max))
 
     if is_flipped:
         # Adding 0 turns -0.0 into 0.0, with which it ties.
-        bits = flip((score + 0).view(dtype))
+        bits = filled(len(score), dtype, lambda rows: flip((score[rows] + 0).view(dtype)))
     highest = bits.max() if len(bits) else dtype.type(0)
-    score_type = score.dtype
 
     def to_score(keys: Array) -> Array:
         values = highest - keys.view(dtype)
         return np.asarray(flip(values) if is_flipped else values).view(score_type)
 
-    return (highest - bits).view(f"u{score.itemsize}"), to_score
+    keys = filled(len(bits), dtype, lambda rows: highest - bits[rows])
+    return keys.view(f"u{dtype.itemsize}"), to_score
