@@ -5830,3 +5830,494 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
+
+-- Predicted probabilities, added up by bin in one scan.
+
+CREATE OR REPLACE MACRO loc__bin(x, bins) AS greatest(
+    round(x::DOUBLE * bins) - (x::DOUBLE <= loc__rounded(round(x::DOUBLE * bins)::DOUBLE / bins, typeof(x) = 'FLOAT'))::INTEGER, 0
+)::INTEGER;
+COMMENT ON MACRO loc__bin IS 'Internal: a probability''s bin, from its nearest edge in its own float type.';
+
+CREATE OR REPLACE MACRO loc_probability_summary(
+    data, truth, scores, top_k := 2, bins := 15, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
+        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
+    tops, 
+        sum(w::DOUBLE * p) AS score,
+        sum(w::DOUBLE * (0 - ln((p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_true,
+        sum(w::DOUBLE * (0 - ln(((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_false,
+        sum(w::DOUBLE * ((p::DOUBLE - 1) * (p::DOUBLE - 1))) AS error_if_true,
+        sum(w::DOUBLE * ((p::DOUBLE - 0) * (p::DOUBLE - 0))) AS error_if_false,
+        sum(w::DOUBLE * CASE WHEN s > cut THEN 1 WHEN s = cut THEN cut_share ELSE 0 END) AS in_top_k,
+    FROM (
+        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
+            CASE WHEN col = top THEN coalesce(tied, [top]) END AS tops,
+        FROM (
+            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
+            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total, CASE WHEN len(values) > 1 THEN list_sort(values, 'DESC') END AS falling,
+                least(try_cast(top_k AS INTEGER), len(falling)) AS places, falling[places] AS cut, list_position(falling, cut) - 1 AS above,
+                (places - above)::DOUBLE / (len(falling) - list_position(list_reverse(falling), cut) + 1 - above) AS cut_share,
+                list_position(values, falling[1]) AS top,
+                CASE WHEN falling[1] = falling[2] THEN list_filter(range(1, len(values) + 1), lambda place: values[place] = falling[1]) END AS tied,
+                CASE WHEN typeof(values) = 'FLOAT[]' THEN pow(2, -23) ELSE pow(2, -52) END AS epsilon FROM loc__rows)
+        )
+    )
+    GROUP BY k, t, width, col, bin, tops
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+    SELECT gid, c.t, r.w, score, loss_if_true, loss_if_false, error_if_true, error_if_false, in_top_k, tops, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+) JOIN loc__classes USING (col))),
+
+loc__form AS (
+    SELECT is_exclusive, CASE WHEN is_exclusive THEN 1 ELSE classes END AS problems,
+        CASE WHEN is_exclusive AND classes = 2 THEN 0.5 ELSE 1 END AS brier_scale
+    FROM (SELECT ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AS is_exclusive, count(*) AS classes FROM loc__classes)
+),
+-- A tie for the top goes to the label that sorts first, as numbers if they all are.
+loc__precedence AS (
+    SELECT list(col ORDER BY CASE WHEN are_numbers THEN number END ASC, label ASC) AS cols, list(label ORDER BY col ASC) AS names
+    FROM (SELECT *, try_cast(label AS DOUBLE) AS number, bool_and(number IS NOT NULL) OVER () AS are_numbers FROM loc__bound)
+),
+loc__gaps AS (
+    SELECT gid, sum(abs(gap)) AS gaps FROM (
+        SELECT gid, sum(CASE WHEN is_right THEN w ELSE 0 END - score) AS gap
+        FROM (
+            SELECT *, CASE WHEN is_exclusive THEN t[1] = names[list_filter(cols, lambda own: list_contains(tops, own))[1]] ELSE is_hit END AS is_right
+            FROM loc__binned, loc__form, loc__precedence WHERE NOT is_exclusive OR tops IS NOT NULL
+        )
+        GROUP BY gid, s, CASE WHEN NOT is_exclusive THEN slot END
+    ) GROUP BY gid
+),
+loc__losses AS (
+    SELECT gid, sum(CASE WHEN is_hit THEN loss_if_true WHEN is_exclusive THEN 0 ELSE loss_if_false END) AS losses,
+        sum(CASE WHEN is_hit THEN error_if_true ELSE error_if_false END) AS errors,
+        sum(in_top_k) FILTER (is_hit AND is_exclusive) AS found
+    FROM loc__binned, loc__form GROUP BY gid
+),
+-- The baseline gives every row its group's share of each class.
+loc__baselines AS (
+    SELECT gid,
+        sum(positives * (0 - ln((share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * (share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * (share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER))
+            + CASE WHEN is_exclusive THEN 0 ELSE negatives * (0 - ln(((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * ((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * ((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER)) END) AS base_losses,
+        sum(positives * ((share::DOUBLE - 1) * (share::DOUBLE - 1))
+            + negatives * ((share::DOUBLE - 0) * (share::DOUBLE - 0))) AS base_errors
+    FROM (SELECT *, positives::DOUBLE / nullif(positives + negatives, 0) AS share FROM loc__slots), loc__form GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'log_loss', 'brier', 'd2_log_loss', 'd2_brier', 'ece', 'top_k_accuracy'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN typeof(top_k) NOT LIKE '%INT%' OR coalesce(try_cast(top_k AS DOUBLE), 0) NOT BETWEEN 1 AND 1000000
+            THEN 'top_k must be a whole number from 1 to 1000000.' END,
+        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
+            THEN 'bins must be a whole number from 1 to 10000.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
+                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
+            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
+        (SELECT coalesce(
+                min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
+                min('Score column ''' || spelling || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
+                    || ' by 100, and pass logits through a sigmoid or softmax.'),
+                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
+                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
+                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
+                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
+            )
+            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1),
+        CASE WHEN ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) THEN coalesce(
+            CASE WHEN len(labels) < (SELECT count(*) FROM loc__bound) THEN 'labels must name every score column here, since the classes share'
+                || ' one probability. To score one class against the rest, give scores its column alone.' END,
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, of zeros if the'
+                || ' model cannot predict that, or drop those rows.') FROM loc__true_labels ANTI JOIN loc__bound USING (label))
+        ) END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n, losses::DOUBLE / problems::DOUBLE / n AS log_loss, errors * brier_scale::DOUBLE / problems::DOUBLE / n AS brier,
+        1 - losses::DOUBLE / nullif(base_losses, 0) AS d2_log_loss, 1 - errors::DOUBLE / nullif(base_errors, 0) AS d2_brier,
+        gaps::DOUBLE / problems::DOUBLE / n AS ece, found::DOUBLE / n AS top_k_accuracy
+    FROM (
+        FROM (FROM loc__numbered LEFT JOIN loc__losses USING (gid) LEFT JOIN loc__baselines USING (gid) LEFT JOIN loc__gaps USING (gid), loc__form)
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_probability_summary IS 'Score predicted probabilities: log loss, Brier score, their D², ECE and top-k accuracy.';
+
+CREATE OR REPLACE MACRO loc_calibration_curve(
+    data, truth, scores, bins := 15, group_by := [], labels := NULL, weight := NULL, separators
+    := NULL, positions := NULL, frequencies := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
+        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
+
+        sum(w::DOUBLE * p) AS score,
+        sum(w::DOUBLE * w) AS squares,
+        sum(w::DOUBLE * (w - floor(w))) AS fractions,
+    FROM (
+        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
+        FROM (
+            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
+            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total,  FROM loc__rows)
+        )
+    )
+    GROUP BY k, t, width, col, bin
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_spelt, CASE
+        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+    SELECT gid, c.t, r.w, score, squares, fractions, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+) JOIN loc__classes USING (col))),
+
+loc__bins AS (
+    SELECT slot, s, loc__sum(w) AS size, sum(score)::DOUBLE / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END)::DOUBLE / size, 1) AS share,
+        -- Weights that are not frequencies give Kish's effective number of rows.
+        CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size::DOUBLE / sum(squares) * size END AS trials
+    FROM loc__binned GROUP BY slot, s
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'lower', 'upper', 'n', 'mean_score', 'observed', 'observed_lower',
+             'observed_upper'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
+            THEN 'bins must be a whole number from 1 to 10000.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        )
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
+                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
+            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
+        (SELECT coalesce(
+                min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
+                min('Score column ''' || spelling || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
+                    || ' by 100, and pass logits through a sigmoid or softmax.'),
+                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
+                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
+                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
+                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
+            )
+            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, s::DOUBLE / try_cast(bins AS SMALLINT) AS lower, (s + 1)::DOUBLE / try_cast(bins AS SMALLINT) AS upper, size AS n, mean_score,
+        share AS observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
+    FROM (
+        FROM (FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, share * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot))
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_calibration_curve IS 'How often each class is true at each level of its probability, with 95% Wilson bounds.';

@@ -1,115 +1,208 @@
+"""Charts are rendered, and their marks read back against the axes as a person would."""
+
 from xml.etree import ElementTree
 
 import altair as alt
+import numpy as np
 import polars as pl
 import pytest
+import vl_convert
 
 import loc_metrics as lm
 from engines import cli
-from loc_metrics.output.plot.export import to_svg
 from tables import calls
 
-TABLE = lm.example(9000).rename({"model": "a.b[0]"})
-BY, SCORES = {"group_by": "a.b[0]"}, TABLE.columns[5:]
-TRUE = TABLE.select("protein", term="truth").drop_nulls()
-PREDICTED = TABLE.select("protein", "score", term="prediction", model="a.b[0]").drop_nulls()
+INHERITED = ["constructor", "constructor ", "__proto__", "toString", "valueOf", "hasOwnProperty"]
+BINARY = pl.DataFrame({"truth": [1, 0, 1, 1, 0, 0, 0], "p": [0.9, 0.8, 0.7, 0.4, 0.4, 0.2, 0.1]})
+CALLS = calls("aaaabb", "aaabba").with_columns(score=pl.Series([0.9, 0.7, 0.5, 0.3, 0.8, 0.6]))
 
 
-def cafa():
-    return lm.cafa_curve(
-        PREDICTED, TRUE, None, information=lm.information_accretion(TRUE, None), thresholds="exact"
+def marks_in(node, role):
+    for item in node.get("items", []):
+        yield from [item] if item.get("role") == role else marks_in(item, role)
+
+
+class Drawing:
+    def __init__(self, chart):
+        self.scene = vl_convert.vegalite_to_scenegraph(chart.to_dict())["scenegraph"]
+
+    def marks(self, kind):
+        """The items of each mark of this kind, such as the points of each line."""
+        found = marks_in(self.scene, "mark")
+        return [mark["items"] for mark in found if mark["marktype"] == kind and mark["items"]]
+
+    def texts(self, role, within=None):
+        return [i["text"] for mark in marks_in(within or self.scene, role) for i in mark["items"]]
+
+    def axes(self, side):
+        axes = (mark["items"][0] for mark in marks_in(self.scene, "axis"))
+        return [axis for axis in axes if axis["orient"] == side]
+
+    def titles(self):
+        """Of the x and y axes."""
+        sides = (self.axes("bottom"), self.axes("left"))
+        return tuple({t for a in side for t in self.texts("axis-title", a)}.pop() for side in sides)
+
+    def ticks(self, coordinate):
+        for axis in self.axes("bottom" if coordinate == "x" else "left"):
+            for labels in marks_in(axis, "axis-label"):
+                return {item["text"]: item[coordinate] for item in labels["items"]}
+
+    def value(self, item, field):
+        ticks = sorted(self.ticks(field[0]).items(), key=lambda tick: tick[1])
+        values = [float(text.replace("−", "-")) for text, _ in ticks]
+        return np.interp(item[field], [place for _, place in ticks], values)
+
+    def name(self, place, coordinate):
+        ticks = self.ticks(coordinate)
+        return min(ticks, key=lambda text: abs(ticks[text] - place))
+
+    def points(self, items):
+        return np.array([[self.value(item, field) for field in "xy"] for item in items])
+
+    def legend(self):
+        """What each colour stands for."""
+        symbols = [i for mark in marks_in(self.scene, "legend-symbol") for i in mark["items"]]
+        colours = [i["fill"] if i["fill"] != "transparent" else i["stroke"] for i in symbols]
+        return dict(zip(colours, self.texts("legend-label"), strict=True))
+
+    def lines(self):
+        """The solid ones."""
+        return [line for line in self.marks("line") if "strokeDash" not in line[0]]
+
+
+def near(points):
+    """To within a pixel or so."""
+    return pytest.approx(np.array(points, float), abs=0.005)
+
+
+def test_roc_has_recall_over_the_false_positive_rate_from_corner_to_corner():
+    drawing = Drawing(lm.plot.threshold_curve(lm.threshold_curve(BINARY, "truth", "p")))
+    assert drawing.titles() == ("False positive rate", "Recall")
+    chance, curve = drawing.marks("line")
+    fpr, recall = [4, 4, 3, 2, 1, 1, 0, 0], [3, 3, 3, 3, 2, 1, 1, 0]
+    assert drawing.points(curve) == near(np.c_[fpr, recall] / [4, 3])
+    assert drawing.points(chance) == near([(1, 1), (0, 0)])
+
+
+def test_pr_has_precision_over_recall_in_steps():
+    drawing = Drawing(lm.plot.threshold_curve(lm.threshold_curve(BINARY, "truth", "p"), "pr"))
+    assert drawing.titles() == ("Recall", "Precision")
+    (curve,) = drawing.marks("line")
+    expected = [(1, 3 / 7), (1, 3 / 6), (1, 3 / 5), (2 / 3, 2 / 3), (1 / 3, 1 / 2), (1 / 3, 1)]
+    assert drawing.points(curve) == near(expected)
+    assert curve[0]["interpolate"] == "step-after"
+
+
+def test_macro_roc_has_a_line_for_each_group_in_its_legends_colour():
+    table = pl.concat(
+        [BINARY.with_columns(m=pl.lit("old")), BINARY[2:].with_columns(m=pl.lit("new"))]
+    )
+    result = lm.macro_roc_curve(
+        table.rename({"m": "a.b[0]"}), scores="p", thresholds=[0.5], group_by="a.b[0]"
+    )
+    drawing = Drawing(lm.plot.macro_roc_curve(result.lazy()))
+    assert drawing.titles() == ("Macro false positive rate", "Macro recall")
+    assert drawing.texts("legend-title") == ["a.b[0]"]
+    lines = {drawing.legend()[line[0]["stroke"]]: drawing.points(line) for line in drawing.lines()}
+    assert lines["old"] == near([(1, 1), (1 / 4, 2 / 3), (0, 0)])
+    assert lines["new"] == near([(1, 1), (0, 1 / 2), (0, 0)])
+
+
+@pytest.mark.parametrize("name", ["coverage_curve", "precision_at_coverage"])
+def test_coverage_has_a_panel_for_each_precision(name):
+    result = getattr(lm, name)(CALLS)
+    drawing = Drawing(getattr(lm.plot, name)(result))
+    assert drawing.titles() == ("Coverage", "Precision")
+    assert drawing.texts("title-text") == ["Micro precision", "Macro precision"]
+    for line, metric in zip(drawing.lines(), ["micro_precision", "macro_precision"], strict=True):
+        assert drawing.points(line) == near(result["coverage", metric].rows())
+
+
+def test_reliability_has_the_observed_share_over_the_mean_score_with_its_bounds():
+    result = lm.calibration_curve(BINARY, "truth", "p", bins=2)
+    drawing = Drawing(lm.plot.calibration_curve(result))
+    assert drawing.titles() == ("Predicted probability", "Observed share")
+    (line,), (points,), (diagonal, bars) = map(drawing.marks, ["line", "symbol", "rule"])
+    for items in (line, points):
+        assert drawing.points(items) == near([(0.275, 1 / 4), (0.8, 2 / 3)])
+    assert points[0]["size"] > points[1]["size"]
+    ends = [[drawing.value(i, f) for f in ("x", "y", "y2")] for i in bars]
+    assert ends == near(result["mean_score", "observed_lower", "observed_upper"].rows())
+    assert [[drawing.value(i, f) for f in ("x", "y", "x2", "y2")] for i in diagonal] == near(
+        [[0, 0, 1, 1]]
     )
 
 
-CHARTS = {
-    "confusion": (lambda: lm.plot.confusion_matrix(lm.confusion_matrix(TABLE, **BY)), "(no call)"),
-    "bars": (lambda: lm.plot.per_class(lm.per_class(TABLE.lazy(), **BY)), "Peroxisome"),
-    "coverage": (lambda: lm.plot.coverage_curve(lm.coverage_curve(TABLE, **BY)), "a.b[0]"),
-    "targets": (
-        lambda: lm.plot.precision_at_coverage(lm.precision_at_coverage(TABLE)),
-        "Macro precision",
-    ),
-    "roc": (
-        lambda: lm.plot.threshold_curve(lm.threshold_curve(TABLE, "truth", SCORES, **BY)),
-        "False positive rate",
-    ),
-    "pr": (
-        lambda: lm.plot.threshold_curve(lm.threshold_curve(TABLE, "truth", SCORES), "pr"),
-        "Precision",
-    ),
-    "macro roc": (
-        lambda: lm.plot.macro_roc_curve(lm.macro_roc_curve(TABLE, "truth", SCORES, **BY)),
-        "transformer",
-    ),
-    "cafa": (lambda: lm.plot.cafa_curve(cafa()), "Fmax 0.8"),
-    "ru-mi": (lambda: lm.plot.cafa_curve(cafa(), "ru-mi"), "Smin 0."),
-    "growth": (
-        lambda: lm.plot.annotation_growth(lm.annotation_growth(TRUE, PREDICTED, None)),
-        "Terms added",
-    ),
-    "expected": (
-        lambda: lm.plot.expected_change(lm.expected_change(lm.per_class(TABLE), [0.1, 1])),
-        "ρ = 0.1",
-    ),
-    "f1": (
-        lambda: lm.plot.simulate_f1(lm.simulate_f1(lm.f1_grid(steps=5), 50), True),
-        "Relative change in F1",
-    ),
-    "s2": (lambda: lm.plot.simulate_s2(lm.simulate_s2(lm.s2_grid(9, 5), 3)), "Misinformation"),
-    "bootstrap": (lambda: lm.plot.bootstrap(lm.bootstrap(TABLE, **BY)), "macro_f1"),
-    "compare": (
-        lambda: lm.plot.compare(lm.compare(TABLE, model="a.b[0]", unit="protein")),
-        "baseline − ngram",
-    ),
-    "ranking": (
-        lambda: lm.plot.simulate_ranking(
-            lm.simulate_ranking(
-                lm.cafa_per_protein(PREDICTED, TRUE, None, threshold=0.1), new=0, trials=5
-            )
-        ),
-        "transformer (best in 100%)",
-    ),
-}
+def test_the_heat_map_has_the_truth_in_rows_and_shades_by_its_share():
+    table = calls(["a", "a", "a", "b", "b", None], ["b", "b", "a", None, None, "a"])
+    drawing = Drawing(lm.plot.confusion_matrix(lm.confusion_matrix(table)))
+    assert drawing.titles() == ("Predicted", "True")
+    (numbers,), (cells,) = drawing.marks("text"), drawing.marks("rect")
+    found = [(drawing.name(i["y"], "y"), drawing.name(i["x"], "x"), i["text"]) for i in numbers]
+    assert found == [("a", "a", "1"), ("a", "b", "2"), ("b", "(no call)", "2")]
+    red = [int(cell["fill"][4:].split(",")[0]) for cell in cells]
+    assert red[0] > red[1] > red[2]
 
 
-def text_of(chart):
-    return " ".join(ElementTree.fromstring(to_svg(chart)).itertext())
+@pytest.mark.parametrize("options", [{}, {"metrics": ["mcc", "fpr"]}])
+def test_bars_reach_each_classs_value_in_each_metrics_panel(options):
+    result = lm.per_class(calls("aaaabbc", "abbbacc"))
+    drawing = Drawing(lm.plot.per_class(result, **options))
+    metrics = options.get("metrics", ["precision", "recall", "f1"])
+    assert drawing.texts("title-text") == metrics
+    for metric, bars in zip(metrics, drawing.marks("rect"), strict=True):
+        assert [drawing.name(bar["y"] + bar["height"] / 2, "y") for bar in bars] == list("abc")
+        # One end is at 0.
+        lengths = [drawing.value(bar, "x") + drawing.value(bar, "x2") for bar in bars]
+        assert lengths == pytest.approx(result[metric].to_list(), abs=0.02)
 
 
-def rows_of(chart):
-    (rows,) = chart.to_dict()["datasets"].values()
-    return rows
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("per_class", "rect"),
+        ("confusion_matrix", "rect"),
+        ("calibration_curve", "symbol"),
+        ("threshold_curve", "line"),
+        ("macro_roc_curve", "line"),
+        ("coverage_curve", "symbol"),
+    ],
+)
+def test_classes_and_groups_named_like_javascripts_properties_are_drawn(name, kind):
+    def drawn(names):
+        table = pl.DataFrame({"truth": names}).join(pl.DataFrame({"g": names}), how="cross")
+        table = table.with_columns(
+            *((pl.col("truth") == own).cast(float).alias(own) for own in names)
+        )
+        chart = getattr(lm.plot, name)(getattr(lm, name)(table, scores=names, group_by="g"))
+        return sum(map(len, Drawing(chart).marks(kind)))
+
+    assert drawn(INHERITED) == drawn(list("abcdef")) > 0
 
 
-@pytest.mark.parametrize("name", list(CHARTS))
-def test_a_chart_is_valid_and_says_what_it_shows(name):
-    draw, expected = CHARTS[name]
-    chart = draw()
-    assert 0 < len(rows_of(chart)) <= 5000
-    assert expected in text_of(chart)
+def test_thinning_keeps_the_area():
+    table = lm.example(9000)
+    scores = table.columns[5:]
+    drawing = Drawing(lm.plot.macro_roc_curve(lm.macro_roc_curve(table, "truth", scores)))
+    (line,) = drawing.lines()
+    x, y = np.array([(point["x"] / 320, 1 - point["y"] / 320) for point in line[::-1]]).T
+    assert len(line) < 700
+    area = lm.auc_summary(table, "truth", scores)["macro_curve_auc"].item()
+    assert np.trapezoid(y, x) == pytest.approx(area, abs=1e-4)
     assert alt.data_transformers.active == "default"
 
 
-def test_thinning_keeps_the_area_and_the_optimum():
-    chart = lm.plot.macro_roc_curve(lm.macro_roc_curve(TABLE, "truth", SCORES))
-    drawn = pl.DataFrame(rows_of(chart), infer_schema_length=None).sort("step")
-    area = -drawn.select(
-        (pl.col("macro_fpr").diff() * pl.col("macro_recall").rolling_mean(2)).sum()
-    ).item()
-    assert drawn.height < 700
-    assert area == pytest.approx(
-        lm.auc_summary(TABLE, "truth", SCORES)["macro_curve_auc"].item(), abs=1e-4
-    )
-    marked = [row["f1"] for row in rows_of(lm.plot.cafa_curve(cafa())) if row["is_best"]]
-    assert marked == lm.cafa_summary(PREDICTED, TRUE, None, thresholds="exact")["fmax"].to_list()
-
-
-def test_a_heat_map_is_centred_on_zero_and_leaves_infeasible_cells_blank():
-    result = lm.expected_change(lm.f1_grid(steps=10), rho=1)
-    chart = lm.plot.expected_change(result)
-    low, high = chart.to_dict()["spec"]["encoding"]["color"]["scale"]["domain"]
-    assert -low == high == result["delta_f1"].max()
-    assert len(rows_of(chart)) == result["feasible"].sum() < result.height
+def test_what_cannot_be_drawn_is_refused():
+    with pytest.raises(lm.InputError, match="kind= must be one of 'roc', 'pr'"):
+        lm.plot.threshold_curve(lm.threshold_curve(BINARY, "truth", "p"), "det")
+    with pytest.raises(lm.InputError, match="no column 'n'"):
+        lm.plot.calibration_curve(lm.per_class(CALLS))
+    many = pl.DataFrame({"truth": 1, "prediction": 1, "g": range(20_000)})
+    with pytest.raises(lm.InputError, match="holds 60 panels, not 61"):
+        lm.plot.confusion_matrix(lm.confusion_matrix(many[:61], group_by="g"))
+    with pytest.raises(lm.InputError, match="holds 50,000 marks, not 60,000"):
+        lm.plot.per_class(lm.per_class(many, group_by="g"))
 
 
 @pytest.mark.parametrize(
@@ -125,27 +218,17 @@ def test_export_keeps_labels_as_text(tmp_path, ending, start):
     assert b"</script><b>" not in path.read_bytes()
 
 
-def test_the_commands_draw(tmp_path):
-    cli("figures", tmp_path, "--steps", 6, "--trials", 200, "--format", "svg")
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        f"figure-{n}.svg" for n in range(2, 7)
-    ]
-    assert "synthetic" in (tmp_path / "figure-5.svg").read_text("utf-8")
-    pl.DataFrame({"added": [0, 4], "added_information": [0.0, 3.0]}).write_csv(
-        tmp_path / "growth.csv"
+@pytest.mark.parametrize(
+    ("command", "axes"),
+    [
+        ("threshold-curve", ["False positive rate", "Recall", "Recall", "Precision"]),
+        ("calibration-curve", ["Observed share", "Predicted probability"]),
+    ],
+)
+def test_the_commands_draw(tmp_path, command, axes):
+    BINARY.write_csv(path := tmp_path / "scores.csv")
+    assert cli(command, path, "--scores", "p", "--plot", tmp_path / "chart.svg").exit_code == 0
+    titles = ElementTree.parse(tmp_path / "chart.svg").findall(
+        ".//*[@class='mark-text role-axis-title']/*"
     )
-    cli(
-        "figures",
-        tmp_path,
-        "--steps",
-        6,
-        "--trials",
-        200,
-        "--format",
-        "svg",
-        "--growth",
-        tmp_path / "growth.csv",
-    )
-    assert "observed sizes (mean 1.5)" in (tmp_path / "figure-6.svg").read_text("utf-8")
-    cli("simulate", "--new", 5, "--steps", 4, "--plot", tmp_path / "f1.svg")
-    assert "Change in F1" in (tmp_path / "f1.svg").read_text("utf-8")
+    assert [title.text for title in titles] == axes
