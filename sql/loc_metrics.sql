@@ -3025,16 +3025,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN false
@@ -3180,16 +3182,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN false
@@ -3382,16 +3386,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN false
@@ -3652,16 +3658,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
@@ -3911,16 +3919,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
@@ -4154,16 +4164,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
@@ -4382,16 +4394,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
@@ -4543,8 +4557,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -4626,19 +4641,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -4673,6 +4688,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
     ) AS problem)
@@ -4789,8 +4806,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -4878,19 +4896,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -4925,6 +4943,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
     ) AS problem)
@@ -5008,8 +5028,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -5090,19 +5111,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -5137,6 +5158,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
     ) AS problem)
@@ -5222,8 +5245,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -5364,19 +5388,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -5411,6 +5435,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
             FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
         (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
@@ -5546,16 +5572,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN true
@@ -5753,16 +5781,18 @@ loc__checked AS MATERIALIZED (
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
                     THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN true
@@ -5928,8 +5958,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -6022,19 +6053,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -6069,6 +6100,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
                 || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
             FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
@@ -6184,8 +6217,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -6248,19 +6282,19 @@ loc__checked AS MATERIALIZED (
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        )
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER (regexp_matches(data::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AND labels IS NULL AND is_true
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
             ) FROM loc__seen),
             (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -6295,6 +6329,8 @@ loc__checked AS MATERIALIZED (
                     GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
                 ))
         )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
         (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
                 || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
             FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),

@@ -2,7 +2,7 @@
 core/label_checks.py, and those for text files that Python applies as it reads them. -#}
 
 {% set mend = "Spell them alike, or pass labels if they are different classes." %}
-{% set is_text_file = "regexp_matches(data::VARCHAR, '(?i)\\.(csv|tsv|txt)(\\.gz|\\.zst)?[''\\]]*$')" %}
+{% set is_text_file = "(FROM loc__from_text)" %}
 
 {# A message or null. `seen` is a query of (label, is_true, is_called). With `by_scores`, a label
    is called if it has a score column. `in_sets`: whether the truth has several labels per row. #}
@@ -13,7 +13,9 @@ core/label_checks.py, and those for text files that Python applies as it reads t
 (WITH loc__seen AS MATERIALIZED (
     SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
     FROM ({{ seen | trim }}) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-)
+),
+-- As the argument of a table function, a table's name needs no quotes.
+loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
 SELECT coalesce(
     (SELECT coalesce(
         {% if not by_scores %}

@@ -85,8 +85,9 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_spelt, CASE
-        WHEN is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) THEN cast_to_type(1, sample)
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
         WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
         WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
@@ -153,10 +154,10 @@ loc__gains AS MATERIALIZED (
 CASE WHEN positions IS NULL THEN {{ checks.vectors("loc__truths", "items", "truth") | trim }} END,
 (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
 (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-(SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. {{ hint }}'
-    FROM loc__true_labels WHERE (SELECT bool_and(is_spelt) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
 {{ checks.mistake("SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound",
-    by_scores=true, in_sets="NOT " ~ is_single) }}
+    by_scores=true, in_sets="NOT " ~ is_single) | trim }},
+(SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. {{ hint }}'
+    FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)))
 {% endset %}
 
 {# `rows` have a slot and a score s. #}

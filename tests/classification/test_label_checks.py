@@ -73,7 +73,7 @@ def test_booleans_are_0_and_1_in_the_type_of_the_truth(engine, truth, prediction
 
 
 def test_booleans_against_other_numbers_are_refused(engine):
-    with pytest.raises(lm.InputError, match="numbers but .*booleans"):
+    with pytest.raises(lm.InputError, match=r"numbers but .*booleans"):
         engine("summary", sides([1, 2], [True, False]))
 
 
@@ -90,7 +90,7 @@ VECTORS = sides([[1, 0, 0], [0, 1, 1], None], [[0, 1, 1], [1, 0, 0], [1, 1, 1]])
     ],
 )
 def test_0_1_vectors_need_positions(engine, table):
-    with pytest.raises(lm.InputError, match="length 3.*positions"):
+    with pytest.raises(lm.InputError, match=r"length 3.*positions"):
         engine("multilabel_summary", table)
     assert_has(engine("multilabel_summary", table, positions=list("abc")), micro_f1=0, n=2)
 
@@ -106,7 +106,7 @@ def test_vectors_on_one_side_and_sets_of_0_and_1(engine):
     ("vector", "positions"), [([1, 0], "abc"), ([1, 2], "ab"), ([1, None], "ab"), ([1, 0], "aa")]
 )
 def test_vectors_that_do_not_fit_the_positions(engine, vector, positions):
-    with pytest.raises(lm.InputError, match="positions|indicator"):
+    with pytest.raises(lm.InputError, match=r"positions|indicator"):
         engine("multilabel_summary", sides([vector], [vector]), positions=list(positions))
 
 
@@ -137,7 +137,7 @@ def test_lists_in_other_styles_are_not_cut_apart(engine, text):
 
 
 def test_a_separator_that_was_left_out(engine):
-    with pytest.raises(lm.InputError, match="name ';' in (--)?separators"):
+    with pytest.raises(lm.InputError, match=r"name ';' in (--)?separators"):
         engine("multilabel_summary", sides(["a|b"], ["a;b"]), separators="|")
 
 
@@ -155,8 +155,8 @@ def test_lists_as_group_keys_keep_their_order_and_repeats(engine):
 
 
 @pytest.mark.parametrize("keys", [[b"a", b"\xff"], [datetime.timedelta(1), datetime.timedelta(2)]])
-def test_bytes_and_durations_as_group_keys(python_engine, keys):
-    found = python_engine("summary", calls("aaa", "aaa", g=[*keys, keys[1]]), group_by="g")
+def test_bytes_and_durations_as_group_keys(keys):
+    found = lm.summary(calls("aaa", "aaa", g=[*keys, keys[1]]), group_by="g")
     assert found.select("g", "n").rows() == [(keys[0], 1), (keys[1], 2)]
 
 

@@ -151,6 +151,12 @@ def test_the_users_tables_are_not_captured(name):
     assert connection().sql(query).fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize("call", ["loc_summary(t)", "loc_auc(t, 'truth', 'p')"])
+def test_a_table_name_needs_no_quotes(call):
+    query = f"WITH t(truth, prediction, p) AS (VALUES (1, 1, 0.5)) SELECT n FROM {call}"
+    assert connection().sql(query).fetchall() == [(1,)]
+
+
 def test_text_stays_text():
     evil = "x'); DROP TABLE t; --"
     table = pl.DataFrame({evil: [evil], "prediction": [evil]})

@@ -3,10 +3,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import metrics
 
 import loc_metrics as lm
-from engines import assert_same
+import oracles
+from engines import assert_same, frame, sql
 from tables import assert_has, calls
 
 SCORES = [0.9, 0.8, 0.3, 0.1]
@@ -51,6 +54,11 @@ def test_truths_that_are_read(engine, truth, scores, options):
 def test_a_lone_score_column_is_the_positive_class(engine, truth, name, label):
     found = engine("auc", pl.DataFrame({"truth": truth, name: SCORES}), "truth", name)
     assert_has(found, label=label, roc_auc=label)
+
+
+def test_a_lone_score_column_without_positives(engine):
+    found = engine("auc", pl.DataFrame({"truth": [0, 0], "p": [0.1, 0.2]}), "truth", "p")
+    assert_has(found, label=1, roc_auc=None)
 
 
 def test_large_integer_scores_beside_a_null(engine):
@@ -183,3 +191,24 @@ def test_many_equal_weights_reach_the_same_thresholds_as_none(engine):
     table = calls("a" * rows, "a" * rows, score=np.arange(rows), w=np.full(rows, 0.1))
     found = engine("precision_at_coverage", table, weight="w")
     assert found["threshold"].to_list() == [50_000, 30_000, 5_000, 0]
+
+
+@given(st.data(), st.sampled_from([None, 0, 1]))
+def test_coverage_of_several_true_labels_equals_brute_force(data, filler):
+    label = st.sampled_from("abc")
+    row = st.tuples(st.lists(label), st.none() | label, st.sampled_from(SCORES), st.integers(1, 3))
+    rows = data.draw(st.lists(row, min_size=1, max_size=12))
+    schema = {"truth": pl.List(str), "prediction": str, "score": float, "w": int}
+    expected = []
+    for threshold in sorted(SCORES):
+        judged = [{"t": t, "p": p if s >= threshold else None, "w": w} for t, p, s, w in rows]
+        each = [
+            oracles.outcomes(judged, lambda r, c=c: c in r["t"], lambda r, c=c: c == r["p"])
+            for c in "ab"
+        ]
+        means = {m: [own[m] for own in each] for m in ("precision", "recall", "fpr")}
+        expected.append({f"macro_{m}": oracles.mean(own, filler) for m, own in means.items()})
+    options = {"labels": ["a", "b"], "weight": "w", "zero_division": filler, "thresholds": SCORES}
+    for engine in (frame, sql):
+        table = pl.DataFrame(rows, schema, orient="row")
+        oracles.assert_rows(engine("coverage_curve", table, **options), expected)
