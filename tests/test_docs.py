@@ -47,7 +47,8 @@ def test_examples(page, tmp_path, monkeypatch, request):
         program += code * (language == "python")
         shown += code * (language == "text")
     Path("page.py").write_text(program, "utf-8")
-    assert subprocess.check_output([sys.executable, "page.py"], text=True) == shown
+    printed = subprocess.check_output([sys.executable, "page.py"], encoding="utf-8")
+    assert re.sub(" +\n", "\n", printed) == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -48,5 +48,6 @@ from loc_metrics.scores.curves import auc_summary as auc_summary
 from loc_metrics.scores.curves import macro_roc_curve as macro_roc_curve
 from loc_metrics.scores.curves import threshold_curve as threshold_curve
 from loc_metrics.scores.probabilities import probability_summary as probability_summary
+from loc_metrics.scores.thresholds import best_threshold as best_threshold
 from loc_metrics.sources import files as files
 from loc_metrics.sources.synthetic import example as example

@@ -12,8 +12,9 @@ import pyarrow as pa
 from loc_metrics.core.arrays import is_text
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import refuse_fractions
-from loc_metrics.core.numbers import read_numbers, read_weights
+from loc_metrics.core.numbers import read_weights
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
+from loc_metrics.counting.kept_rows import read_scores
 from loc_metrics.counting.reshaping import Columns, Reshape
 from loc_metrics.errors import InputError
 
@@ -83,7 +84,7 @@ class Job:
 
     def _batch(self, keys: Sequence[pa.Array], numbers: Columns) -> Batch:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)
-        scores = [read_numbers(numbers[name], name) for name in self.scores]
+        scores = [read_scores(numbers[name], name) for name in self.scores]
         counted = len(self.groups + self.labels)
         for name, labels in zip(self.labels, keys[len(self.groups) :], strict=False):
             refuse_scores(name, labels)

@@ -45,7 +45,7 @@ Shape: TypeAlias = Callable[[Source, Arguments], Reading]
 
 def label_pairs(source: Source, arguments: Arguments) -> Reading:
     """A true and a predicted label. Keys: the groups, the truth, the prediction."""
-    call = _Call(source, arguments)
+    call = Call(source, arguments)
     truth = call.table.one("truth", arguments["truth"])
     if not call.has_scores():
         return call.reading(truth, call.predictions())
@@ -62,7 +62,7 @@ def label_pairs(source: Source, arguments: Arguments) -> Reading:
 
 def label_sets(source: Source, arguments: Arguments) -> Reading:
     """Any number of true and predicted labels. Keys: the groups, the truth, the prediction."""
-    call = _Call(source, arguments)
+    call = Call(source, arguments)
     truth = call.truth_sets()
     if not call.has_scores():
         return call.reading(truth, {name: call.sets(c) for name, c in call.predictions().items()})
@@ -81,7 +81,7 @@ def label_sets(source: Source, arguments: Arguments) -> Reading:
 
 def confidences(source: Source, arguments: Arguments) -> Reading:
     """A prediction with its confidence. Keys: the groups, the truth, the prediction; one score."""
-    call = _Call(source, arguments)
+    call = Call(source, arguments)
     truth = call.truth_sets()
     if not call.has_scores():
         predictions, scores = call.predictions(), call.table.expand("score", arguments["score"])
@@ -98,7 +98,7 @@ def confidences(source: Source, arguments: Arguments) -> Reading:
 
 def class_scores(source: Source, arguments: Arguments) -> Reading:
     """A score for each class. Keys: the groups, the truth. `score_labels` binds the scores."""
-    call = _Call(source, arguments)
+    call = Call(source, arguments)
     truth, scores = call.truth_sets(), call.scores()
     reading = call.reading(truth, {}, list(scores.values()))
     return replace(reading, job=replace(reading.job, score_labels=tuple(scores)))
@@ -109,7 +109,9 @@ def true_labels(name: str, truth: Coded, separators: str | None) -> Coded:
     return read_sets(name, truth, separators).labels if holds_sets(truth, separators) else truth
 
 
-class _Call:
+class Call:
+    """The arguments of one call, as columns of its table."""
+
     def __init__(self, source: Source, arguments: Arguments) -> None:
         self.arguments, self.positions = arguments, arguments.get("positions")
         given = [own for name in COLUMN_ARGUMENTS for own in each_of(arguments.get(name))]

@@ -30,7 +30,7 @@ def renamed(
         if names.keys() & found:
             options["scores"] = _renamed_keys(found, names)
             options.pop("prefix", None)
-    if "scores" in options or "prefix" in options:
+    if "prediction" not in options and "prediction" not in table.schema:
         roles.pop("prediction", None)
     if len(each_of(roles["truth"])) > 1 if "truth" in roles else False:
         given = roles.pop("truth")
