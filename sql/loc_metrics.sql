@@ -6357,3 +6357,252 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_calibration_curve IS 'How often each class is true at each level of its probability, with 95% Wilson bounds.';
+
+-- The best threshold on each class's score.
+
+CREATE OR REPLACE MACRO loc_best_threshold(
+    data, truth, scores, maximize := 'f1', min_precision := NULL, min_recall := NULL, max_fpr :=
+    NULL, costs := NULL, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
+        is_spelt AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM loc__true_labels
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s,
+        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__outcomes AS (
+    SELECT slot, s, n, tp, fp, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+    FROM (
+        SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+        FROM (
+            SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+            FROM loc__gains WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+        ) JOIN (SELECT slot, n, positives, negatives FROM loc__slots) USING (slot)
+    )
+),
+-- Every merit is on a scale of 1, so that one tolerance tells a tie.
+loc__candidates AS MATERIALIZED (
+    SELECT slot, s, tp, fp, fn, tn, (fp::DOUBLE + fn)::DOUBLE / n AS errors, CASE
+        WHEN costs IS NOT NULL THEN -(try_cast(costs::VARCHAR AS DOUBLE[])[1] * fp + try_cast(costs::VARCHAR AS DOUBLE[])[2] * fn)::DOUBLE / n::DOUBLE / list_max(try_cast(costs::VARCHAR AS DOUBLE[]))
+        WHEN maximize = 'f1' THEN (2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'mcc' THEN ((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0))
+        WHEN maximize = 'jaccard' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'precision' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
+        WHEN maximize = 'recall' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'specificity' THEN (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+        WHEN maximize = 'npv' THEN (tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0))
+    END AS merit
+    FROM loc__outcomes
+    WHERE merit IS NOT NULL
+        AND (min_precision IS NULL OR (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) >= min_precision::DOUBLE - 1e-12)
+        AND (min_recall IS NULL OR (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)) >= min_recall::DOUBLE - 1e-12)
+        AND (max_fpr IS NULL OR (fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)) <= max_fpr::DOUBLE + 1e-12)
+),
+loc__best AS (
+    SELECT DISTINCT ON (slot) * FROM (
+        FROM loc__candidates JOIN (SELECT slot, max(merit) AS most FROM loc__candidates GROUP BY slot) USING (slot)
+        WHERE merit >= most - 1e-12
+        QUALIFY errors <= min(errors) OVER (PARTITION BY slot) + 1e-12
+    ) ORDER BY slot ASC, s DESC
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr', 'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ('f1', 'mcc', 'jaccard', 'precision', 'recall', 'specificity', 'npv')
+                THEN 'maximize must be one of f1, mcc, jaccard, precision, recall, specificity, npv.'
+            WHEN costs IS NOT NULL AND maximize <> 'f1' THEN 'costs does not go with maximize, as it minimises the cost instead.'
+            WHEN costs IS NOT NULL AND NOT coalesce(
+                    len(try_cast(costs::VARCHAR AS DOUBLE[])) = 2 AND list_min(try_cast(costs::VARCHAR AS DOUBLE[])) >= 0
+                    AND try_cast(costs::VARCHAR AS DOUBLE[])[1] + try_cast(costs::VARCHAR AS DOUBLE[])[2] BETWEEN 5e-324 AND 1.7e308, false)
+                THEN 'costs takes two finite numbers, not negative and not both 0: that of a false positive, and that of a false negative.'
+            WHEN NOT min_precision::DOUBLE BETWEEN 0 AND 1 THEN 'min_precision must be between 0 and 1.'
+            WHEN NOT min_recall::DOUBLE BETWEEN 0 AND 1 THEN 'min_recall must be between 0 and 1.'
+            WHEN NOT max_fpr::DOUBLE BETWEEN 0 AND 1 THEN 'max_fpr must be between 0 and 1.'
+        END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen),
+            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
+                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
+                -- Beside other labels, [0,10] is the name of a bin.
+                WHEN bool_and(is_list) FILTER (is_true)
+                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
+                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
+                    FILTER (is_list)
+            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
+                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
+                FROM (
+                    SELECT label, is_true, joiner FROM (
+                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
+                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
+                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
+                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
+                )),
+            -- Two spellings are two classes only if each is on both sides.
+            (SELECT coalesce(
+                    min('A score column stands for ''' || stranger
+                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
+                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
+                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
+                ) || 'Spell them alike, or pass labels if they are different classes.'
+                FROM (
+                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
+                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
+                    FROM loc__seen WHERE labels IS NULL AND is_text
+                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
+                ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
+        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, s::DOUBLE AS threshold, tp, fp, fn, tn,
+        CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "recall",
+        CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "precision",
+        CASE WHEN s IS NOT NULL THEN coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "fpr",
+        CASE WHEN s IS NOT NULL THEN coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "f1",
+        CASE WHEN s IS NOT NULL THEN coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "mcc",
+    FROM (
+        FROM (FROM loc__slots LEFT JOIN loc__best USING (slot))
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_best_threshold IS 'The score of each class that makes the best threshold, with the counts and rates there.';
