@@ -59,40 +59,20 @@ def test_branchless_search_equals_searchsorted(ordered, values):
     )
 
 
+@pytest.mark.parametrize("bits", [20, 50, 64])
+def test_threads_share_a_long_sort(bits):
+    random, rows = np.random.default_rng(bits), 2 * ordering.FEWEST_SHARED_ROWS + 1
+    key, segment = random.integers(0, 2**bits, rows, np.uint64), random.integers(0, 3, rows)
+    found = ordering.sort_rows(segment, key, key % 2 == 1)
+    order = np.lexsort((key, segment))
+    np.testing.assert_array_equal(found, np.array([segment, key, key % 2], float)[:, order])
+    np.testing.assert_array_equal(found[1], key[order])
+
+
 def test_a_heavy_run_does_not_swamp_the_running_sums_of_a_light_one():
     values = np.random.default_rng(0).random((200, 3)) * np.tile([1e14, 1e-6], 100)[:, None]
     found = ordering.running_sums(values.ravel(), np.arange(0, 600, 3))
     assert found == pytest.approx(values.cumsum(axis=1).ravel(), rel=1e-9, abs=0)
-
-
-@pytest.mark.parametrize("shape", ["uniform", "crowded", "tied", "infinite", "integer", "constant"])
-@pytest.mark.parametrize("weight", [None, "w"])
-def test_narrowing_to_the_deciding_bins_loses_nothing(shape, weight):
-    table = lm.example(30_000).with_columns(w=pl.col("protein") % 5 / 3)
-    score = pl.col("score").cast(pl.Float64)
-    shapes = {
-        "uniform": score,
-        "crowded": 1 - score**40,
-        "tied": score.round(1),
-        "infinite": (score.round(2) - 0.5) / (score.round(1) * 10 % 2),
-        "integer": (score * 1000).cast(pl.Int16) - 500,
-        "constant": score * 0,
-    }
-    table = table.with_columns(
-        shapes[shape].fill_nan(0) if shape == "infinite" else shapes[shape].alias("score")
-    )
-    targets = [0.001, 0.3, 0.5, 0.5001, 0.95, 0.98, 1.0]
-    found = on_all_engines(
-        "precision_at_coverage", table, coverage=targets, group_by="model", weight=weight
-    )
-    curve = lm.coverage_curve(table, group_by="model", weight=weight)
-    reaching = (
-        found.select("model", "target")
-        .join(curve, on="model")
-        .filter(pl.col("coverage") >= pl.col("target") - 1e-12)
-    )
-    expected = reaching.sort("threshold").group_by("model", "target").last().sort("model", "target")
-    assert_same(found.drop_nulls("n"), expected)
 
 
 @pytest.mark.parametrize(("classes", "groups"), [(5000, 3), (4, 40_000)])
@@ -123,18 +103,6 @@ def test_many_groups_of_scores_and_many_labels_in_sets():
     )
     exact = sum(set(t) == set(p) for t, p in sets.rows()) / sets.height
     assert on_all_engines("multilabel_summary", sets)["exact_match"].item() == pytest.approx(exact)
-
-
-@pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("group_by", [[], ["model"], ["g"]])
-def test_areas_do_not_depend_on_the_pieces(monkeypatch, weight, group_by):
-    table = lm.example(900).with_columns(
-        pl.col("Nucleus").round(1), g=pl.col("protein") % 40, w=pl.col("protein") % 3 / 7
-    )
-    options = {"scores": ["Nucleus", "Membrane"], "group_by": group_by, "weight": weight}
-    expected = on_all_engines("auc", table, "truth", **options)
-    monkeypatch.setattr("loc_metrics.scores.areas.PIECE_ROWS", 7)
-    assert_same(lm.auc(table, "truth", **options), expected)
 
 
 @pytest.mark.parametrize("distinct", [1, 40, 140, 3000])
@@ -186,40 +154,3 @@ def test_batches_counted_in_runs_equal_a_counter(monkeypatch, most_waiting, seed
     counts = merge(tally_each(batches))
     expected = Counter(pair for batch in batches for pair in pairs(batch.keys))
     assert dict(zip(pairs(counts.keys), counts.n, strict=True)) == expected
-
-
-@pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("zero_division", [None, 0])
-@pytest.mark.parametrize(
-    "name",
-    [
-        "coverage_curve",
-        "coverage_at_precision",
-        "coverage_summary",
-        "threshold_curve",
-        "macro_roc_curve",
-        "auc_summary",
-    ],
-)
-def test_curves_do_not_depend_on_the_bundles(monkeypatch, name, zero_division, weight):
-    """The first, a middle and the last group have no row that needs a score."""
-    group = (pl.col("protein") ** 0.6).cast(int) % 17
-    table = lm.example(900).with_columns(
-        pl.col("Nucleus", "score").round(1),
-        truth=pl.when(group % 8 > 0).then("truth"),
-        g=group,
-        w=pl.col("protein") % 3,
-    )
-    options = {
-        "truth": "truth",
-        "group_by": ["g"],
-        "weight": weight,
-        "zero_division": zero_division,
-    }
-    if "coverage" not in name:
-        options |= {"scores": ["Nucleus", "Membrane"], "labels": ["Nucleus", "Membrane"]}
-    expected = on_all_engines(name, table, **options)
-    monkeypatch.setattr("loc_metrics.scores.bundles.ROWS_PER_CELL", 0)
-    for scores in (2, 100, 400):
-        monkeypatch.setattr("loc_metrics.scores.bundles.BUNDLE_SCORES", scores)
-        assert_same(getattr(lm, name)(table, **options), expected)

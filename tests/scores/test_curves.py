@@ -1,8 +1,10 @@
+import numpy as np
 import polars as pl
 import pytest
 
 import loc_metrics as lm
 from engines import assert_same
+from loc_metrics import catalog
 from tables import assert_has
 
 
@@ -71,6 +73,46 @@ def test_refusals(engine, name, truth, options, message):
             ["a", "b"],
             **options,
         )
+
+
+def test_counts_at_thresholds_grow_with_the_classes_and_not_their_square():
+    random, classes = np.random.default_rng(0), 60
+    table = pl.DataFrame(random.random((3000, classes)), [str(c) for c in range(classes)])
+    options = {"scores": table.columns, "thresholds": [0.3, 0.6]}
+    table = table.with_columns(truth=random.integers(0, classes, table.height))
+    declared = catalog.measure("threshold_curve")
+    reading = declared.query(declared.bind(table, **options)).reading
+    assert len(reading.source.count(reading.job).n) <= 2 * classes * 3
+    expected = [
+        tuple(
+            ((table["truth"] == c) == is_true).filter(table[str(c)] >= t).sum()
+            for is_true in (1, 0)
+        )
+        for c in range(classes)
+        for t in options["thresholds"]
+    ]
+    assert lm.threshold_curve(table, **options).select("tp", "fp").rows() == expected
+
+
+def test_labels_that_a_text_file_spells_in_its_own_way(tmp_path):
+    (path := tmp_path / "scores.csv").write_text("truth,1,2\n1.0,.9,.8\n+2,.7,.2\n3,.6,.6\n,1,1\n")
+    curve = lm.threshold_curve(path, "truth", ["1", "2"], thresholds=[0.5])
+    assert curve.select("tp", "fp", "fn", "tn").rows() == [(1, 2, 0, 0), (0, 2, 1, 0)]
+
+
+def test_large_integers_stay_apart_when_another_file_has_a_null(tmp_path):
+    large = pl.DataFrame({"truth": [1, 0], "p": [2**60 + 1, 2**60]})
+    large.write_parquet(tmp_path / "a.parquet")
+    pl.DataFrame({"truth": [0, None], "p": [3, None]}).write_parquet(tmp_path / "b.parquet")
+    assert_has(lm.auc(tmp_path, "truth", "p"), roc_auc=1, n=3)
+
+
+def test_an_exact_curve_that_is_too_long_is_refused_from_the_footers(tmp_path, monkeypatch):
+    monkeypatch.setattr("loc_metrics.scores.scanning.MOST_CURVE_SCORES", 3)
+    table = pl.DataFrame({"truth": ["a", "b"], "a": [None, 0.1], "b": [0.2, 0.3]})
+    table.write_parquet(path := tmp_path / "scores.parquet")
+    with pytest.raises(lm.InputError, match="at most 3 scores"):
+        lm.threshold_curve(path, "truth", ["a", "b"])
 
 
 def test_predictions_from_scores():

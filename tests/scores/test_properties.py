@@ -17,6 +17,7 @@ THRESHOLDS = st.none() | st.lists(
     st.sampled_from([-math.inf, -1.5, 0.0, 0.25, 0.5, 2.0, math.inf]), min_size=1
 )
 COLUMNS = ["s0", "s1", "s2", "s3"]
+RATES = ("precision", "recall", "fpr")
 
 
 def labelled_groups(table, options):
@@ -134,6 +135,65 @@ def test_areas_equal_counting_pairs(drawn, data):
         )
     oracles.assert_rows(on_all_engines("auc", table, "truth", scores, **options), each)
     oracles.assert_rows(on_all_engines("auc_summary", table, "truth", scores, **options), summaries)
+
+
+@given(strategies.predictions(["score"]), THRESHOLDS, st.data())
+def test_a_truth_of_several_labels_equals_brute_force(drawn, thresholds, data):
+    table, alphabet = drawn
+    sets = st.none() | st.lists(st.sampled_from(alphabet[-3:]), max_size=3)
+    truth = data.draw(st.lists(sets, min_size=table.height, max_size=table.height))
+    # Lists of nothing but Booleans, or 0 and 1, may be refused as vectors.
+    assume(table["truth"].dtype != pl.Boolean)
+    table = table.with_columns(truth=pl.Series(truth, dtype=pl.List(table["truth"].dtype)))
+    options = strategies.options(data, table, alphabet)
+    zero, expected = options["zero_division"], []
+    for rows in labelled_groups(table, options):
+        occurring = {label for row in rows for label in [*row["truth"], row["prediction"]]}
+        called = [row for row in rows if row["prediction"] is not None]
+        for t in sorted(set(thresholds or {row["score"] for row in called})):
+            covered = [row for row in called if row["score"] >= t]
+            each = [
+                oracles.outcomes(
+                    rows,
+                    lambda r, c=c: c in r["truth"],
+                    lambda r, c=c, t=t: r["prediction"] == c and r["score"] >= t,
+                )
+                for c in options["labels"] or occurring - {None}
+            ]
+            tp, fp = (sum(counts[name] for counts in each) for name in ("tp", "fp"))
+            expected.append(
+                {"threshold": t, "n": sum(row["w"] for row in covered)}
+                | {"micro_precision": oracles.mean([oracles.share(tp, tp + fp)], zero)}
+                | {f"macro_{m}": oracles.mean([c[m] for c in each], zero) for m in RATES}
+            )
+    found = on_all_engines("coverage_curve", table, thresholds=thresholds, **options)
+    oracles.assert_rows(found, expected)
+    for name in ("precision_at_coverage", "coverage_at_precision", "coverage_summary"):
+        on_all_engines(name, table, **options)
+
+
+@given(strategies.predictions(COLUMNS, strategies.WEIGHTS[::2]), st.sampled_from([0.01, 0.5, 1]))
+def test_partial_and_pooled_areas_equal_scikit_learn(drawn, max_fpr):
+    table, alphabet = drawn
+    rows = table.filter(pl.col("truth").is_not_null(), pl.col("w") > 0)
+    scores = {c: name for c, name in zip(alphabet, COLUMNS, strict=False) if c in rows["truth"]}
+    assume(len(scores) > 1)
+    truth = np.stack([rows["truth"] == label for label in scores], axis=1)
+    ranks = np.unique(rows[list(scores.values())].to_numpy(), return_inverse=True)[1]
+    given = {"y_true": truth, "y_score": ranks.reshape(truth.shape), "sample_weight": rows["w"]}
+    options = {"truth": "truth", "scores": scores, "weight": "w"}
+    partial = on_all_engines("auc", table, max_fpr=max_fpr, **options)
+    expected = metrics.roc_auc_score(**given, average=None, max_fpr=max_fpr)
+    assert partial["roc_auc"].to_list() == pytest.approx(expected)
+    assert partial["n"].to_list() == pytest.approx([rows["w"].sum()] * len(scores))
+    pooled = {
+        "micro_auc": metrics.roc_auc_score(**given, average="micro"),
+        **{
+            f"{kind}_average_precision": metrics.average_precision_score(**given, average=kind)
+            for kind in ("micro", "weighted")
+        },
+    }
+    oracles.assert_rows(on_all_engines("auc_summary", table, **options), [pooled])
 
 
 @given(strategies.predictions(["score"], strategies.WEIGHTS[::2]))
