@@ -138,6 +138,10 @@ def test_periods_and_intervals_as_groups(tmp_path):
     found = lm.summary(table, group_by=["month", "band"])
     assert found.select("month", "band").rows() == [("2020-01", "(0, 5]"), (None, "(5, 10]")]
     table.drop(columns="band").to_parquet(path := tmp_path / "t.parquet")
+    table.astype({"band": "interval"}).to_parquet(banded := tmp_path / "banded.parquet")
+    assert_has(lm.summary(banded), n=2)
+    with pytest.raises(lm.InputError, match="intervals"):
+        lm.summary(banded, group_by="band")
     relation = duckdb.connect().sql("SELECT 'a' truth, 'a' prediction, INTERVAL 1 MONTH AS month")
     for data in (path, relation, pa.table(table)):
         assert_has(lm.summary(data, "truth", pl.col("truth").str.head(9)), accuracy=1)

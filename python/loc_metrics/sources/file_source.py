@@ -64,7 +64,7 @@ class FileSource(Source):
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         labels = [name for name in _stored(job, job.labels) if name in job.columns]
-        sets = labels if job.reads_labels or getattr(job, "has_sets", False) else []
+        sets = labels if job.reads_labels or job.has_sets else []
         reader = self._reader(job.keys, job.numbers, job.typed, sets)
         if job.reads_labels and not job.has_labels:
             reader = replace(reader, inspect=partial(self.headings(job.columns).inspect, labels))

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loc_metrics.core.arrays import is_text, to_arrow
+from loc_metrics.core.arrays import is_text, to_arrow, to_numpy
 from loc_metrics.core.coded import encode
 from loc_metrics.errors import InputError
 
@@ -22,15 +24,20 @@ TIMESTAMP = "%Y-%m-%dT%H:%M:%S%.6f"
 
 def text_array(texts: Sequence[str]) -> pa.Array:
     """As `pa.array`, which imports pandas if it is installed."""
-    return pl.Series(texts, dtype=pl.String).to_arrow().cast(pa.string())
+    encoded = [text.encode() for text in texts]
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
 
 
 def clean_text(typed: pa.Array, keeps_empty: bool = False) -> pa.Array:
     """Without outer spaces, and null where nothing is left."""
     # Editors differ in how they compose accents, and nobody can see which was typed.
     composed = pc.utf8_normalize(typed, "NFC")
-    # A quote after a space is not a quote to the reader.
-    fields = pc.utf8_trim_whitespace(pc.replace_substring_regex(composed, r'^\s+"(.*)"\s*$', r"\1"))
+    fields = pc.utf8_trim_whitespace(composed)
+    if fields != composed:
+        # A quote after a space is not a quote to the reader.
+        unquoted = pc.replace_substring_regex(composed, r'^\s+"(.*)"\s*$', r"\1")
+        fields = pc.utf8_trim_whitespace(unquoted)
     is_null = _is_empty(fields)
     return _null_where(pc.and_not(is_null, _is_empty(typed)) if keeps_empty else is_null, fields)
 
@@ -55,7 +62,7 @@ def parse_numbers(
     """Integers if every field is spelt as one, and floats otherwise."""
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
-    fields = pc.utf8_trim(column.cast(pa.large_string()), ' \t\xa0"')
+    fields = pc.ascii_trim(column, ' \t"')
     fields = _null_where(pc.is_in(fields, text_array(["", *MARKERS])), fields)
     if nulls:
         fields = _null_where(_is_spelt(fields, nulls), fields)
@@ -151,7 +158,7 @@ def _fractions(text: pl.Series) -> pl.Series | None:
 
 
 def _is_empty(text: pa.Array) -> pa.Array:
-    return pc.invert(pc.binary_length(text).cast(pa.bool_()))
+    return to_arrow(to_numpy(pc.binary_length(text)) == 0)
 
 
 def _is_spelt(text: pa.Array, spellings: Collection[str]) -> pa.Array:

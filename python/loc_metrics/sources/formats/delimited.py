@@ -110,19 +110,26 @@ class _Parser:
         header = self.header
         # A bare marker is a null where text would be in quotes, but no row of markers is blank.
         nulls = ["", *(spelling.MARKERS if header.quotes_text else ())]
-        types = {
-            header.columns.index(name): pa.string() if name in self.request.numbers else CODED
-            for name in self._names
-        }
-        columns = self._columns(text, types, nulls)
+        columns = self._columns(text, self._types, nulls)
         if isinstance(columns, Fault):
             return columns
-        if self._may_lack_data(columns):
+        if len(doubtful := self._doubtful_rows(columns)):
             every = self._columns(text, dict.fromkeys(range(len(header.columns)), pa.string()), [])
             assert not isinstance(every, Fault)
-            is_data = to_arrow(self._is_data(every))
-            columns = [column.filter(is_data) for column in columns]
+            is_data = np.ones(len(columns[0]), bool)
+            is_data[doubtful] = self._is_data([own.take(to_arrow(doubtful)) for own in every])
+            columns = [column.filter(to_arrow(is_data)) for column in columns]
         return pa.table(list(map(self._meaning, self._names, columns)), self._names)
+
+    @cached_property
+    def _types(self) -> dict[int, pa.DataType]:
+        """By position. One more column mostly shows that a row of nulls is not a blank line."""
+        positions = range(len(self.header.columns))
+        types = {
+            self.header.columns.index(name): pa.string() if name in self.request.numbers else CODED
+            for name in self._names
+        }
+        return types | dict.fromkeys([i for i in positions if i not in types][:1], pa.string())
 
     @cached_property
     def _names(self) -> list[str]:
@@ -173,7 +180,7 @@ class _Parser:
                 f"does not have the header's {len(self.header.columns)} fields: {{}}. "
                 "Mend the line or the header, or name the separator with separator=.",
             )
-        return [column.combine_chunks() for column in table.columns]
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
     def _fault_in_quotes(self, text: bytes) -> Fault | None:
         """Arrow would let a stray quote swallow the rows up to the next one."""
@@ -195,20 +202,26 @@ class _Parser:
             is_open,
         )
 
-    def _may_lack_data(self, columns: Sequence[pa.Array]) -> bool:
-        """Whether some row is blank or like the header in the columns that were read."""
+    def _doubtful_rows(self, columns: Sequence[pa.Array]) -> Array:
+        """Those that are blank, or like the header, in the columns that were read."""
         rows = None
         for column in sorted(columns, key=lambda column: column.type != CODED):
             column = column if rows is None else column.take(to_arrow(rows))
             values = column.dictionary if column.type == CODED else column
             is_idle = self._is_among(values, ["", *self._header_fields])
-            if not (is_idle.any() or column.null_count):
-                return False
             if column.type == CODED:
-                is_idle = np.append(is_idle, True).take(to_numpy(column.indices), mode="clip")
+                codes = to_numpy(column.indices)
+                is_idle = (
+                    is_idle.take(codes, mode="clip")
+                    if is_idle.any()
+                    else np.zeros(len(codes), bool)
+                )
             found = np.flatnonzero(is_idle | ~validity(column) if column.null_count else is_idle)
             rows = found if rows is None else rows[found]
-        return rows is not None and len(rows) > 0
+            if len(rows) == 0:
+                break
+        assert rows is not None
+        return rows
 
     def _is_data(self, columns: Sequence[pa.Array]) -> Array:
         is_blank = np.array([self._is_among(column, [""]) for column in columns])

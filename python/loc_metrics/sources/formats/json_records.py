@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -79,6 +80,10 @@ def _whole_records(text: str) -> tuple[list[Record], str]:
     """The records at the start of the text, and what is left of it."""
     decode, skip = json.JSONDecoder().raw_decode, BETWEEN.match
     records, position = [], 0
+    # All in one call is twice as fast. It fails if the last brace but one is not a record's end.
+    with suppress(ValueError, RecursionError):
+        end = text.rindex("}", 0, max(0, text.rfind("{"))) + 1
+        records, position = json.loads("[" + text[:end].replace("}\n{", "},{") + "]"), end
     try:
         while True:
             position = skip(text, position).end()  # type: ignore[union-attr]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from loc_metrics.errors import InputError
 from loc_metrics.sources.data_file import DataFile
 
-BATCH_BYTES = 1 << 22
+BATCH_BYTES = 1 << 21
 LONGEST_RECORD_BYTES = 1 << 26
 
 
