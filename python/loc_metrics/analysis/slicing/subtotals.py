@@ -77,7 +77,7 @@ def slices(
     bound = scored.bind(data, *arguments, **options)
 
     def compute(source: Source) -> pl.DataFrame:
-        query = scored.query(bound | {"data": source, "executor": None})
+        query = scored.query(bound | {"data": source})
         job, names = query.reading.job, facet_names(source, by, depth, bins)
         require_free_names(job.groups, ["slice", "depth"])
         lattice = Lattice(find_facets(query.reading.source, names, job.weight, bins), depth)
