@@ -38,13 +38,13 @@ from loc_metrics.ontology.readers import read_information as read_information
 from loc_metrics.ontology.readers import read_obo as read_obo
 from loc_metrics.ontology.readers import read_predictions as read_predictions
 from loc_metrics.output import plot as plot
+from loc_metrics.scores.auc import auc as auc
+from loc_metrics.scores.auc import auc_summary as auc_summary
 from loc_metrics.scores.calibration import calibration_curve as calibration_curve
 from loc_metrics.scores.coverage import coverage_at_precision as coverage_at_precision
 from loc_metrics.scores.coverage import coverage_curve as coverage_curve
 from loc_metrics.scores.coverage import coverage_summary as coverage_summary
 from loc_metrics.scores.coverage import precision_at_coverage as precision_at_coverage
-from loc_metrics.scores.curves import auc as auc
-from loc_metrics.scores.curves import auc_summary as auc_summary
 from loc_metrics.scores.curves import macro_roc_curve as macro_roc_curve
 from loc_metrics.scores.curves import threshold_curve as threshold_curve
 from loc_metrics.scores.probabilities import probability_summary as probability_summary

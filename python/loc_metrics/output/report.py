@@ -22,7 +22,8 @@ from loc_metrics.output.plot.export import to_svg
 from loc_metrics.output.saving import shown
 from loc_metrics.scores.columns import columns_by_label
 from loc_metrics.scores.coverage import precision_at_coverage
-from loc_metrics.scores.curves import auc, macro_roc_curve, threshold_curve
+from loc_metrics.scores.auc import auc
+from loc_metrics.scores.curves import macro_roc_curve, threshold_curve
 from loc_metrics.sources.base import Source
 
 MOST_GROUPS = 50
