@@ -1,5 +1,6 @@
 """Preparing a CAFA evaluation: the benchmark once, and then each submission in turn."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, get_args
@@ -224,13 +225,15 @@ def namespace_thresholds(
     require_columns(wanted.columns, summary.columns)
     spelt = [column(name).cast(pl.String) for name in wanted.columns]
     best = pl.col("fmax_threshold").cast(pl.Float64).fill_null(np.inf)
-    given = summary.select(*spelt, best).rows_by_key(wanted.columns, include_key=True)
+    given = defaultdict(list)
+    for *keys, value in summary.select(*spelt, best).rows():
+        given[tuple(keys)].append(value)
     chosen = np.full(benchmark.segments, np.inf)
     for segment, key in zip(benchmark.scored_segments, wanted.select(spelt).rows(), strict=True):
-        if len(rows := given.get(key if len(key) > 1 else key[0], [])) != 1:
+        if len(rows := given[key]) != 1:
             raise InputError(
                 f"threshold= has {len(rows)} rows for {listed(key)}. "
                 "Pass a number, or the cafa_summary of these predictions."
             )
-        chosen[segment] = rows[0][-1]
+        chosen[segment] = rows[0]
     return chosen

@@ -95,17 +95,12 @@ def _curves(
         # A point above all the real ones would move AUPR, however little weight it had.
         top = levels[-1] if every_level else level.max(initial=0)
         unit, level = np.append(unit, len(units) + steps.unit), np.append(level, [top, top])
-        depth, shape = len(levels) - 1 - levels.searchsorted(level), (len(own_totals), len(levels))
-        more = unit_changes(steps, typical)
-        sums_of = [
-            summing(unit, depth, np.append(values, more[name]), shape)
-            for name, values in zip(names, columns, strict=True)
-        ]
+        depth, more = len(levels) - 1 - levels.searchsorted(level), unit_changes(steps, typical)
+        amounts = [np.append(own, more[name]) for name, own in zip(names, columns, strict=True)]
+        sums_of = _running_sums(unit, depth, amounts, (len(own_totals), len(levels)))
 
         def evaluate(weights: Array) -> dict[str, Array]:
-            weights = weights.astype(float, copy=False)
-            added = (total(weights).cumsum(axis=1)[:, ::-1] for total in sums_of)
-            sums = dict(zip(names, added, strict=True))
+            sums = dict(zip(names, sums_of(weights), strict=True))
             whole = dict(zip(totals, (weights @ own_totals).T[:, :, None], strict=True))
             measures = curve_measures(sums, whole, settings.normalization)
             if grid.thresholds is None:
@@ -118,6 +113,26 @@ def _curves(
         return Weighable(targets, IMAGINED, levels, VALUES_PER_POINT * len(levels), evaluate)
 
     return (curve(units, *own) for units, (own,) in by_segment(benchmark, [[*changes.values()]]))
+
+
+def _running_sums(
+    unit: Array, depth: Array, amounts: list[Array], shape: tuple[int, int]
+) -> Callable[[Array], Array]:
+    """From weights to each amount's sums, by resample and rising level, in one matrix product."""
+    units, levels = shape
+    moves = [np.flatnonzero(amount) for amount in amounts]
+    total = summing(
+        np.concatenate([unit[rows] for rows in moves], dtype=np.int32),
+        np.concatenate([depth[rows] + place * levels for place, rows in enumerate(moves)]),
+        np.concatenate([amount[rows] for amount, rows in zip(amounts, moves, strict=True)]),
+        (units, len(amounts) * levels),
+    )
+
+    def sums(weights: Array) -> Array:
+        gains = total(weights).reshape(len(weights), len(amounts), levels).swapaxes(0, 1)
+        return gains.cumsum(axis=2)[:, :, ::-1]
+
+    return sums
 
 
 def _imagined(benchmark: Benchmark, units: Array, mode: str) -> tuple[dict[str, Array], UnitSteps]:
