@@ -98,13 +98,16 @@ COMMENT ON MACRO loc__count IS 'Internal: a sum as BIGINT, or as DOUBLE under fl
 CREATE OR REPLACE MACRO loc__sum(x DOUBLE) AS fsum(x), (x BIGINT) AS sum(x)::BIGINT, (x HUGEINT) AS sum(x)::BIGINT;
 COMMENT ON MACRO loc__sum IS 'Internal: a sum of weights, whose rounding does not grow with the rows.';
 
-CREATE OR REPLACE MACRO loc__weight(x BIGINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
+CREATE OR REPLACE MACRO loc__typed_weight(x BIGINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
 (x HUGEINT, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
 (x BOOLEAN, name) AS CASE WHEN x::BIGINT >= 0 THEN x::BIGINT ELSE loc__bad_weight(x, name) END,
 (x DOUBLE, name) AS CASE WHEN x::DOUBLE >= 0 THEN x::DOUBLE ELSE loc__bad_weight(x, name) END,
 (x, name) AS CASE WHEN x IS NOT NULL THEN error(
         'Column ''' || name || ''' must hold numbers, but holds ' || typeof(x) || '. Cast it first.'
     ) END::DOUBLE;
+COMMENT ON MACRO loc__typed_weight IS 'Internal: a row''s weight, by its type.';
+
+CREATE OR REPLACE MACRO loc__weight(x, name) AS loc__typed_weight(least(x), name);
 COMMENT ON MACRO loc__weight IS 'Internal: a row''s weight.';
 
 CREATE OR REPLACE MACRO loc__total(x, name) AS CASE WHEN isfinite(x::DOUBLE) THEN loc__count(x) ELSE loc__bad_weight(x, name) END;
@@ -5167,7 +5170,7 @@ loc__checked AS MATERIALIZED (
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT unnest(k), label, positives AS support,
-        coalesce(CASE WHEN max_fpr IS NULL THEN roc_auc ELSE 0.5 + (partial::DOUBLE / nullif(positives::DOUBLE * negatives, 0) - pow(max_fpr, 2)::DOUBLE / 2)::DOUBLE / (2 * max_fpr::DOUBLE - pow(max_fpr, 2)) END, nullif(zero_division::DOUBLE, 'nan')) AS roc_auc,
+        coalesce(CASE WHEN max_fpr IS NULL THEN roc_auc ELSE ((1 + ((partial::DOUBLE / nullif(positives::DOUBLE * negatives, 0))::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0))::DOUBLE / nullif(max_fpr::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0), 0))::DOUBLE / nullif(2, 0)) END, nullif(zero_division::DOUBLE, 'nan')) AS roc_auc,
         coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS average_precision, n
     FROM (
         FROM (FROM loc__areas)

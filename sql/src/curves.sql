@@ -115,8 +115,7 @@ CASE WHEN NOT (max_fpr > 0 AND max_fpr <= 1) THEN 'max_fpr must be above 0 and u
 {% endset %}
 
 {% call shared.table("auc", parameters() ~ ", max_fpr := NULL") %}
-{# McClish's scale, on which chance is 0.5 and the best area is 1. #}
-{% set standardized = "0.5 + (partial / nullif(positives::DOUBLE * negatives, 0) - pow(max_fpr, 2) / 2) / (2 * max_fpr::DOUBLE - pow(max_fpr, 2))" %}
+{% set standardized = formula("standardized_area", area="partial / nullif(positives::DOUBLE * negatives, 0)") %}
 {{ scores.scored() }}
 {{ scores.steps() }}
 {{ areas("loc__areas", partial=true) }}

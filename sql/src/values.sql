@@ -111,11 +111,17 @@ CASE WHEN x IS NOT NULL THEN error(
 (x DOUBLE) AS fsum(x), (x BIGINT) AS sum(x)::BIGINT, (x HUGEINT) AS sum(x)::BIGINT
 {% endcall %}
 
-{% call scalar("loc__weight", "Internal: a row's weight.") %}
+{% call scalar("loc__typed_weight", "Internal: a row's weight, by its type.") %}
 {% for type, kept in {"BIGINT": "BIGINT", "HUGEINT": "BIGINT", "BOOLEAN": "BIGINT", "DOUBLE": "DOUBLE"}.items() %}
 (x {{ type }}, name) AS CASE WHEN x::{{ kept }} >= 0 THEN x::{{ kept }} ELSE loc__bad_weight(x, name) END,
 {% endfor %}
 (x, name) AS {{ not_a_number }}
+{% endcall %}
+
+{# In a lambda of a macro that is being created, x has no type yet, and DuckDB 1.5 finds the
+   overloads ambiguous. least() makes it wait for the type. #}
+{% call scalar("loc__weight", "Internal: a row's weight.") %}
+(x, name) AS loc__typed_weight(least(x), name)
 {% endcall %}
 
 {% call scalar("loc__total", "Internal: a sum of weights, which shows a NaN that statistics hid.") %}
