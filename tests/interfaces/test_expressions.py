@@ -144,7 +144,7 @@ def test_windows_equal_scikit_learn():
 
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])
 def test_the_whole_column_is_judged(engine):
-    rows = pl.DataFrame({"g": range(300_000)}).with_columns(
+    rows = pl.DataFrame({"g": [i * 7 % 300_000 for i in range(300_000)]}).with_columns(
         truth=pl.when(pl.col("g") == 299_999).then(2).otherwise(pl.col("g") % 2)
     )
     assert rows.group_by("g").agg(TRUTH.f1("truth"))["f1"].min() == 1

@@ -2,7 +2,7 @@
 
 The rules judge a whole table's distinct labels, but Polars streams it in batches and splits it
 into groups. So each batch writes its distinct labels beside some rows, an aggregate collects
-those notes, and they are judged together before the metric is derived.
+those notes, and they are judged together.
 """
 
 import json
@@ -23,21 +23,31 @@ from loc_metrics.interfaces.expressions.plans import TEXT, coded, name_of
 Judge: TypeAlias = Callable[[list[pl.Series]], object]
 
 # Very many groups are derived in several batches, so a note is repeated, to reach each of them.
-NOTED_BYTES = 1 << 13
+COPIES = 32
 
 
-class Census:
-    """`notes` is the aggregate, and `check` takes its values. The truth is the first column."""
+def judged(
+    metric: pl.Expr, columns: Sequence[pl.Expr], weight: pl.Expr | None, judge: Judge
+) -> pl.Expr:
+    """The metric, once the labels of the columns have passed. The truth is the first of them."""
+    census = _Census([name_of(labels) for labels in columns], judge)
+    rows = pl.struct(*map(coded, columns), *([] if weight is None else [weight]))
+    notes = rows.map_batches(census.note, census.dtype, is_elementwise=True)
+    collected = notes.drop_nulls().implode(maintain_order=False)
+    # In one struct with the metric's sums, the notes would make Polars copy each rolling window.
+    return pl.when(collected.map_batches(census.check, pl.Boolean, is_elementwise=True)).then(
+        metric
+    )
 
-    def __init__(self, columns: Sequence[pl.Expr], weight: pl.Expr | None, judge: Judge) -> None:
-        self.names, self.judge = [name_of(labels) for labels in columns], judge
-        self.last_passed = ""
-        rows = pl.struct(*map(coded, columns), *([] if weight is None else [weight]))
-        noted = rows.map_batches(self._note, pl.String, is_elementwise=True)
-        self.notes = noted.drop_nulls().implode(maintain_order=False)
 
-    def check(self, notes: pl.Series) -> None:
-        self._judge(notes.explode().drop_nulls().unique())
+class _Census:
+    def __init__(self, names: list[str], judge: Judge) -> None:
+        self.names, self.judge, self.last_passed = names, judge, ""
+        self.dtype = pl.Categorical(pl.Categories("loc_metrics notes"))
+
+    def check(self, notes: pl.Series) -> pl.Series:
+        self._judge(notes.explode(empty_as_null=False).drop_nulls().unique())
+        return pl.repeat(True, len(notes), eager=True)
 
     def _judge(self, notes: Iterable[str]) -> None:
         found: list[set[Label]] = [set() for _ in self.names]
@@ -46,7 +56,7 @@ class Census:
                 labels.update(more)
         self.judge(list(map(_series, self.names, found)))
 
-    def _note(self, batch: pl.Series) -> pl.Series:
+    def note(self, batch: pl.Series) -> pl.Series:
         rows = batch.struct.unnest()
         for weight in rows.get_columns()[len(self.names) :]:
             weights = read_weights(series_to_arrow(weight), weight.name)
@@ -56,13 +66,14 @@ class Census:
         if truth.has_nulls():
             others = [labels.filter(truth.is_not_null()) for labels in others]
         note = json.dumps([_distinct(labels) for labels in (truth, *others)])
-        copies = min(len(batch), NOTED_BYTES // len(note) + 1)
+        noted = pl.Series([note], dtype=self.dtype)
         if self._passes(note):
-            notes = pl.Series([note]).new_from_index(0, copies)
-            return notes.extend_constant(None, len(batch) - copies)
-        # Other batches may yet clear this one. If not, `head` or `tail` must not drop all its notes.
-        is_marked = pl.int_range(len(batch)) % (len(batch) // max(copies, 1) or 1) == 0
-        return pl.select(pl.when(is_marked).then(pl.lit(note))).to_series()
+            # The last rows are in the fewest rolling windows.
+            blank, copies = noted.clear(max(len(batch) - COPIES, 0)), min(len(batch), COPIES)
+            return blank.append(noted.new_from_index(0, copies))
+        # Other batches may yet clear this one. If not, `head` must not drop all its notes.
+        is_marked = pl.int_range(len(batch)) % (len(batch) // COPIES**2 + 1) == 0
+        return pl.select(pl.when(is_marked).then(noted)).to_series()
 
     def _passes(self, note: str) -> bool:
         if note != self.last_passed:
@@ -84,12 +95,12 @@ def _distinct(labels: pl.Series) -> list[Label]:
         return number_labels([as_coded(labels)], None)[0].labels
     labels = labels.drop_nulls() if labels.has_nulls() else labels
     codes = labels.to_physical() if is_text else labels
-    if len(codes) == 0 or not 0 <= cast(int, codes.min()) <= cast(int, codes.max()) < 64:
-        return sorted(labels.unique())
+    if len(codes) == 0 or not 0 <= cast(int, codes.min()) <= cast(int, codes.max()) < 32:
+        return sorted(labels.unique().to_list())
     # A set of bits is ten times as fast as hashing.
-    bits = int(np.bitwise_or.reduce(np.uint64(1) << codes.cast(pl.UInt8).to_numpy()))
-    present = pl.Series([code for code in range(64) if bits >> code & 1], dtype=codes.dtype)
-    return sorted(present.cat.to(labels.dtype) if is_text else present)
+    bits = int(np.bitwise_or.reduce(np.uint32(1) << codes.cast(pl.UInt32).to_numpy()))
+    present = pl.Series([code for code in range(32) if bits >> code & 1], dtype=codes.dtype)
+    return sorted((present.cat.to(labels.dtype) if is_text else present).to_list())
 
 
 def _series(name: str, labels: set[Label]) -> pl.Series:

@@ -21,7 +21,7 @@ from loc_metrics.core.rates import or_zero, read_zero_division
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
-from loc_metrics.interfaces.expressions.census import Census, as_coded
+from loc_metrics.interfaces.expressions.census import as_coded, judged
 from loc_metrics.interfaces.expressions.plans import Column, derived, plain, read_totals, totals
 from loc_metrics.sources.frames import count_frame
 
@@ -167,13 +167,10 @@ class Calls:
         dtype: ResultType,
         is_open: bool = False,
     ) -> pl.Expr:
-        census = Census(self.sides, self.weight, lambda found: self._judge(name, is_open, *found))
-
-        def check_and_derive(columns: list[pl.Series]) -> Results:
-            census.check(columns[0])
-            return derive(columns[1:])
-
-        return derived([census.notes, *aggregates], check_and_derive, dtype).alias(name)
+        metric = derived(aggregates, derive, dtype).alias(name)
+        return judged(
+            metric, self.sides, self.weight, lambda found: self._judge(name, is_open, *found)
+        )
 
     def _judge(self, name: str, is_open: bool, true: pl.Series, predicted: pl.Series) -> None:
         """The rules ask only which labels each side has, so any pairing of them will do."""

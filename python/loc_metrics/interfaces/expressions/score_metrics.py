@@ -14,7 +14,7 @@ from loc_metrics.core.rates import ratio, read_zero_division
 from loc_metrics.core.series import series_to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
-from loc_metrics.interfaces.expressions.census import Census, as_coded
+from loc_metrics.interfaces.expressions.census import as_coded, judged
 from loc_metrics.interfaces.expressions.plans import GROUP, Column, derived, name_of
 from loc_metrics.scores.bins import SUM_TOLERANCE
 
@@ -86,20 +86,16 @@ def mean_loss(
         rows.map_batches(weighted_losses, pl.Float64, is_elementwise=True).sum(),
         *plans.totals(plans.plain(truth).is_not_null(), [], inputs.get("weight")),
     ]
-    census = None
-    if len(bound) == 1 and None not in bound:
-        (positive,) = bound
-        census = Census(
-            [truth], inputs.get("weight"), lambda found: _require_label(found[0], positive)
-        )
-        aggregates.append(census.notes)
 
-    def derive(totals: list[pl.Series]) -> dict[str, Array]:
-        if census:
-            census.check(totals[2])
-        return {name: ratio(totals[0].to_numpy(), *plans.read_totals(totals[1:2]))}
+    def derive(sums: list[pl.Series]) -> dict[str, Array]:
+        return {name: ratio(sums[0].to_numpy(), *plans.read_totals(sums[1:]))}
 
-    return derived(aggregates, derive).alias(name)
+    mean, (positive, *others) = derived(aggregates, derive).alias(name), bound
+    if others or positive is None:
+        return mean
+    return judged(
+        mean, [truth], inputs.get("weight"), lambda found: _require_label(found[0], positive)
+    )
 
 
 def _by_label(
