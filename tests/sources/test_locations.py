@@ -74,6 +74,11 @@ def test_a_partition_is_never_a_score_or_a_weight():
     assert sorted(lm.coverage_curve("out")["threshold"]) == [0.2, 0.9]
 
 
+def test_a_stored_score_in_json_outranks_its_folder(save):
+    save(calls("ab", "aa", score=[0.2, 0.9]).write_ndjson(), "out/score=0.5/p.json")
+    assert sorted(lm.coverage_curve("out")["threshold"]) == [0.2, 0.9]
+
+
 def test_the_working_folder_is_no_partition_on_workers(monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 

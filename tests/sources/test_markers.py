@@ -124,3 +124,17 @@ def test_later_rows_may_widen_a_type_but_not_leave_it(save):
         lm.summary(path := save(text + "a,a,old\n"), group_by=is_old)
     explained = lm.files(path, nulls={"age": ["old"]})
     assert lm.summary(explained, group_by=is_old)["age"].to_list() == [False, None]
+
+
+def test_a_marker_in_a_column_that_a_label_is_computed_from(save):
+    path, is_a = save("obs,p\na,0.9\nb,0.1\nNA,0.95\n"), pl.col("obs") == "a"
+    with pytest.raises(lm.InputError, match="'obs' holds 'NA'"):
+        lm.auc(path, is_a, "p")
+    assert_has(lm.auc(lm.files(path, nulls={"obs": ["NA"]}), is_a, "p"), roc_auc=1)
+
+
+def test_nulls_for_a_column_that_is_not_there(save):
+    path = save("truth,prediction,other\na,?,?\n")
+    assert_has(lm.summary(lm.files(path, nulls={"other": "?", "prediction": "?"})), coverage=0)
+    with pytest.raises(lm.InputError, match="nulls= names 'predictions'"):
+        lm.summary(lm.files(path, nulls={"predictions": ["?"]}))

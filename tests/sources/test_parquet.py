@@ -226,19 +226,3 @@ def test_many_small_files_with_partitions_and_abstentions(tmp_path, classes):
     expected = pl.concat(parts).group_by(pl.all()).agg(n=pl.len().cast(pl.Int64))
     found = lm.confusion_matrix(tmp_path, group_by="g")
     assert found.equals(expected.sort(pl.all(), nulls_last=True))
-
-
-@pytest.mark.parametrize("statistics", [True, False])
-def test_keys_that_are_constant_in_some_row_groups(tmp_path, statistics):
-    row = pl.int_range(400_000)
-    table = pl.select(
-        day=(row // 150_000 - 1).cast(pl.Int32).cast(pl.Date),
-        truth=pl.when(row != 250_000).then(-3).cast(pl.Int16),
-        prediction=row // 399_999 - 3,
-    )
-    path = tmp_path / "t.parquet"
-    pq.write_table(table.to_arrow(), path, row_group_size=70_000, write_statistics=statistics)
-    assert_same(
-        lm.confusion_matrix(path, group_by="day"), lm.confusion_matrix(table, group_by="day")
-    )
-    assert lm.files(path).read(table.columns).equals(table)

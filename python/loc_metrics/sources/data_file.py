@@ -28,6 +28,7 @@ READING_ERRORS = (
     UnicodeError,
     pa.ArrowException,
     zipfile.BadZipFile,
+    NotImplementedError,
     zlib.error,
 )
 

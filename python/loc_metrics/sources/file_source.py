@@ -63,11 +63,12 @@ class FileSource(Source):
         return None if None in counts else sum(filter(None, counts))
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
+        self.headings(job.columns).require_nulls()
         labels = [name for name in _stored(job, job.labels) if name in job.columns]
         sets = labels if job.reads_labels or job.has_sets else []
         reader = self._reader(job.keys, job.numbers, job.typed, sets)
-        if job.reads_labels and not job.has_labels:
-            reader = replace(reader, inspect=partial(self.headings(job.columns).inspect, labels))
+        if not job.has_labels:
+            reader = replace(reader, labels=_inputs(job) + (labels if job.reads_labels else []))
         with self._unchanged():
             tasks = self._tasks()
             reader = _sharing_threads(reader, len(tasks))
@@ -223,6 +224,15 @@ def _stored(job: Job, names: Sequence[str]) -> list[str]:
     for reshape in reversed(job.reshapes):
         names = reshape.origins(names)
     return list(names)
+
+
+def _inputs(job: Job) -> list[str]:
+    """The stored columns that the job's labels are computed from."""
+    names = list(job.labels)
+    for reshape in reversed(job.reshapes):
+        computed = [reshape.computed[name] for name in names if name in reshape.computed]
+        names = reshape.origins(names) + [n for own in computed for n in own.meta.root_names()]
+    return [name for name in names if name in job.typed and name not in _stored(job, job.labels)]
 
 
 def _sharing_threads(reader: Reader, tasks: int) -> Reader:

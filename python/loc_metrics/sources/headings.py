@@ -6,9 +6,8 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from loc_metrics.core.coded import encode
 from loc_metrics.core.threads import run_tasks
-from loc_metrics.errors import InputError, require_columns
+from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import saved, spelling
 from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
@@ -74,6 +73,16 @@ class Headings:
                     if not (is_given or name == self.file_column or own <= others):
                         require_columns([name], sorted(own))
 
+    def require_nulls(self) -> None:
+        """Under a mistaken name, the values in `nulls=` would be counted as labels."""
+        # The command names these three whether or not a function reads them.
+        known = {*self.request.columns, "truth", "prediction", "score"}
+        for name in self.request.options.nulls.keys() - known:
+            if name not in self.names:
+                raise InputError(
+                    f"nulls= names {name!r}, but the columns are {listed(self.names)}."
+                )
+
     def typed_key(self, name: str, values: pa.Array) -> pa.Array:
         return spelling.infer_key(values, self.markers([name], values))
 
@@ -94,9 +103,9 @@ class Headings:
             )
 
     def inspect(self, labels: Sequence[str], batch: Mapping[str, pa.Array]) -> None:
-        """Refuse markers in a batch of label columns that are not there after counting."""
+        """Refuse markers in a batch of label columns."""
         for name in labels if self._text_files else ():
-            values = encode(batch[name]).values
+            values = getattr(batch[name], "dictionary", batch[name])
             self.refuse_markers([name], self.markers([name], values, is_truth=True))
 
     @cached_property

@@ -26,6 +26,7 @@ from loc_metrics.sources.column_types import (
 from loc_metrics.sources.data_file import READING_ERRORS, DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Request, Shard
+from loc_metrics.sources.headings import Headings
 from loc_metrics.sources.streams import columns_of, empty_batch
 
 Arrays: TypeAlias = dict[str, pa.Array]
@@ -38,13 +39,14 @@ JOINED_ROWS = 3 * SMALL_BATCH_ROWS
 class Reader:
     """How shards become batches of the request's columns. It is sent to the workers.
 
-    The columns in `types` get those types. `file_column` holds each file's title.
+    The columns in `types` get those types. `file_column` holds each file's title. Markers such as
+    NA are refused in `labels`, which are not there to look at after counting.
     """
 
     request: Request
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
     file_column: str | None = None
-    inspect: Callable[[Arrays], None] | None = None
+    labels: Sequence[str] = ()
 
     def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
         def count_together(own: Sequence[Shard]) -> Counts:
@@ -58,14 +60,14 @@ class Reader:
 
     def batches(self, shards: Sequence[Shard]) -> Iterator[Arrays]:
         request = self.request
+        headings = Headings([shard.file for shard in shards], request)
         tables = (table for shard in shards for table in self._tables(shard))
         # Keys alone are counted later, many batches at once. With numbers, each has its costs.
         enough = JOINED_ROWS if len(request.coded) == len(request.columns) else 4 * JOINED_ROWS
         for table in _joined(tables, enough):
             for batch in map(columns_of, table.to_batches() or [empty_batch(table.schema)]):
                 batch = {name: self._finished(name, batch[name]) for name in request.columns}
-                if self.inspect:
-                    self.inspect(batch)
+                headings.inspect(self.labels, batch)
                 yield batch
 
     def _tables(self, shard: Shard) -> Iterator[pa.Table]:

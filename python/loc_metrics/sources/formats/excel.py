@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from datetime import datetime, time
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from loc_metrics.errors import InputError, import_extra, listed
@@ -59,15 +60,16 @@ def _text(sheet: Any, formulas: Any) -> bytes:
     # Writers may state the size wrongly, and rows beyond it would be left out.
     sheet.reset_dimensions()
     formulas.reset_dimensions()
-    rows = list(sheet.values)
+    cells = list(sheet.iter_rows())
+    rows = [[cell.value for cell in row] for row in cells]
     if any(None in row for row in rows):
-        for row, cells in zip(rows, formulas.iter_rows(), strict=True):
-            for value, cell in zip(row, cells, strict=True):
-                if value is None and cell.data_type == "f" and '""' not in str(cell.value):
-                    raise InputError(
-                        f"The formula in {cell.coordinate} has no stored result. "
-                        "Open the workbook in a spreadsheet program, and save it."
-                    )
+        for cell, formula in zip(chain(*cells), chain(*formulas.iter_rows()), strict=True):
+            # A formula whose result is empty text has the type "str".
+            if formula.data_type == "f" and cell.value is None and cell.data_type == "n":
+                raise InputError(
+                    f"The formula in {formula.coordinate} has no stored result. "
+                    "Open the workbook in a spreadsheet program, and save it."
+                )
     width, text = max(map(len, rows), default=0), io.StringIO()
     csv.writer(text).writerows([*map(_shown, row), *[None] * (width - len(row))] for row in rows)
     return text.getvalue().encode()

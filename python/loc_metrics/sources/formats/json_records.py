@@ -38,15 +38,16 @@ class Json(Format):
         return pa.schema({name: _array(own).type for name, own in values.items()})
 
     def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
-        for records in chain(_records(shard.file, request.options.encoding), [[]]):
-            columns = {"": pa.nulls(len(records))}
-            for name in request.columns:
-                column = _array([record.get(name) for record in records])
-                if name in request.coded and pa.types.is_struct(column.type):
+        file, names = shard.file, request.columns
+        if file.partitions.keys() & names:
+            stored = self.schema(file, request).names
+            names = [name for name in names if name in stored or name not in file.partitions]
+        for records in _records(file, request.options.encoding):
+            columns = {name: _array([record.get(name) for record in records]) for name in names}
+            for name in set(request.coded).intersection(names):
+                if pa.types.is_struct(columns[name].type):
                     raise InputError(f"Column {name!r} holds objects, not labels. {AS_RECORDS}")
-                if column.null_count < len(column) or name not in shard.file.partitions:
-                    columns[name] = column
-            yield pa.table(columns)
+            yield pa.table(columns or {"": pa.nulls(len(records))})
 
 
 def _records(file: DataFile, encoding: str | None) -> Iterator[list[Record]]:

@@ -157,20 +157,20 @@ def _stands_apart(filled: list[list[str]], last: bytes) -> bool:
 
 
 def _records(
-    text: bytes, start: int, separator: str, skips_spaces: bool
+    text: bytes, start: int, separator: str, is_heading: bool
 ) -> Iterator[tuple[int, int, list[str]]]:
-    """Each record from `start` on, with where it starts and ends."""
+    """Each record from `start` on, with where it starts and ends. Rows are checked elsewhere."""
     end = start
 
     def lines() -> Iterator[str]:
         nonlocal end
         for line in LINE.finditer(text, start):
             end = line.end()
-            yield line[0].decode()
+            yield line[0].decode(errors="strict" if is_heading else "replace")
 
     # A quote that is never closed makes a field too long. What came before it still counts.
     with suppress(csv.Error):
-        skips_spaces &= separator != " "
+        skips_spaces = is_heading and separator != " "
         for fields in csv.reader(lines(), delimiter=separator, skipinitialspace=skips_spaces):
             yield start, end, fields
             start = end

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from loc_metrics.core.arrays import to_arrow
 from loc_metrics.core.series import frame_to_arrow
 from loc_metrics.errors import InputError
 from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
@@ -19,7 +17,6 @@ MAGIC = b"PAR1"
 READ_BUFFER_BYTES = 1 << 20
 # Arrow cannot read these as dictionaries.
 DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
-EXACT_TYPES = (pa.date32(), pa.int16(), pa.int32(), pa.int64())
 
 
 class Parquet(Format):
@@ -62,14 +59,9 @@ class Parquet(Format):
                 and paths[leaf][0] in request.coded
                 and all(DELTA_ENCODINGS.isdisjoint(c.column(leaf).encodings) for c in chunks)
             ]
-            reader = _reader(source, shard._replace(footer=footer), coded)
-            # With small row groups, looking at each costs more than reading them together.
-            is_large = footer.num_rows >= SMALL_BATCH_ROWS * footer.num_row_groups > 0
-            keys = _plain_keys(reader, leaves, request) if is_large else {}
-            if not keys:
-                yield from _tables(reader, groups, leaves)
-            for group, chunk in zip(groups, chunks, strict=True) if keys else ():
-                yield from _tables_with_constants(reader, group, chunk, leaves, keys)
+            yield from _tables(
+                _reader(source, shard._replace(footer=footer), coded), groups, leaves
+            )
 
 
 def is_parquet(file: DataFile) -> bool:
@@ -120,41 +112,6 @@ def _reader(
         source.seek(0)
         return None
     return reader
-
-
-def _plain_keys(
-    reader: pq.ParquetReader, leaves: list[int], request: Request
-) -> dict[int, pa.Field]:
-    """The keys whose statistics are exact. Those of text may be cut short, and floats' omit NaN."""
-    schema, paths = reader.schema_arrow, reader.column_paths
-    names = {leaf: paths[leaf][0] for leaf in leaves if paths[leaf][0] in request.coded}
-    fields = {leaf: schema.field(schema.names.index(name)) for leaf, name in names.items()}
-    return {leaf: field for leaf, field in fields.items() if field.type in EXACT_TYPES}
-
-
-def _tables_with_constants(
-    reader: pq.ParquetReader,
-    group: int,
-    footer: pq.RowGroupMetaData,
-    leaves: list[int],
-    keys: dict[int, pa.Field],
-) -> Iterator[pa.Table]:
-    """A key that has one value in the row group, as a sorted date mostly does, is not read."""
-    constants = {}
-    for leaf, field in keys.items():
-        known = footer.column(leaf).statistics
-        is_filled = known and known.has_min_max and known.has_null_count and not known.null_count
-        if is_filled and known.min_raw == known.max_raw and len(constants) < len(leaves) - 1:
-            value = np.array([known.min_raw], f"i{field.type.byte_width}")
-            constants[leaf] = to_arrow(value).view(field.type)
-    for table in _tables(
-        reader, range(group, group + 1), [i for i in leaves if i not in constants]
-    ):
-        codes = to_arrow(np.zeros(table.num_rows, np.int8))
-        for leaf, value in constants.items():
-            column = pa.DictionaryArray.from_arrays(codes, value, safe=False)
-            table = table.append_column(keys[leaf].name, column)
-        yield table
 
 
 def _tables(reader: pq.ParquetReader, groups: range, leaves: list[int]) -> Iterator[pa.Table]:
