@@ -14,7 +14,6 @@ from loc_metrics.core.groups import Columns, require_free_names
 from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
 from loc_metrics.ontology.arguments import Ids, Mode, Normalization, Propagation
-from loc_metrics.ontology.grid import DEFAULT_STEP, multiples
 from loc_metrics.ontology.information import Weights, read_weights
 from loc_metrics.ontology.inputs import (
     PAIR,
@@ -31,8 +30,6 @@ from loc_metrics.ontology.truth import Benchmark
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, report
 from loc_metrics.sources import Data, open_source
 from loc_metrics.sources.base import Source
-
-DEFAULT_THRESHOLDS = multiples(DEFAULT_STEP)
 
 
 @dataclass(frozen=True)
