@@ -77,7 +77,7 @@ def sql(name, *args, **kwargs):
             connection().register("given", value.to_arrow())
             connection().execute(f'CREATE OR REPLACE TABLE "my {key}" AS FROM given')
             value = f'"my {key}"'
-        arguments.append(f"{key} := {literal(value)}")
+        arguments.append(f'"{key}" := {literal(value)}')
     try:
         return connection().sql(f"FROM loc_{name}({', '.join(arguments)})").pl()
     except (duckdb.InvalidInputException, duckdb.BinderException) as error:

@@ -131,7 +131,6 @@ def test_one_score_and_a_threshold(drawn, source):
 )
 def test_indicators(seed, source, dtype):
     run, labels = EVERYWHERE.get(source, from_csv), ["b", "a", "c"]
-    dtype = pl.Int8 if source == "csv" else dtype
     true, predicted = np.random.default_rng(seed).integers(0, 2, (2, 9, 3))
     sets = [
         [[c for c, is_in in zip(labels, row, strict=True) if is_in] for row in side]

@@ -232,3 +232,16 @@ def test_the_commands_draw(tmp_path, command, axes):
         ".//*[@class='mark-text role-axis-title']/*"
     )
     assert [title.text for title in titles] == axes
+
+
+def test_the_commands_draw_the_figures_and_a_simulation(tmp_path):
+    flags = ["--steps", 6, "--trials", 200, "--format", "svg"]
+    cli("figures", tmp_path, *flags)
+    drawn = sorted(path.name for path in tmp_path.iterdir())
+    assert drawn == [f"figure-{number}.svg" for number in range(2, 7)]
+    assert "synthetic" in (tmp_path / "figure-5.svg").read_text("utf-8")
+    (growth := tmp_path / "growth.csv").write_text("added,added_information\n0,0.0\n4,3.0\n")
+    cli("figures", tmp_path, *flags, "--growth", growth)
+    assert "observed sizes (mean 1.5)" in (tmp_path / "figure-6.svg").read_text("utf-8")
+    cli("simulate", "--new", 5, "--steps", 4, "--plot", tmp_path / "f1.svg")
+    assert "Change in F1" in (tmp_path / "f1.svg").read_text("utf-8")

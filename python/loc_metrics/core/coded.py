@@ -62,6 +62,9 @@ def encode(array: pa.Array) -> Coded:
         return Coded(np.zeros(len(array), np.int32), pa.nulls(1, _plain(kind)))
     if pa.types.is_integer(kind):
         return _encode_integers(array)
+    if kind == pa.date32():
+        days = _encode_integers(array.view(pa.int32()))
+        return Coded(days.codes, days.values.view(kind))
     if pa.types.is_boolean(kind):
         return _with_nulls(array, to_numpy(array).view(np.uint8), BOOLEANS)
     if is_list(kind):

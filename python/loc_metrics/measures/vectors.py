@@ -15,7 +15,7 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.columns import Column, Table, describe, expression
 
 # As JSON, Python and NumPy write a vector into a text file.
-WRITTEN_VECTOR = re.compile(r"\s*\[[-+\s\d.,eE]+]\s*")
+WRITTEN_VECTOR = re.compile(r"(?i)\s*\[([-+\s\d.,e]|true|false)+]\s*")
 WRITTEN_NUMBER = r"[^\s,\[\]]+"
 
 
@@ -67,6 +67,7 @@ def lists_of(is_member: Array, labels: pl.Series, is_null: Array) -> pl.Series:
 
 def _of_length(name: str, dtype: pl.Array, vectors: pl.Series, **_: Any) -> pl.Series:
     if vectors.dtype == pl.String:
+        vectors = vectors.str.to_lowercase().str.replace_many({"true": "1", "false": "0"})
         vectors = vectors.str.extract_all(WRITTEN_NUMBER).cast(pl.List(pl.Float64), strict=False)
     lengths = vectors.arr.len() if vectors.dtype == pl.Array else vectors.list.len()
     if len(odd := lengths.filter(lengths != dtype.size)):
