@@ -10,7 +10,7 @@ import polars as pl
 from loc_metrics.analysis.extremes import Labelled, joined
 from loc_metrics.analysis.linearised import linearise
 from loc_metrics.analysis.resampling import Resampler, unknown
-from loc_metrics.analysis.units import Design, Units, taken
+from loc_metrics.analysis.units import Design, Units
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import find_cells
 from loc_metrics.core.coded import Coded, numbered
@@ -99,7 +99,7 @@ def _study(
 ) -> Study:
     job, separators = query.grouped_by((NUMBER,) * bool(groups)), arguments.get("separators")
     counted = replace(rows, keys=rows.keys[not groups :])
-    batches = (taken(counted, own) for own in slices(len(rows.keys[0].codes), BATCH_ROWS))
+    batches = map(counted.take, slices(len(rows.keys[0].codes), BATCH_ROWS))
     counts = merge(run_tasks(job.count, batches))
     result, is_additive = query.recipe.derive(counts, job), not counts.rows
     metrics = [name for name in result.columns if name in measure.metrics]

@@ -13,7 +13,7 @@ from loc_metrics.core.cells import count_cells, find_cells, sum_by
 from loc_metrics.core.coded import Coded, concatenate
 from loc_metrics.core.label_sets import holds_sets, read_sets
 from loc_metrics.core.labels import Label, number_labels
-from loc_metrics.core.ordering import run_lengths, run_starts
+from loc_metrics.core.ordering import gathered, run_lengths, run_starts
 from loc_metrics.counting.counts import Batch
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.shapes import true_labels
@@ -52,7 +52,7 @@ class Labelled:
         truth, (_, code, index) = self.units.rows.keys[0], self.members
         found = np.zeros(len(truth.values), bool)
         found[code[index == label]] = True
-        return found.take(truth.codes)
+        return gathered(found, truth.codes)
 
     def imagined(self, levels: int, is_unbounded: bool) -> Batch:
         """For each class a right row and a wrong one, at the ends of each level of the scores."""

@@ -211,7 +211,7 @@ def _columns(study: Study, parts: list[Part], names: tuple[str, ...]) -> tuple[A
     groups, rows, metrics, values = zip(empty, *parts, strict=True)
     keys = {
         f"bin_{key.name}" if key.name in names else key.name: key.gather(np.concatenate(rows))
-        for key in study.keys or ()
+        for key in study.keys
     }
     metric = pl.Series([name for own in metrics for name in own], dtype=pl.String)
     numbers = dict(zip(names, np.concatenate(values).T.copy(), strict=True))

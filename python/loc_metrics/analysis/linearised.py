@@ -1,6 +1,5 @@
 """Intervals from each unit's first-order effect on a metric, as in DeLong's variance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,8 @@ from loc_metrics.analysis.extremes import Labelled
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.seeds import tails
+from loc_metrics.core.study import Influence
 from loc_metrics.core.threads import run_tasks
-
-Influence = Callable[[Array, Array, Array | None], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -21,13 +19,12 @@ class Linearised:
     estimate: Array
     effects: list[Array]
     fewest: Array
-    freedom: float
 
     def bounds(self, level: float) -> list[Array]:
-        """Normal on the logit scale, and wide enough for a share of units that was not seen."""
+        """Student's on the logit scale, and wide enough for a share of units that was not seen."""
         from scipy.special import expit, logit
 
-        value, spread = self.estimate, self._quantile(level) * self._errors(self.effects)
+        value, spread = self.estimate, self._quantiles(level) * _errors(self.effects)
         inner = value.clip(ROUNDING, 1 - ROUNDING)
         reach = np.where(inner == value, spread / (inner * (1 - inner)), 0)
         with np.errstate(divide="ignore"):
@@ -44,18 +41,19 @@ class Linearised:
         gap = self.estimate[own] - other.estimate[theirs]
         effects = [self.effects[i] - other.effects[j] for i, j in zip(own, theirs, strict=True)]
         least = 0.5 / np.maximum(self.fewest[own, None], 0.5)
-        error = np.maximum(self._errors(effects).reshape(gap.shape), least)
-        reach = self._quantile(level) * error
-        p_value = 2 * stdtr(self.freedom, -np.abs(gap) / error)
+        error = np.maximum(_errors(effects).reshape(gap.shape), least)
+        reach = self._quantiles(level)[own] * error
+        p_value = 2 * stdtr(self._freedom[own], -np.abs(gap) / error)
         return [np.maximum(gap - reach, -1), np.minimum(gap + reach, 1), p_value]
 
-    def _errors(self, effects: list[Array]) -> Array:
-        return np.sqrt([np.einsum("ij,ij->i", own, own) for own in effects])
+    @property
+    def _freedom(self) -> Array:
+        return np.maximum(self.fewest[:, None] - 1, 1)
 
-    def _quantile(self, level: float) -> float:
+    def _quantiles(self, level: float) -> Array:
         from scipy.special import stdtrit
 
-        return float(stdtrit(self.freedom, tails(level)[1]))
+        return np.asarray(stdtrit(self._freedom, tails(level)[1]))
 
 
 def linearise(
@@ -68,28 +66,32 @@ def linearise(
     """Each row of the estimate is the class of one of these score columns, against the rest."""
     units = labelled.units
     amount, unit = units.rows.weights, units.unit
-    times = units.frequency if units.size != len(units.frequency) else None
-
-    def by_unit(values: Array) -> Array:
-        values = values if amount is None else values * amount
-        return values if unit is None else np.bincount(unit, values, len(units.frequency))
-
-    def total(values: Array) -> float:
-        return float(values.sum() if times is None else values @ times.astype(float))
+    times = units.frequency.astype(float) if units.size != len(units.frequency) else None
+    weights = amount if times is None else times
 
     def effects(column: int) -> tuple[Array, float]:
         is_true = labelled.has(column)
-        sides = [by_unit(~is_true), by_unit(is_true)]
-        fewest = min(total(own) ** 2 / (total(own * own) or 1) for own in sides)
+        kind, found = influence(units.rows.scores[column], is_true, weights)
+        each = np.nan_to_num([found[name] for name in metrics])
+        if unit is None:
+            # Rows that are paired with nothing need only be summed by their kind.
+            powers = (times,) * 3 if amount is None else (None, amount, amount.astype(float) ** 2)
+            by_kind = [np.bincount(kind, own, each.shape[1]) for own in powers]
+            sums = np.array([own.reshape(-1, 2).sum(axis=0) for own in by_kind], float)
+        else:
+            sides = np.bincount(2 * unit + is_true, amount, 2 * units.size).reshape(-1, 2).T
+            sums = np.array([[np.count_nonzero(s), s.sum(), s @ s] for s in sides], float).T
         # As in a sample variance, each side loses one degree of freedom.
-        counts = np.array([total(own > 0) for own in sides])
-        scale = np.sqrt(counts / np.maximum(counts - 1, 1)).take(is_true)
-        found = influence(units.rows.scores[column], is_true, amount if times is None else times)
-        each = np.stack([by_unit(found[name] * scale) for name in metrics])
-        return np.nan_to_num(each if times is None else each * np.sqrt(times), copy=False), fewest
+        each *= np.resize(np.sqrt(sums[0] / np.maximum(sums[0] - 1, 1)), each.shape[1])
+        fewest = np.min(sums[1] ** 2 / np.where(sums[2], sums[2], 1))
+        if unit is None:
+            return each * np.sqrt(by_kind[2]), fewest
+        by_row = (own.take(kind) if amount is None else own.take(kind) * amount for own in each)
+        return np.array([np.bincount(unit, own, units.size) for own in by_row]), fewest
 
     each, fewest = zip(*run_tasks(effects, columns), strict=True)
-    are_rows = units.size >= len(units.rows.scores[0])
-    return Linearised(
-        estimate, list(each), np.array(fewest), np.inf if are_rows else units.size - 1
-    )
+    return Linearised(estimate, list(each), np.array(fewest))
+
+
+def _errors(effects: list[Array]) -> Array:
+    return np.sqrt([np.einsum("ij,ij->i", own, own) for own in effects])

@@ -5,6 +5,8 @@ single rate the bounds are Clopper and Pearson's, and the paired test is McNemar
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,34 +19,56 @@ from loc_metrics.errors import InputError
 
 BATCH_VALUES = 1 << 20
 DRAWN_VALUES = 1 << 18
-MOST_KEPT_VALUES = 200_000_000
+MOST_KEPT_VALUES = 60_000_000
 # The imagined unit's weight is exponential, and passes this in 1 of 3,000 resamples.
 HEAVY = 8
 # An effect that grows less than this from weight 1 to HEAVY is a jump, as when a class appears.
 LEAST_GROWTH = 1.25
+# An estimate is as biased as its resamples, so these are off by twice the bias that they show. At
+# the kink of a maximum or an absolute value, they show less than half of the estimate's.
+BIAS_TIMES = 4
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """`low` and `high` are resamples by rows by metrics, with the imagined unit at either end."""
+    """`low` and `high` are resamples by rows by metrics, with the imagined unit at either end.
+
+    `drawn` is without it, and `ends` is the range of each metric.
+    """
 
     estimate: Array
+    drawn: Array
     low: Array
     high: Array
+    ends: Array
 
     def bounds(self, level: float) -> list[Array]:
-        return _bounds(self.estimate, self.low, self.high, level)
+        (below, above), (low, high) = tails(level), self._widened
+        (lower,), (upper,) = percentiles(low, (below,)), percentiles(high, (above,))
+        return [lower.clip(self.ends[0], self.estimate), upper.clip(self.estimate, self.ends[1])]
 
     def versus(self, own: Array, other: "Resampled", theirs: Array, level: float) -> list[Array]:
-        low, high = (
+        gap = Resampled(
+            self.estimate[own] - other.estimate[theirs],
+            self.drawn[:, own] - other.drawn[:, theirs],
             self.low[:, own] - other.high[:, theirs],
             self.high[:, own] - other.low[:, theirs],
+            self.ends[:, own] - other.ends[::-1, theirs],
         )
+        low, high = gap._widened
         valid = np.count_nonzero(~np.isnan(low), axis=0)
         # Equal counts can reach a metric by different sums, and so differ in the last digit.
         rarer = np.minimum((low < ROUNDING).sum(axis=0), (high > -ROUNDING).sum(axis=0))
         p_value = np.where(valid > 0, np.minimum(1, 2 * (rarer + 1) / (valid + 1)), np.nan)
-        return [*_bounds(self.estimate[own] - other.estimate[theirs], low, high, level), p_value]
+        return [*gap.bounds(level), p_value]
+
+    @cached_property
+    def _widened(self) -> tuple[Array, Array]:
+        """Against the part of the bias that the number of resamples does not explain."""
+        errors = np.nan_to_num(self.drawn - self.estimate, copy=False)
+        bias, noise = errors.mean(axis=0), 2 * errors.std(axis=0) / np.sqrt(len(errors))
+        shift = BIAS_TIMES * (bias - bias.clip(-noise, noise))
+        return self.low - shift.clip(min=0), self.high - shift.clip(max=0)
 
 
 @dataclass(frozen=True)
@@ -69,37 +93,34 @@ class Resampler:
         real, step = int(np.count_nonzero(frequency)), max(1, BATCH_VALUES // max(sample.width, 1))
         batch = max(1, DRAWN_VALUES // real)
 
-        def evaluate(times: Array) -> Array:
+        def work(task: tuple[slice, slice]) -> tuple[Array, Array]:
+            """Some resamples, and the effects of some imagined units at either weight."""
+            drawn, units = range(self.resamples)[task[0]], np.arange(real, len(frequency))[task[1]]
+            times = np.tile(frequency, (1 + 2 * len(units) + len(drawn), 1))
+            probes = 1 + np.arange(2 * len(units))
+            times[probes, np.tile(units, 2)] = np.repeat([1, HEAVY], len(units))
+            generator = self.seeds.generator(sample.stratum, drawn.start)
+            shape = len(drawn), real
+            times[1 + len(probes) :, :real] = generator.standard_gamma(frequency[:real], shape)
             parts = (times[own] for own in slices(len(times), step))
-            return np.concatenate([_stacked(sample.evaluate(t), len(t), sample) for t in parts])
+            found = np.concatenate([_stacked(sample.evaluate(t), len(t), sample) for t in parts])
+            effects = _effects(found[probes].reshape(2, len(units), *estimate.shape), found[0])
+            return found[1 + len(probes) :] + (estimate - found[0]), effects
 
-        def draw(start: int) -> Array:
-            times = np.zeros((min(batch, self.resamples - start), len(frequency)))
-            generator = self.seeds.generator(sample.stratum, start)
-            times[:, :real] = generator.standard_gamma(frequency[:real], (len(times), real))
-            return evaluate(times)
-
-        def probe(own: slice) -> tuple[Array, Array]:
-            """The metrics as they are, and with each of these units at either weight."""
-            units = np.arange(real, len(frequency))[own]
-            times = np.tile(frequency, (1 + 2 * len(units), 1))
-            times[np.arange(1, len(times)), np.tile(units, 2)] = np.repeat([1, HEAVY], len(units))
-            found = evaluate(times)
-            return found[0], found[1:].reshape(2, len(units), *estimate.shape)
-
-        effects = np.zeros((2, 2, *estimate.shape))
-        probes = slices(len(frequency) - real, max(1, min(step, batch) // 2))
-        for centre, probed in run_tasks(probe, probes):
-            effects = _furthest(np.concatenate([effects, _effects(probed, centre)], axis=1))
-        values = np.concatenate(list(run_tasks(draw, range(0, self.resamples, batch))))
-        values += estimate - centre
+        tasks = slices(self.resamples, batch), slices(len(frequency) - real, min(step, batch))
+        each, effects = [], np.zeros((2, 2, *estimate.shape))
+        for values, probed in run_tasks(work, zip_longest(*tasks, fillvalue=slice(0))):
+            each.append(values)
+            effects = _furthest(np.concatenate([effects, probed], axis=1))
+        values = np.concatenate(each)
         weight = self.seeds.generator(sample.stratum).standard_exponential((len(values), 1, 1))
-        return Resampled(estimate, *_moved(values, estimate, effects, weight))
+        return Resampled(estimate, values, *_moved(values, estimate, effects, weight))
 
 
 def unknown(estimate: Array) -> Resampled:
     """One unit says nothing of how units vary."""
-    return Resampled(estimate, *np.full((2, 1, *estimate.shape), np.nan))
+    nothing = np.full((2, *estimate.shape), np.nan)
+    return Resampled(estimate, nothing, nothing, nothing, nothing)
 
 
 def _stacked(metrics: dict[str, Array], resamples: int, sample: Sample) -> Array:
@@ -144,10 +165,4 @@ def _moved(values: Array, estimate: Array, effects: Array, weight: Array) -> lis
             # A resample that is nearer the end of the range has less far to go.
             room = np.nan_to_num((end - values) / (end - estimate), nan=1, posinf=1, neginf=1)
         moved.append((values + shift * room).clip(floor, ceiling))
-    return moved
-
-
-def _bounds(estimate: Array, low: Array, high: Array, level: float) -> list[Array]:
-    below, above = tails(level)
-    (lower,), (upper,) = percentiles(low, (below,)), percentiles(high, (above,))
-    return [np.minimum(lower, estimate), np.maximum(upper, estimate)]
+    return [*moved, np.stack([floor, ceiling])]

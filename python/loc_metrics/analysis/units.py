@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,7 @@ from loc_metrics.core.arrays import Array, is_list, to_numpy
 from loc_metrics.core.cells import find_cells
 from loc_metrics.core.coded import Coded, numbered
 from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.ordering import sort_rows
+from loc_metrics.core.ordering import gathered, sort_rows
 from loc_metrics.core.study import different_units
 from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows, tally_sums
 from loc_metrics.counting.job import Job
@@ -67,7 +66,11 @@ class Design:
             cell, weights, scores = scored[0].cell, scored[0].weights, [own.score for own in scored]
         else:
             cell, weights, scores = np.arange(len(counts.n)), counts.n, []
-        rows = Batch([_small(key).take(cell) for key in keys], weights, scores[: len(job.scores)])
+        rows = Batch(
+            [Coded(gathered(_small(key), cell), key.values) for key in keys],
+            weights,
+            scores[: len(job.scores)],
+        )
         # In an order that depends on the data alone, so that a seed gives one result.
         named = None if self.unit is None else number_groups([self.unit], apart)
         ids = named.index if named else _ranks([keys[1], *(apart or keys[2:])])
@@ -80,7 +83,7 @@ class Design:
         def units() -> Iterator[Units]:
             seen: dict[int, Array] = {}
             for stratum, chosen in zip(self._strata(groups), _labelled(rows, order), strict=True):
-                own = taken(replace(rows, keys=rows.keys[1:]), chosen)
+                own = replace(rows, keys=rows.keys[1:]).take(chosen)
                 length = len(own.keys[0].codes)
                 if named is not None:
                     (found,), unit = find_cells([ids[cell[chosen]]], [named.count])
@@ -127,19 +130,14 @@ class Design:
         return True
 
 
-def taken(rows: Batch, chosen: Any) -> Batch:
-    """A slice needs no copy."""
-    return rows.take(chosen)
-
-
 def _tally_weights(batch: Batch) -> Counts:
     assert batch.weights is not None
     weights = batch.weights.astype(float)
     return tally_sums(batch, {"squares": weights, "rows": 1 / weights, "fractions": weights % 1})
 
 
-def _small(key: Coded) -> Coded:
-    return Coded(key.codes.astype(np.int32, copy=False), key.values)
+def _small(key: Coded) -> Array:
+    return key.codes.astype(np.min_scalar_type(-len(key.values) - 1))
 
 
 def _ranks(keys: list[Coded]) -> Array:
@@ -163,9 +161,9 @@ def _labelled(rows: Batch, order: Array | None) -> list[Array | slice]:
         return [slice(None)]
     is_kept = is_known[truth.codes]
     kept = np.flatnonzero(is_kept) if order is None else order[is_kept[order]]
-    _, ordered, place = sort_rows(None, group.codes[kept], np.arange(len(kept)))
-    ends = ordered.searchsorted(np.arange(1, len(group.values) + 1))
-    return list(np.split(kept[place], ends)[:-1])
+    codes = group.codes[kept].astype(np.min_scalar_type(len(group.values)))
+    ends = np.cumsum(np.bincount(codes, minlength=len(group.values)))
+    return list(np.split(kept[np.argsort(codes, kind="stable")], ends)[:-1])
 
 
 def _require_units(names: pl.Series, found: Array, expected: Array) -> None:

@@ -11,6 +11,9 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.errors import InputError
 
 Evaluate: TypeAlias = Callable[[Array], dict[str, Array]]
+# From a class's scores, which rows have it, and their weights: each row's kind, which is odd if it
+# has the class, and each metric's derivative by the weight of a row of each kind.
+Influence: TypeAlias = Callable[[Array, Array, Array | None], tuple[Array, dict[str, Array]]]
 
 
 @dataclass(frozen=True)

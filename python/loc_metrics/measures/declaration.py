@@ -10,6 +10,7 @@ import polars as pl
 
 from loc_metrics import catalog
 from loc_metrics.arithmetic import apply
+from loc_metrics.core.study import Influence
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.arguments import documented
@@ -72,7 +73,7 @@ class Measure:
     command: str | None = None
     study: Callable[..., Frame] | None = None
     lists_faults: bool = False
-    influence: Callable[..., Any] | None = None
+    influence: Callable[[Arguments], Influence | None] | None = None
 
     @property
     def name(self) -> str:
@@ -124,7 +125,7 @@ def measure(
     chart: str | None = None,
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
-    influence: Callable[..., Any] | None = None,
+    influence: Callable[[Arguments], Influence | None] | None = None,
     lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
@@ -140,7 +141,8 @@ def measure(
         command: The command's name, if not the function's; None for no command.
         study: How it is resampled, if it is not counted. It is called with the arguments, the
             names of the groups, of the unit and of the model, and what to make of its `Study`.
-        influence: Each row's first-order effect on the metrics, which replaces resampling.
+        influence: From the arguments, each row's effect on a class's metrics, which lie in 0..1.
+            It takes the place of resampling.
         lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """
