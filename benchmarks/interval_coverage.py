@@ -47,7 +47,7 @@ def surveyed(random, rows):
 
 
 def two_models(shares, recalls, random, rows):
-    """Half of the rows are equally hard for both."""
+    """About half of the rows are equally hard for both."""
     truth, shared = classes_of(random, shares, rows), random.random(rows)
     luck = [np.where(random.random(rows) < 0.7, shared, random.random(rows)) for _ in recalls]
     return stacked(
@@ -191,7 +191,11 @@ SETTINGS = [
         equal=True,
     ),
     Setting(
-        "Areas 0.98 and 0.92, 15 positives", partial(binormal, [2.904, 2], 0), 300, **AUC, unit="row"
+        "Areas 0.98 and 0.92, 15 positives",
+        partial(binormal, [2.904, 2], 0),
+        300,
+        **AUC,
+        unit="row",
     ),
 ]
 
@@ -294,15 +298,16 @@ def main():
     print("| Setting | Function | Least held | Percentile | False alarms | Width |")
     print("|---|---|---|---|--:|---|")
     is_met = True
-    for setting in SETTINGS:
-        for name in filter(lambda n: re.search(given.pattern, f"{setting.name} {n}"), setting.functions):  # noqa: B023
-            found = measured(setting, name, given.tables, methods)
-            line, is_good = _line(found, setting.rows >= 5000 and name == "summary")
-            print(f"| {setting.name} | `{name}` | {line} |", flush=True)
-            is_met &= is_good
-            if given.each:
-                with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3):
-                    print(found)
+    for setting, name in ((own, name) for own in SETTINGS for name in own.functions):
+        if not re.search(given.pattern, f"{setting.name} {name}"):
+            continue
+        found = measured(setting, name, given.tables, methods)
+        line, is_good = _line(found, setting.rows >= 5000 and name == "summary")
+        print(f"| {setting.name} | `{name}` | {line} |", flush=True)
+        is_met &= is_good
+        if given.each:
+            with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3):
+                print(found)
     return int(not is_met)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from loc_metrics.analysis.units import Units
 from loc_metrics.core.arrays import Array, is_list
 from loc_metrics.core.cells import count_cells, find_cells, sum_by
-from loc_metrics.core.coded import Coded, concatenate
+from loc_metrics.core.coded import Coded
 from loc_metrics.core.label_sets import holds_sets, read_sets
 from loc_metrics.core.labels import Label, number_labels
 from loc_metrics.core.ordering import gathered, run_lengths, run_starts
@@ -138,13 +138,6 @@ class Labelled:
         support, squares = (np.bincount(index, own[code], len(labels)) for own in sums)
         overall = np.full(len(labels), sums[1].sum() / sums[0].sum())
         return support, np.divide(squares, support, out=overall, where=support > 0)
-
-
-def joined(*parts: Batch) -> Batch:
-    """The rows of each, without their weights."""
-    keys = [concatenate(own) for own in zip(*(part.keys for part in parts), strict=True)]
-    scores = [np.concatenate(own) for own in zip(*(part.scores for part in parts), strict=True)]
-    return Batch(keys, None, scores)
 
 
 def _ends(score: Array, levels: int) -> Array:

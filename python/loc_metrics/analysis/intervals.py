@@ -167,7 +167,7 @@ def _pairing(models: pl.Series, baseline: Any) -> Callable[[list[int]], list[tup
         )
     place = models.arg_sort(nulls_last=True).arg_sort().to_list()
     names = models.to_list()
-    is_base = [own == baseline or str(own) == str(baseline) for own in names]
+    is_base = [_spelt(own) == _spelt(baseline) for own in names]
     if baseline is not None and names and not any(is_base):
         raise InputError(
             f"baseline= is {baseline!r}, but the models are {listed(dict.fromkeys(names))}."
@@ -180,6 +180,10 @@ def _pairing(models: pl.Series, baseline: Any) -> Callable[[list[int]], list[tup
         return [(a, b) for b in rows if is_base[b] for a in rows if a != b]
 
     return pairs
+
+
+def _spelt(name: object) -> str:
+    return str(name).lower() if isinstance(name, bool) else str(name)
 
 
 def _difference(a: Estimated, b: Estimated, level: float) -> tuple[Array, list[str], list[Array]]:

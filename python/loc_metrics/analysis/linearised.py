@@ -75,8 +75,11 @@ def linearise(
         each = np.nan_to_num([found[name] for name in metrics])
         if unit is None:
             # Rows that are paired with nothing need only be summed by their kind.
-            powers = (times,) * 3 if amount is None else (None, amount, amount.astype(float) ** 2)
-            by_kind = [np.bincount(kind, own, each.shape[1]) for own in powers]
+            rows = np.bincount(kind, times, each.shape[1])
+            by_kind = [
+                rows if amount is None or not power else np.bincount(kind, amount**power, len(rows))
+                for power in (0.0, 1.0, 2.0)
+            ]
             sums = np.array([own.reshape(-1, 2).sum(axis=0) for own in by_kind], float)
         else:
             sides = np.bincount(2 * unit + is_true, amount, 2 * units.size).reshape(-1, 2).T

@@ -129,9 +129,11 @@ def _stacked(metrics: dict[str, Array], resamples: int, sample: Sample) -> Array
 
 def _effects(probed: Array, centre: Array) -> Array:
     """If one more unit puts a target out of reach, the metric may be as low as 0."""
-    is_lost = np.isnan(probed[0])
-    light, heavy = np.nan_to_num(np.nan_to_num(probed) - centre)
-    return np.stack([np.where(is_lost, heavy / 2, light), heavy])
+    light, heavy = probed - centre
+    is_lost = np.isnan(light)
+    extended = np.where(is_lost, 0, centre + HEAVY * light).clip(0, 1) - centre
+    heavy = np.where(np.isnan(heavy), extended, heavy)
+    return np.nan_to_num([np.where(is_lost, heavy / 2, light), heavy])
 
 
 def _furthest(effects: Array) -> Array:

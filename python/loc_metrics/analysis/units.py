@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from loc_metrics.core.arrays import Array, is_list, to_numpy
 from loc_metrics.core.cells import find_cells
-from loc_metrics.core.coded import Coded, numbered
+from loc_metrics.core.coded import Coded, encode, numbered
 from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.ordering import gathered, sort_rows
+from loc_metrics.core.ordering import gathered
 from loc_metrics.core.study import different_units
 from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows, tally_sums
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.scores.rows import rows_of
+
+MOST_UNITS = 2000
+MOST_REPEATS = 8
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,14 @@ class Units:
 
 @dataclass(frozen=True)
 class Design:
-    """How the rows make units. `paired` names every model's columns, if a row has them all."""
+    """How the rows make units. `paired` names every model's columns, if a row has them all.
+
+    A unit that `is_numbered` is kept beside the scores, which is quicker than counting by it.
+    """
 
     groups: tuple[str, ...]
     unit: str | None
+    is_numbered: bool
     frequencies: bool | None
     is_compared: bool
     paired: tuple[str, ...]
@@ -47,12 +54,14 @@ class Design:
     def scan(self, job: Job) -> Job:
         """Count by the measure's own columns, and by those that tell the units apart."""
         models = len(self.paired) // (1 + len(job.scores))
-        apart = self.paired[:models] if self.unit is None else (self.unit,)
+        apart, beside = self.paired[:models], self.paired[models:]
+        if self.unit is not None:
+            apart, beside = ((), (self.unit,)) if self.is_numbered else ((self.unit,), ())
         weighs = job.weight is not None and self.unit is None
         return replace(
             job,
             groups=self.groups + apart,
-            scores=job.scores + self.paired[models:],
+            scores=job.scores + beside,
             count=tally_keeping_rows if job.scores else _tally_weights if weighs else tally,
         )
 
@@ -71,27 +80,32 @@ class Design:
             weights,
             scores[: len(job.scores)],
         )
-        # In an order that depends on the data alone, so that a seed gives one result.
-        named = None if self.unit is None else number_groups([self.unit], apart)
-        ids = named.index if named else _ranks([keys[1], *(apart or keys[2:])])
-        order = None if scores else sort_rows(None, ids, cell)[2]
-        if scores and self.paired:
-            numbers = [*scores[len(job.scores) :], *([] if weights is None else [weights])]
-            order = np.lexsort([*numbers, ids[cell]])
-        are_frequencies = named is None and self._are_frequencies(job.weight, counts, weights)
+        names: pl.Series | None = None
+        order = None
+        if self.is_numbered:
+            numbers = pl.Series(scores[-1], nan_to_null=True).cast(pl.Int64)
+            apart, cell = [encode(numbers.to_arrow())], np.arange(len(cell))
+        if self.unit is not None:
+            named = number_groups([self.unit], apart)
+            ids, (names,) = gathered(named.index, cell), named.keys
+        elif not scores or self.paired:
+            # In an order that depends on the data alone, so that a seed gives one result.
+            ids = _ranks([keys[1], *(apart or keys[2:])])[cell]
+            beside = [*scores[1:], *([weights] if scores and weights is not None else [])]
+            order = np.lexsort([*beside, ids])
+        are_frequencies = names is None and self._are_frequencies(job.weight, counts, weights)
 
         def units() -> Iterator[Units]:
             seen: dict[int, Array] = {}
             for stratum, chosen in zip(self._strata(groups), _labelled(rows, order), strict=True):
                 own = replace(rows, keys=rows.keys[1:]).take(chosen)
                 length = len(own.keys[0].codes)
-                if named is not None:
-                    (found,), unit = find_cells([ids[cell[chosen]]], [named.count])
-                    _require_units(named.keys[0], found, seen.setdefault(stratum, found))
+                if names is not None:
+                    (found,), unit = find_cells([ids[chosen]], [len(names)])
+                    _require_units(names, found, seen.setdefault(stratum, found))
                     yield Units(stratum, own, unit, np.ones(len(found)), len(found))
                 elif are_frequencies and own.weights is not None:
-                    size = int(own.weights.sum())
-                    yield Units(stratum, replace(own, weights=None), None, own.weights, size)
+                    yield _repeated(stratum, replace(own, weights=None), own.weights)
                 elif scores:
                     yield Units(stratum, own, None, np.broadcast_to(1.0, length), length)
                 else:
@@ -128,6 +142,15 @@ class Design:
                 "survey weight does."
             )
         return True
+
+
+def _repeated(stratum: int, rows: Batch, frequency: Array) -> Units:
+    """Only single rows can be resampled in sets, which pays where few are alike."""
+    size = int(frequency.sum())
+    if MOST_UNITS < len(frequency) < size <= MOST_REPEATS * len(frequency):
+        rows = rows.take(np.repeat(np.arange(len(frequency)), frequency.astype(np.intp)))
+        frequency = np.ones(size)
+    return Units(stratum, rows, None, frequency, size)
 
 
 def _tally_weights(batch: Batch) -> Counts:
