@@ -138,3 +138,9 @@ def test_nulls_for_a_column_that_is_not_there(save):
     assert_has(lm.summary(lm.files(path, nulls={"other": "?", "prediction": "?"})), coverage=0)
     with pytest.raises(lm.InputError, match="nulls= names 'predictions'"):
         lm.summary(lm.files(path, nulls={"predictions": ["?"]}))
+
+
+def test_renaming_does_not_hide_a_marker(save):
+    path, names = save("truth,prediction\na,x\na,NA\n"), save("from,to\nx,a\n", "names.csv")
+    assert "holds 'NA'" in cli("summary", path, "--rename", names).stderr
+    assert_has(cli_table("summary", path, "--rename", names, "--no-call", "NA"), accuracy=0.5)

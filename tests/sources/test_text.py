@@ -298,3 +298,16 @@ def test_json_across_batches(save, monkeypatch):
 def test_mistaken_options(save, options):
     with pytest.raises(lm.InputError, match=f"{next(iter(options))}="):
         lm.files(save(CLEAN), **options)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("Total,,120", "totals row"), ("a,NULL,2", "holds 'NULL'"), ("truth,prediction,n", "again")],
+)
+def test_counts_from_elsewhere_are_checked_like_any_table(save, last, message):
+    with pytest.raises(lm.InputError, match=message):
+        lm.summary(save(f"truth,prediction,n\na,a,1\n{last}\n"), weight="n")
+
+
+def test_a_last_abstention_after_a_blank_row_is_data(save):
+    assert_has(lm.summary(save("truth,prediction\na,a\nb,b\n,\na,\n")), n=3, coverage=2 / 3)

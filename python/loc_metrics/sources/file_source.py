@@ -231,7 +231,10 @@ def _inputs(job: Job) -> list[str]:
     names = list(job.labels)
     for reshape in reversed(job.reshapes):
         computed = [reshape.computed[name] for name in names if name in reshape.computed]
-        names = reshape.origins(names) + [n for own in computed for n in own.meta.root_names()]
+        # A column that is replaced may be named by a selector, which has no root names.
+        replaced = [name for name in names if name in reshape.inputs]
+        roots = [name for own in computed for name in own.meta.root_names()]
+        names = [*reshape.origins(names), *replaced, *roots]
     return [name for name in names if name in job.typed and name not in _stored(job, job.labels)]
 
 

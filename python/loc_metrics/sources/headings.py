@@ -117,7 +117,7 @@ class Headings:
         """The first file whose quotes or origin do not tell a label NA from a missing value."""
         for file in self._text_files:
             header = self._header(file)
-            if not (header.is_saved or header.quotes_text):
+            if not (header.is_surely_saved or header.quotes_text):
                 return file
         return None
 

@@ -30,7 +30,7 @@ UNSIGNED_ENDS = (
     *("tn,recall,precision,fpr", "roc_auc,average_precision", "metric,estimate,lower,upper"),
     *("difference,lower,upper,p_value", "smin_threshold,unknown_terms", "misinformation,s2"),
     *("remaining_uncertainty,misinformation", "s2_new,expected_delta_f1", "upper,p_best"),
-    "valid_share,exact_delta_f1",
+    *("valid_share,exact_delta_f1", "macro_curve_auc,macro_average_precision"),
 )
 
 

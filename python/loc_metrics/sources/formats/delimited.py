@@ -229,7 +229,7 @@ class _Parser:
             np.any([self._is_among(column, [name]) for column in columns], axis=0)
             for name in self._header_fields[:8]
         ]
-        if np.all(has_name, axis=0).any() and not self.header.is_saved:
+        if np.all(has_name, axis=0).any():
             raise InputError("The header occurs again among the rows. Pass the files apart.")
         return np.asarray(~is_blank.all(axis=0))
 

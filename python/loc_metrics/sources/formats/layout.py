@@ -63,11 +63,19 @@ class Header:
         """Whether this is a result that we saved, whose text is guarded."""
         if self.start or self.separator not in ",\t":
             return False
-        if self.line == saved.signed_header(self.fields, self.separator):
-            return True
-        return saved.has_unsigned_shape(self.fields, self.expected) and saved.is_guarded(
-            self.sample
+        is_alike = saved.has_unsigned_shape(self.fields, self.expected)
+        return self._is_signed or (is_alike and saved.is_guarded(self.sample))
+
+    @cached_property
+    def is_surely_saved(self) -> bool:
+        """Counts from a warehouse have our columns too, and may hold markers or a total."""
+        return self.is_saved and (
+            self._is_signed or bool(saved.guarded_as_text(self.names, self.sample))
         )
+
+    @property
+    def _is_signed(self) -> bool:
+        return '"' in self.line and self.line == saved.signed_header(self.fields, self.separator)
 
     @cached_property
     def quotes_text(self) -> bool:
@@ -127,17 +135,19 @@ def refuse_footer(text: bytes, header: Header) -> None:
         for line in reversed(lines[-FOOTER_WITHIN_LINES:])
     ]
     filled = [list(filter(None, row)) for row in rows]
-    if width < 2 or not filled or not filled[0] or header.is_saved:
+    if width < 2 or not filled or not filled[0] or header.is_surely_saved:
         return
     (name, *amounts), before = filled[0], rows[1] if len(rows) > 1 else []
     replaces_text = any(
         AMOUNT.fullmatch(last) and earlier and not AMOUNT.fullmatch(earlier)
         for last, earlier in zip(rows[0], before, strict=False)
     )
+    start = lines[-1].partition(header.separator.encode())[0] + header.separator.encode()
+    is_new = rows[0][0] and not any(line.startswith(start) for line in lines[:-1])
     is_total = TOTAL.fullmatch(name) and all(map(AMOUNT.fullmatch, amounts))
     if is_total and (len(amounts) < width - 1 or (replaces_text and len(rows) > 1)):
         kind = "a totals row"
-    elif not amounts and rows[0][0] and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
+    elif not amounts and is_new and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
         kind = "a note"
     else:
         return
