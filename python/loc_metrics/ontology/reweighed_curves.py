@@ -27,7 +27,6 @@ from loc_metrics.ontology.truth import Benchmark, UnitSteps
 ONE_ROW = np.zeros(1, np.intp)
 VALUES_PER_POINT = 24
 IMAGINED = 3
-FEW_AT_TOP = 10
 
 
 def weighable_curves(evaluation: Evaluation, scored: Scored, grid: Grid) -> Iterator[Weighable]:
@@ -93,11 +92,8 @@ def _curves(
         real = {name: values[units] * is_held for name, values in totals.items()}
         typical, steps = _imagined(benchmark, units, settings.mode)
         own_totals = np.stack([np.append(real[name], typical[name]) for name in totals], 1)
-        # A point above all the real ones adds their top recall to AUPR, however little it weighs.
-        # That is a fair doubt only where few proteins reach the top.
-        top = level.max(initial=0)
-        if every_level or np.count_nonzero(level == top) <= FEW_AT_TOP:
-            top = levels[-1]
+        # A point above all the real ones would move AUPR, however little weight it had.
+        top = levels[-1] if every_level else level.max(initial=0)
         unit, level = np.append(unit, len(units) + steps.unit), np.append(level, [top, top])
         depth, more = len(levels) - 1 - levels.searchsorted(level), unit_changes(steps, typical)
         amounts = [np.append(own, more[name]) for name, own in zip(names, columns, strict=True)]
