@@ -9,6 +9,7 @@ import pytest
 
 import loc_metrics as lm
 from engines import cli_table
+from loc_metrics.sources import stores
 from tables import assert_has, calls
 
 TABLE = calls("ab", "aa")
@@ -153,3 +154,13 @@ def test_rows_are_known_from_footers_alone(save):
     assert lm.files("out").rows() == 4
     save("truth,prediction\na,a\n", "out/c.csv")
     assert lm.files("out").rows() is None
+
+
+def test_a_buckets_region_is_looked_up_only_if_nothing_locates_it(monkeypatch):
+    """With stand-ins for PyArrow's two calls, so that no request is made."""
+    monkeypatch.setattr(stores.fs, "resolve_s3_region", {"bucket": "eu-north-1"}.get)
+    monkeypatch.setattr(stores.fs, "S3FileSystem", dict)
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.delenv(name, raising=False)
+    for given, region in (({"anonymous": True}, "eu-north-1"), ({"endpoint_override": "x"}, None)):
+        assert stores.open_store("s3", "bucket", given).get("region") == region

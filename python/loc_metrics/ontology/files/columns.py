@@ -60,14 +60,17 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     text = text.replace(options.separator.encode(), b"\t") if options.separator else text
     # A single column takes a spare one, which a MODEL line's value may be in.
     read = [*names, "spare"] if len(names) == 1 else list(names)
-    rows, first = Lines(lines.number, text).fields(read), pl.col(names[0])
-    if b" " in text:
+    has_spaces = b" " in text
+    numbers = () if has_spaces or options.decimal_comma else NUMBERS
+    rows, first = Lines(lines.number, text).fields(read, numbers), pl.col(names[0])
+    if has_spaces:
         rows = _parted_by_spaces(rows, names)
     if lines.number == 1:
         heading = pl.col("term" if "term" in names else names[0]).str.to_lowercase()
         rows = rows.filter((pl.col("number") > 1) | ~heading.is_in(HEADINGS).fill_null(False))
     sections = None
-    if rows.select((first.is_null() | first.str.contains(KEYWORD)).any()).item():
+    may_be_keyword = first.str.contains(KEYWORD).any() | first.has_nulls()
+    if rows.select(may_be_keyword).item():
         line = pl.concat_str(read, separator=" ", ignore_nulls=True).alias(SECTION)
         sections = rows.filter(first.str.contains("^(AUTHOR|MODEL)( |$)")).select("number", line)
         is_blank = pl.all_horizontal(pl.col(read).is_null())

@@ -21,14 +21,18 @@ class Lines:
     number: int
     text: bytes
 
-    def fields(self, names: Sequence[str]) -> pl.DataFrame:
-        """A row for each line, with its `number` and its first fields. Those it lacks are null."""
+    def fields(self, names: Sequence[str], numbers: Sequence[str] = ()) -> pl.DataFrame:
+        """A row for each line, with its `number` and its first fields.
+
+        Those that it lacks are null, as are `numbers` that it spells otherwise.
+        """
         header = "\t".join(names).encode() + b"\n"
         rows = pl.read_csv(
             header + self.text,
             separator="\t",
             quote_char=None,
-            infer_schema=False,
+            schema={name: pl.Float64 if name in numbers else pl.String for name in names},
+            ignore_errors=True,
             truncate_ragged_lines=True,
         )
         return rows.with_row_index("number", self.number)

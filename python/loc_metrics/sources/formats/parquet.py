@@ -43,7 +43,12 @@ class Parquet(Format):
 
     def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
         with _opened(shard.file) as source:
-            if (reader := _reader(source, shard)) is None:
+            try:
+                reader, guessed = _reader(source, shard, request.coded), len(request.coded)
+            except KeyError:
+                # Lists, partitions and missing columns have no dictionary under their own name.
+                reader, guessed = _reader(source, shard), 0
+            if reader is None:
                 columns = stored_of(request.columns, list(pl.read_parquet_schema(source)))
                 source.seek(0)
                 yield frame_to_arrow(pl.read_parquet(source, columns=columns))
@@ -59,9 +64,9 @@ class Parquet(Format):
                 and paths[leaf][0] in request.coded
                 and all(DELTA_ENCODINGS.isdisjoint(c.column(leaf).encodings) for c in chunks)
             ]
-            yield from _tables(
-                _reader(source, shard._replace(footer=footer), coded), groups, leaves
-            )
+            if len(coded) != guessed:
+                reader = _reader(source, shard._replace(footer=footer), coded)
+            yield from _tables(reader, groups, leaves)
 
 
 def is_parquet(file: DataFile) -> bool:
@@ -90,7 +95,7 @@ def _footer(file: DataFile) -> pq.FileMetaData | None:
 
 
 def _reader(
-    source: pa.NativeFile, shard: Shard, coded: Sequence[int] = ()
+    source: pa.NativeFile, shard: Shard, coded: Sequence[int | str] = ()
 ) -> pq.ParquetReader | None:
     """The reader beneath ParquetFile, which takes columns by position and opens faster.
 
