@@ -1,62 +1,480 @@
-import html
+"""The sentences and numbers of each kind of report, against the functions that they come from."""
+
 import os
+import re
 import shutil
 import subprocess
+from html.parser import HTMLParser
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
+from polars.io.plugins import register_io_source
+from scipy.special import expit
 
 import loc_metrics as lm
 from engines import cli
+from loc_metrics.output.report import page as rendering
+from loc_metrics.sources.reader import Reader
 
-LABEL = "</script><b>bold</b>"
-SECTIONS = [
-    "Summary",
-    "Precision against coverage",
-    "Macro ROC",
-    "model: ngram",
-    "Sensitivity to incomplete",
-]
+DRAWS = {"resamples": 200, "seed": 3}
+MARKUP = "</script><b>bold</b>"
+CLASSES = ["Cytoplasm", "Extracellular", "Membrane", "Mitochondrion", "Nucleus", "Peroxisome"]
 
 
-def write_report(folder, table, *flags):
-    table.write_parquet(folder / "in.parquet")
-    result = cli("report", folder / "in.parquet", "-o", folder / "report.html", "--seed", 1, *flags)
+class Page(HTMLParser):
+    """`tables[caption][row][heading]` is an entry's text. Of like captions, the first is kept."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.findings, self.sections, self.notes, self.figures, self.tables = [], [], [], [], {}
+        self.words, self.section = "", None
+        self.feed(html)
+        self.said = " ".join(self.findings)
+
+    def handle_starttag(self, tag, attributes):
+        if tag in ("p", "h2", "li", "caption", "figcaption", "th", "td"):
+            self.words, self.attributes = "", dict(attributes)
+
+    def handle_data(self, data):
+        self.words += data
+
+    def handle_endtag(self, tag):
+        words = " ".join(self.words.split())
+        if tag == "caption":
+            self.tables.setdefault(words, table := {})
+            self.table = table
+        elif tag == "th" and self.attributes["scope"] == "row":
+            self.row = self.table.setdefault(words, {})
+        elif tag == "td":
+            self.row[self.attributes["data-heading"]] = words
+        elif tag == "p" and self.sections == ["Findings"]:
+            self.findings.append(words)
+        elif tag in ("h2", "li", "figcaption"):
+            {"h2": self.sections, "li": self.notes, "figcaption": self.figures}[tag].append(words)
+
+
+@pytest.fixture(autouse=True)
+def without_drawing(request, monkeypatch):
+    if "browser" not in request.node.name:
+        monkeypatch.setattr(rendering, "_image", lambda figure: "")
+
+
+def report(data, *arguments, **options):
+    return Page(lm.report(data, *arguments, **DRAWS | options))
+
+
+def command(folder, *arguments):
+    result = cli(*arguments, "--resamples", 200, "--seed", 3, "-o", folder / "page.html")
     assert result.exit_code == 0, result.stderr
-    return (folder / "report.html").read_text("utf-8")
+    return Page((folder / "page.html").read_text("utf-8"))
+
+
+def told(result, value="estimate", **keys):
+    """A row of `bootstrap` or `compare`, as a sentence has it."""
+    row = result.filter(**keys).row(0, named=True)
+    assert row["lower"] < row["upper"]
+    return f"{row[value]:.3f} ({row['lower']:.3f} to {row['upper']:.3f})".replace("-", "−")
+
+
+def entered(*arguments, **keys):
+    return re.sub("[()]", "", told(*arguments, **keys))
+
+
+def models(*errors, rows=600):
+    """Models that are wrong in these shares of the rows, the same hard rows first."""
+    random = np.random.default_rng(1)
+    truth, hardness = random.integers(0, 3, rows), random.random(rows)
+    calls = {
+        name: (truth + (hardness + random.normal(0, 0.03, rows) < error)) % 3
+        for name, error in zip("abc", errors, strict=False)
+    }
+    return pl.DataFrame({"id": range(rows), "truth": truth, **calls})
+
+
+def stacked(wide):
+    return wide.unpivot(index=["id", "truth"], variable_name="model", value_name="prediction")
+
+
+def binary(rows=2000, power=1.0):
+    random = np.random.default_rng(2)
+    chance = random.beta(1, 2, rows)
+    return pl.DataFrame({"truth": (random.random(rows) < chance) * 1, "p": chance**power})
+
+
+def test_several_classes():
+    rows = lm.example(1800)
+    page = report(rows, group_by="model", unit="protein", level=0.9)
+    drawn = {"group_by": "model", "unit": "protein", "level": 0.9, **DRAWS}
+    totals = lm.bootstrap(rows, **drawn)
+    gaps = lm.compare(rows, baseline="ngram", **drawn | {"group_by": ()})
+    lead, weakest, confused, _ = page.findings
+    assert lead.startswith(
+        "transformer is the best model. The macro F1 of transformer is "
+        f"{told(totals, model='transformer', metric='macro_f1')}, against "
+        f"{told(totals, model='ngram', metric='macro_f1')} for ngram. The lead of "
+        f"{told(gaps, 'difference', model_a='transformer', metric='macro_f1')} is real: p "
+    )
+    assert lead.endswith("in a test paired by protein. transformer is also ahead of baseline.")
+    assert page.tables["Main metrics"]["ngram"]["MCC"] == entered(
+        totals, model="ngram", metric="mcc"
+    )
+
+    best = rows.filter(model="transformer")
+    worst = lm.per_class(best).sort("f1").row(0, named=True)
+    rates = lm.bootstrap(best, of=lm.per_class, **drawn | {"group_by": ()})
+    assert weakest.startswith(
+        f"The weakest class of transformer is {worst['label']}. Its F1 is "
+        f"{told(rates, label=worst['label'], metric='f1')} on {worst['support']} true rows, of "
+        f"which {worst['recall']:.0%} are found."
+    )
+    errors = best.filter(pl.col("truth") != pl.col("prediction"))
+    true, called, n = errors.group_by("truth", "prediction").len().sort("len").row(-1)
+    assert f"to take {true} for {called}. That happens in {n} rows" in confused
+
+    area = lm.auc(rows, scores=CLASSES, group_by="model").filter(model="ngram", label="Nucleus")
+    assert page.tables["ROC AUC"]["Nucleus"]["ngram"].startswith(f"{area['roc_auc'].item():.3f} 0.")
+    half = lm.precision_at_coverage(rows.filter(model="ngram"), coverage=0.5)
+    assert page.tables["Macro precision"]["50%"]["ngram"] == f"{half['macro_precision'].item():.3f}"
+    losses = lm.probability_summary(best, scores=CLASSES).row(0, named=True)
+    assert f"They are off by {losses['ece']:.3f} on average" in page.said
+    assert page.tables["Lower is better"]["transformer"]["Log loss"] == f"{losses['log_loss']:.3f}"
+
+
+def test_the_change_in_f1_is_absolute():
+    rows = pl.DataFrame({"truth": list("aaaabbbb"), "prediction": list("aabbaaab")})
+    # For a, tp 2, fp 3, fn 2 become 3, 2, 3: from 4/9 to 6/11.
+    row = report(rows).tables["The change in the F1"]["a"]
+    assert (row["F1 now"], row["50% more"]) == ("0.444", f"+{6 / 11 - 4 / 9:.3f}")
+
+
+def test_no_model_is_clearly_better():
+    wide = models(0.3, 0.3)
+    gaps = lm.compare(wide, prediction=["a", "b"], **DRAWS).filter(metric="macro_f1")
+    assert gaps["p_value"].item() > 0.05
+    page = report(wide, prediction=["a", "b"])
+    assert page.findings[0].startswith("No model is clearly better.")
+    assert (
+        f"could be chance: p = {gaps['p_value'].item():.3f} in a test paired by row." in page.said
+    )
+    three = report(stacked(models(0.3, 0.3, 0.6)), model="model", unit="id").findings[0]
+    assert re.fullmatch(r"No model is clearly the best\..* [ab] is clearly ahead of c\.", three)
+
+
+def test_pairing_finds_a_lead_that_separate_intervals_hide():
+    rows = stacked(models(0.3, 0.26))
+    assert report(rows, group_by="model", unit="id").said.startswith("b is the best model.")
+    alone = report(rows, group_by="model").findings[0]
+    assert alone.startswith("No model is clearly better.")
+    assert "neither shows a lead nor rules one out. To test it, name the column" in alone
+    assert "A paired test was refused" in report(rows[1:], group_by="model", unit="id").said
+    far = report(stacked(models(0.2, 0.5)), group_by="model").findings[0]
+    assert far.startswith("a is the best model.")
+    assert "The rows are not paired, but the intervals do not overlap." in far
+
+
+def test_a_metric_of_which_less_is_better():
+    wide = models(0.5, 0.2)
+    page = report(wide, prediction=["a", "b"], metric="macro_fpr")
+    gaps = lm.compare(wide, prediction=["a", "b"], **DRAWS)
+    assert page.said.startswith("b is the best model. The macro FPR of b")
+    assert f"The lead of {told(gaps, 'difference', metric='macro_fpr')} is real" in page.said
+
+
+def test_groups_that_are_not_models_and_models_within_groups():
+    rows = stacked(models(0.2, 0.5)).with_columns(half=pl.col("id") % 2, fold=pl.col("id") % 5)
+    page = report(rows, group_by="half")
+    assert page.said.startswith("No group stands out in macro F1.")
+    assert "The rows were not grouped by model, so any models are pooled." in page.notes
+    both = report(rows, group_by=["half", "model"], unit="id").findings
+    assert [own[:26] for own in both[:2]] == [f"In {n}, a is the best model." for n in (0, 1)]
+    assert "of a over all groups" in both[2]
+    folds = report(rows, group_by="fold", model="model", unit="id")
+    assert folds.said.startswith("Of 5 groups, a is clearly the best in 5.")
+    assert list(folds.tables["F1 (continued)"]["0"]) == [f"b, {fold}" for fold in range(5)]
+
+
+def test_binary_scores():
+    rows = binary()
+    page = report(rows, scores="p")
+    areas = lm.bootstrap(rows, scores="p", of=lm.auc, **DRAWS)
+    value, interval = told(areas, metric="roc_auc").removesuffix(")").split(" (")
+    assert page.said.startswith(f"The ROC AUC is {value}. Its 95% interval is {interval}.")
+    now = lm.per_class(rows, scores="p", threshold=0.5).row(1, named=True)
+    best = lm.best_threshold(rows, scores="p").row(0, named=True)
+    assert page.findings[1] == (
+        f"At a threshold of 0.5, the predictions find {now['recall']:.0%} of class 1, and "
+        f"{now['precision']:.0%} of those calls are right. That is an F1 of {now['f1']:.3f}. "
+        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {best['threshold']:.3f}."
+    )
+    strict = lm.best_threshold(rows, scores="p", maximize="precision", min_recall=0.9)
+    assert page.tables["All rows"]["Recall of 90% or more"]["Missed"] == str(strict["fn"].item())
+    assert "ROC" in page.figures
+    assert "Precision against coverage" not in page.sections
+
+
+def test_the_positive_one_of_two_named_classes():
+    names = pl.col("truth").replace_strict({1: "ill", 0: "well"})
+    rows = binary(400).select(names, prob_ill="p", prob_well=1 - pl.col("p"))
+    for label, expected in ((None, "ill"), ("well", "well")):
+        rates = lm.per_class(rows, scores={expected: f"prob_{expected}"}, threshold=0.3)
+        page = report(rows, prefix="prob_", label=label, threshold=0.3)
+        recall = rates.filter(label=expected)["recall"].item()
+        assert page.tables["Main metrics"]["All rows"]["Recall"].startswith(f"{recall:.3f}")
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [
+        (binary(), "The scores look calibrated."),
+        (binary(power=0.5), "The scores are not calibrated: they are too high."),
+        (binary(power=2), "The scores are not calibrated: they are too low."),
+        (binary(100_000, 1.03), "The scores are nearly calibrated."),
+        (binary(60), "There are too few rows to tell if the scores are calibrated."),
+        (binary().with_columns(pl.col("p") * 9), "The scores are not probabilities, so"),
+    ],
+)
+def test_calibration_is_judged_against_noise(rows, verdict):
+    assert report(rows, scores="p", threshold=0.5).findings[2].startswith(verdict)
+
+
+def test_the_noise_limit_is_that_of_calibrated_samples_however_rows_repeat():
+    def limit(rows, **options):
+        table = report(rows, scores="p", **options).tables["Lower is better"]
+        return float(table["All rows"]["Noise limit"])
+
+    rows, random = binary(500).with_row_index("id"), np.random.default_rng(0)
+    samples = pl.concat(
+        rows.with_columns(sample=sample, truth=random.random(500) < rows["p"].to_numpy())
+        for sample in range(400)
+    )
+    expected = lm.probability_summary(samples, scores="p", group_by="sample")["ece"].quantile(0.95)
+    assert limit(rows) == pytest.approx(expected, rel=0.08)
+    assert limit(pl.concat([rows] * 9), unit="id") == limit(rows)
+    weighed = rows.with_columns(w=9)
+    assert limit(weighed, weight="w", frequencies=False) == limit(rows)
+    assert limit(weighed, weight="w", frequencies=True) == pytest.approx(expected / 3, rel=0.1)
+
+
+def test_a_score_that_could_be_either_is_asked_about():
+    rows = binary(400).select("truth", score="p", prediction=(pl.col("p") >= 0.5).cast(int))
+    sure = rows.with_columns(score=pl.max_horizontal("score", 1 - pl.col("score")))
+    for table, options in ((rows, {}), (rows, {"score": "score"}), (sure, {"scores": "score"})):
+        with pytest.raises(lm.InputError, match=r"as score=, and a class's probability as scores="):
+            report(table, **options)
+    assert "Curves" in report(rows, scores="score").sections
+    assert "Precision against coverage" in report(sure, score="score").sections
+
+
+def test_several_labels_per_row(tmp_path):
+    text = "truth,prediction,lot\n" + "a|b,a|c,x\n" * 40 + "b,b,y\n" * 40 + "a|c,a,y\n" * 3
+    (path := tmp_path / "sets.csv").write_text(text + '"",c,y\n,a,y\n')
+    page = command(tmp_path, "report", path, "--separators", "|", "--by", "lot")
+    totals = lm.bootstrap(path, of=lm.multilabel_summary, separators="|", **DRAWS)
+    row = page.tables["Main metrics"]["All rows"]
+    assert (row["Rows"], row["Micro F1"]) == ("84", entered(totals, metric="micro_f1"))
+    assert "The weakest class is c. Its F1 is 0.000" in page.said
+    assert "to take b for c. That happens in 40 rows, 50% of that class." in page.said
+    assert f"weak where lot = 'x'. It is 0.000 on those 40 rows, against {40 / 44:.3f}" in page.said
+
+
+def test_several_labels_from_scores():
+    random = np.random.default_rng(0)
+    chances = random.random((300, 3)).round(2)
+    rows = pl.DataFrame({"truth": (random.random((300, 3)) < chances) * 1, "p": chances})
+    options = {"scores": "p", "positions": list("xyz"), "threshold": 0.8, "at_least_one": True}
+    options |= {"labels": ["z", "x"], "zero_division": 0}
+    page, classes = report(rows, **options), lm.multilabel_per_class(rows, **options)
+    assert {label: row["Missed"] for label, row in page.tables["By class"].items()} == {
+        label: str(fn) for label, fn in classes["label", "fn"].rows()
+    }
+    assert "Calibration" in page.sections
+
+
+def test_weak_slices():
+    random = np.random.default_rng(0)
+    age, lot = random.random(3000) * 80, random.choice(["x", "y"], 3000)
+    is_wrong = random.random(3000) < np.where((lot == "y") & (age > 50), 0.5, 0.1)
+    rows = pl.DataFrame({"age": age, "lot": lot, "truth": 1, "prediction": 1 + is_wrong})
+    first = lm.weak_slices(rows, by=["age", "lot"]).row(0, named=True)
+    assert (
+        f"The accuracy is weak where {first['slice']}. It is {first['estimate']:.3f} on those "
+        f"{first['n']} rows, against {first['reference']:.3f} on the others."
+    ) in report(rows, by=["age", "lot"]).said
+    assert "No slice is clearly weak." in report(rows.filter(lot="x"), by="age").said
+
+
+def test_weights_and_a_group_without_labels():
+    rows = pl.DataFrame({"truth": [1, 2, 2, None], "prediction": [1, 1, 2, 1], "w": [0.5, 1, 3, 1]})
+    rows = rows.with_columns(g=pl.Series([None, None, None, 1]))
+    table = report(rows, weight="w", group_by="g").tables["Main metrics"]
+    assert table["(none)"]["Accuracy"].startswith(f"{3.5 / 4.5:.3f} ")
+    assert table["1"]["Accuracy"] == "–"
+
+
+def test_saved_counts_give_the_findings_of_their_rows():
+    rows = lm.example(300).select("truth", "prediction")
+    assert report(lm.confusion_matrix(rows), weight="n").findings == report(rows).findings
+
+
+def test_the_reading_options_of_other_commands(tmp_path):
+    (tmp_path / "truth.csv").write_text("gene;truth\n1;cyt\n2;nuc\n3;?\n4;mem\n5;nuc\n")
+    (tmp_path / "names.csv").write_text("from,to\ncyt,Cytosol\n")
+    calls = "id,tool,prediction\n1,x,cyt\n2,x,none\n3,x,nuc\n4,x,mem\n5,x,nuc\n1,y,nuc\n"
+    (tmp_path / "calls.csv").write_text(calls)
+    page = command(
+        *(tmp_path, "report", tmp_path / "calls.csv", "--truth-file", tmp_path / "truth.csv"),
+        *("--on", "gene=id", "--rename", tmp_path / "names.csv", "--model", "tool"),
+        *("--no-call", "none", "--unlabelled", "?", "--where", "gene < 5"),
+    )
+    accuracy = {k: row["Accuracy"][:5] for k, row in page.tables["Main metrics"].items()}
+    assert accuracy == {"x": "0.667", "y": "0.000"}
+    assert page.tables["Recall"]["Cytosol"]["x"].startswith("1.000")
+
+
+def test_the_input_is_read_once(tmp_path, monkeypatch):
+    rows = lm.example(30_000).drop(CLASSES)
+    rows, scans = rows.with_columns(lot=pl.col("protein") % 3), []
+    options = {"group_by": "model", "unit": "protein", "by": "lot", "resamples": 20}
+
+    def scan(names, _, most, __):
+        scans.extend([names] * (most is None))
+        yield rows.select(names or rows.columns).head(most or rows.height)
+
+    expected = report(register_io_source(scan, schema=rows.schema), **options).findings
+    assert len(scans) == 1
+    rows.write_parquet(tmp_path / "rows.parquet", row_group_size=1000)
+    read, batches = [], Reader.batches
+
+    def counting(self, shards):
+        for batch in batches(self, shards):
+            read.append(len(next(iter(batch.values()))))
+            yield batch
+
+    monkeypatch.setattr(Reader, "batches", counting)
+    assert report(tmp_path / "rows.parquet", **options).findings == expected
+    # The first rows are looked at beforehand.
+    assert rows.height <= sum(read) <= 2 * rows.height
+
+
+def test_too_many_groups_are_refused_from_the_first_batches():
+    batch, given = pa.record_batch({"id": range(99), "truth": [1] * 99, "prediction": [1] * 99}), []
+    batches = (given.append(number) or batch for number in range(10_000))
+    with pytest.raises(lm.InputError, match="holds 50 groups, but 'id' make at least 99"):
+        lm.report(pa.RecordBatchReader.from_batches(batch.schema, batches), group_by="id")
+    assert len(given) < 1000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"output": "page.csv"}, "must end in"),
+        ({"output": "nowhere/page.html"}, "folder does not exist"),
+        ({"metric": "roc_auc"}, "metric= must be one of"),
+        ({"label": 1}, "positive one of two classes"),
+        ({"threshold": 0.5}, "Drop it, or prediction="),
+        ({"prediction": None}, "no column 'prediction'"),
+        ({"prediction": ["a", "b"], "scores": "id"}, "several models"),
+        ({"prediction": ["a", "b"], "model": "id"}, "are the models"),
+        ({"truth": pl.lit(None, pl.Int64) + pl.col("truth")}, "nothing to report"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(lm.InputError, match=message):
+        report(models(0.1, 0.2), **{"prediction": "a"} | options)
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    table = lm.example(900).with_columns(pl.col("truth", "prediction").replace("Nucleus", LABEL))
-    return write_report(
-        tmp_path_factory.mktemp("report"),
-        table.rename({"Nucleus": LABEL}),
-        "--group-by",
-        "model",
-        "--title",
-        LABEL,
+def cafa():
+    random = np.random.default_rng(0)
+    terms = [f"T{number}" for number in range(8)]
+    ontology = pl.DataFrame({"term": ["R", *terms], "parent": [None] + ["R"] * 8})
+    ontology = ontology.with_columns(namespace=pl.lit("place"), live_term="term")
+    pairs = pl.DataFrame({"protein": range(80)}).join(pl.DataFrame({"term": terms}), how="cross")
+    is_true = random.random(640) < 0.3
+    predictions = pl.concat(
+        pairs.with_columns(model=pl.lit(model), score=expit(random.normal(skill * is_true)))
+        for model, skill in (("good", 1.5), ("poor", 0.2))
     )
+    information = pl.DataFrame({"term": terms, "information": np.arange(1.0, 9)})
+    return (predictions, pairs.filter(is_true), ontology), information
 
 
-def test_the_page_is_whole_and_stands_alone(page):
-    assert all(section in page for section in SECTIONS)
-    row = lm.bootstrap(lm.example(900), group_by="model").filter(model="ngram", metric="accuracy")
-    assert f"{row['estimate'].item():.3f} (0." in page
-    assert html.escape(LABEL) in page
-    assert not any(text in page for text in ("<b>", "<script", "http://", "https://"))
+def test_cafa(cafa):
+    tables, information = cafa
+    options = {"information": information, "threshold_step": 0.05, **DRAWS}
+    page = Page(lm.cafa_report(*tables, metric="smin", rho=0.1, recall_ratio=0.5, **options))
+    totals = lm.bootstrap(*tables, of=lm.cafa_summary, **options)
+    gaps = lm.compare(*tables, of=lm.cafa_summary, baseline="good", **options)
+    lead, weakest, growth = page.findings
+    assert lead.startswith(
+        f"In place, good is the best model. The Smin of good is "
+        f"{told(totals, model='good', metric='smin')}, against "
+        f"{told(totals, model='poor', metric='smin')} for poor. "
+        f"The lead of {told(gaps, 'difference', metric='smin')} is real"
+    )
+    assert page.tables["place"]["poor"]["Fmax"] == entered(totals, model="poor", metric="fmax")
+    terms = lm.cafa_per_term(*tables, threshold_step=0.05).filter(model="good")
+    term, area = terms.sort("roc_auc")["term", "roc_auc"].row(0)
+    assert f"the weakest term of good is {term}. Its ROC AUC is {area:.3f}" in weakest
+    best = lm.cafa_summary(*tables, threshold_step=0.05)
+    counts = lm.cafa_per_protein(*tables, threshold=best).filter(model="good")
+    tp, fp, fn = counts["tp", "fp", "fn"].sum().row(0)
+    before, after = 2 * tp / (2 * tp + fp + fn), 2.1 * tp / (2 * tp + fp + fn + 0.1 * (tp + fn))
+    assert f"the pooled F1 of good would go from {before:.3f} to {after:.3f}." in growth
+    assert "Semantic distance, place" in page.figures
 
 
-def test_in_a_browser_without_a_network(page, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"thresholds": [0.3], "max_terms": 3, "normalization": "gt", "proteins": [*range(30)]},
+        {"include_roots": True, "propagation": "fill", "mode": "partial", "terms": ["R", "T1"]},
+        {"known": pl.DataFrame({"protein": range(40), "term": "T1"}), "group_by": "half"},
+    ],
+)
+def test_cafa_passes_its_settings_on(cafa, options):
+    (predictions, truth, ontology), _ = cafa
+    truth = truth.with_columns(half=pl.col("protein") // 40)
+    tables = predictions.filter(model="good").drop("model"), truth, ontology
+    fmax = lm.cafa_summary(*tables, **options)["fmax"][0]
+    page = Page(lm.cafa_report(*tables, **options, resamples=20))
+    assert f"the Fmax of the model is {fmax:.3f}." in page.findings[0]
+
+
+def test_cafa_submissions_that_tie(cafa, tmp_path):
+    (predictions, truth, _), _ = cafa
+    (tmp_path / "teams").mkdir()
+    for team in "ab":
+        own = predictions.filter(model="good").drop("model")
+        own.write_csv(tmp_path / f"teams/{team}.tsv", separator="\t", include_header=False)
+    truth.write_csv(tmp_path / "truth.tsv", separator="\t", include_header=False)
+    page = command(tmp_path, "cafa-report", "none", tmp_path / "teams", tmp_path / "truth.tsv")
+    assert page.said.startswith("No model is clearly better. The Fmax of a")
+    with pytest.raises(lm.InputError, match="use cafa_report"):
+        lm.report(predictions)
+
+
+def test_in_a_browser_the_page_stands_alone_and_fits_a_phone(tmp_path):
+    rows = lm.example(300).filter(pl.col("model") != "ngram").select("model", "truth", "prediction")
+    rows = rows.with_columns(pl.all().replace({"Nucleus": MARKUP, "baseline": MARKUP + "x" * 60}))
+    html = lm.report(rows, group_by="model", title=MARKUP, output=tmp_path / "page.html", **DRAWS)
+    assert (tmp_path / "page.html").read_text("utf-8") == html
+    assert not any(text in html for text in ("<b>", "<script", "http://", "https://"))
+    assert MARKUP in Page(html).tables["F1"]
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not installed")
-    # The page allows no script, so a copy without that rule reports on its images.
-    probe = "<script>onload = () => document.title = [...document.images].map(i => i.naturalWidth > 100)</script>"
-    (tmp_path / "page.html").write_text(
-        page.replace("Content-Security-Policy", "x") + probe, "utf-8"
+    # The page allows no script, so a copy without that rule is measured, in frames of two widths.
+    (tmp_path / "page.html").write_text(html.replace("Content-Security-Policy", "x"), "utf-8")
+    (tmp_path / "frames.html").write_text(
+        "<iframe src=page.html width=375></iframe><iframe src=page.html width=1280></iframe>"
+        "<script>onload = () => document.title = [0, 1].map(n => frames[n].document).map(d =>"
+        "[d.body.parentNode.scrollWidth <= d.body.parentNode.clientWidth,"
+        "[...d.images].filter(i => i.naturalWidth > 100).length])</script>"
     )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     dom = subprocess.run(
         [
@@ -64,27 +482,11 @@ def test_in_a_browser_without_a_network(page, tmp_path):
             *(f"--{flag}" for flag in flags.split()),
             "--host-resolver-rules=MAP * ~NOTFOUND",
             f"--user-data-dir={tmp_path}/profile",
-            (tmp_path / "page.html").as_uri(),
+            (tmp_path / "frames.html").as_uri(),
         ],
         capture_output=True,
         text=True,
         timeout=120,
         check=True,
     ).stdout
-    assert f"<title>{','.join(['true'] * 12)}</title>" in dom
-    assert "<td>&lt;/script&gt;&lt;b&gt;bold&lt;/b&gt;</td>" in dom
-    assert "<b>" not in dom
-
-
-def test_labels_alone_with_float_weights_and_an_unlabelled_group(tmp_path):
-    table = pl.DataFrame(
-        {"truth": [1, 2, None], "prediction": [1, 1, 1], "w": [0.5, 1, 1], "g": [None, None, 1]}
-    )
-    page = write_report(tmp_path, table, "--weight", "w", "--group-by", "g")
-    assert "There are no intervals" in page
-    assert "Macro ROC" not in page
-
-
-def test_large_tables_are_drawn_at_thresholds(tmp_path, monkeypatch):
-    monkeypatch.setattr("loc_metrics.output.report.MOST_EXACT_CURVE_SCORES", 10)
-    assert write_report(tmp_path, lm.example(300), "--unit", "protein").count("<img") == 5
+    assert "<title>true,4,true,4</title>" in dom

@@ -1,6 +1,7 @@
 """The commands that are more than one function call. Each is made when it is asked for."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from loc_metrics.errors import InputError
 from loc_metrics.interfaces.cli.command import Command
 from loc_metrics.interfaces.cli.display import print_result
 from loc_metrics.interfaces.cli.options import given, option, options_of
+from loc_metrics.interfaces.cli.report import report_command
 from loc_metrics.interfaces.cli.run import output_options, reading_options, started
 from loc_metrics.interfaces.cli.tables import open_inputs, table_options
 from loc_metrics.interfaces.macros import macro_text
-from loc_metrics.output.saving import CHART_ENDINGS, replacing, save_table
+from loc_metrics.output.saving import CHART_ENDINGS, save_table
 from loc_metrics.sources import open_source
 from loc_metrics.sources.synthetic import example, example_batches
 
-COMMANDS: dict[str, Callable[[], Command]] = {}
+COMMANDS: dict[str, Callable[[], Command]] = {
+    name: partial(report_command, name) for name in ("report", "cafa-report")
+}
 Callback = Callable[..., None]
 
 
@@ -44,39 +48,6 @@ def _default(name: str, text: str, default: Any, **settings: Any) -> click.Param
 
 
 STEPS = _default("steps", "Grid cells along each axis.", 50)
-
-
-def _report_parameters() -> list[click.Parameter]:
-    summary, bootstrap = catalog.load("precision_at_coverage"), catalog.load("bootstrap")
-    without = ["data", "coverage", "prefix", "positions", "executor", "storage_options", "of"]
-    return [
-        click.Argument(["data"], nargs=-1, required=True, metavar="PATH..."),
-        _default("output", "The page to write.", "report.html", metavar="FILE"),
-        _default("title", "Its heading.", "Prediction report"),
-        *options_of(summary, without),
-        *options_of(bootstrap, without, "Intervals"),
-        *table_options(["truth", "prediction"], []),
-        *reading_options(),
-    ]
-
-
-@_command("report", _report_parameters)
-def _report(title: str, **options: Any) -> None:
-    """Write one self-contained HTML page on the predictions."""
-    from loc_metrics.measures.columns import each_of
-    from loc_metrics.output.report import Report
-
-    options = given(options)
-    with started(options, (".html", ".htm")) as run:
-        source = open_inputs(run, options, catalog.load("precision_at_coverage"))
-        resampling: dict[str, Any] = {
-            n: options.pop(n) for n in ("unit", "resamples", "level", "seed") if n in options
-        }
-        options["group_by"] = each_of(options.get("group_by"))
-        page = Report(source, resampling=resampling, **options).html(title)
-        assert run.output is not None
-        with replacing(run.output) as draft:
-            draft.write_text(page, encoding="utf-8")
 
 
 def _example_parameters() -> list[click.Parameter]:
