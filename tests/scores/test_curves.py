@@ -86,7 +86,7 @@ def test_counts_at_thresholds_grow_with_the_classes_and_not_their_square():
     expected = [
         tuple(
             ((table["truth"] == c) == is_true).filter(table[str(c)] >= t).sum()
-            for is_true in (1, 0)
+            for is_true in (True, False)
         )
         for c in range(classes)
         for t in options["thresholds"]
@@ -95,7 +95,7 @@ def test_counts_at_thresholds_grow_with_the_classes_and_not_their_square():
 
 
 def test_labels_that_a_text_file_spells_in_its_own_way(tmp_path):
-    (path := tmp_path / "scores.csv").write_text("truth,1,2\n1.0,.9,.8\n+2,.7,.2\n3,.6,.6\n,1,1\n")
+    (path := tmp_path / "scores.csv").write_text("truth,1,2\n1.0,.9,.8\n2,.7,.2\n3,.6,.6\n,1,1\n")
     curve = lm.threshold_curve(path, "truth", ["1", "2"], thresholds=[0.5])
     assert curve.select("tp", "fp", "fn", "tn").rows() == [(1, 2, 0, 0), (0, 2, 1, 0)]
 

@@ -10,6 +10,7 @@ from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.ordering import run_lengths, run_starts, run_sums, sort_rows
 
 MOST_PACKED = 2**62
+MOST_COMPARED = 8
 MOST_MODES = 1 << 15
 ROWS_PER_MODE = 100
 
@@ -20,7 +21,9 @@ def sum_by(index: Array, values: Array | None, size: int) -> Array:
     `numpy.bincount` would sum integers as floats, and is slower.
     """
     sums = np.zeros(size, float if values is not None and values.dtype.kind == "f" else np.int64)
-    if values is None and 0 < size <= MOST_MODES and len(index) >= ROWS_PER_MODE * size + 8192:
+    if values is None and size <= MOST_COMPARED and index.itemsize == 1:
+        sums[:] = [np.count_nonzero(index == own) for own in range(size)]
+    elif values is None and 0 < size <= MOST_MODES and len(index) >= ROWS_PER_MODE * size + 8192:
         # Arrow counts faster, and without Python's lock, but then ranks every count.
         found, counts = pc.mode(to_arrow(index), size).flatten()
         sums[to_numpy(found)] = to_numpy(counts)

@@ -4,8 +4,8 @@ NumPy sorts plain integers several times faster than it finds an order, so keys 
 are packed into one integer wherever they fit.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,28 +15,90 @@ from loc_metrics.core.threads import in_pieces, run_tasks, thread_count
 FEWEST_SHARED_ROWS = 1 << 18
 
 
-def sort_rows(segment: Array | None, key: Array, *carried: Array) -> list[Array]:
-    """[segment, key, *carried] by segment, then key. No integer may be negative.
+class Key(Protocol):
+    """Integers that may be computed only when they are asked for."""
 
-    Without segments, all rows are in segment 0.
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> Array: ...
+    def take(self, rows: Array, /, *, mode: Any) -> Array: ...
+    def max(self) -> Any: ...
+
+
+class SortedRows:
+    """Rows by segment, then key, which are read out batch by batch. No integer may be negative.
+
+    Without segments, all rows are in segment 0. If the columns do not fit one integer, the row
+    numbers are sorted instead, beside as many of the key's high bits as do.
     """
-    if segment is None:
-        segment = np.broadcast_to(np.uint8(0), key.shape)
-    columns = [segment, key, *carried]
-    widths = [_width(column) for column in columns]
-    if sum(widths) > 64:
-        order = _order(segment, widths[0], key, widths[1])
-        return [
-            gathered(column, order) if width else column
-            for column, width in zip(columns, widths, strict=True)
-        ]
-    packed = _sorted(columns, widths)
-    shift = sum(widths)
-    for position, width in enumerate(widths):
-        if width:
-            shift -= width
-            columns[position] = _field(packed, shift, width, columns[position].dtype)
-    return columns
+
+    def __init__(self, segment: Array | None, key: Key, *carried: Array) -> None:
+        if segment is None:
+            segment = np.broadcast_to(np.uint8(0), len(key))
+        self.columns, self.carried = [segment, key, *carried], carried
+        self.widths = [_width(column) for column in self.columns]
+        self.is_packed, self.dropped = sum(self.widths) <= 64, 0
+        if not self.is_packed:
+            row_width = len(key).bit_length()
+            self.dropped = max(0, sum(self.widths[:2]) + row_width - 64)
+            self.widths = [self.widths[0], self.widths[1] - self.dropped, row_width]
+        self.packed = filled(len(key), self._dtype, self._pack)
+        _sort(self.packed)
+
+    def batches(self, size: int) -> Iterator[slice]:
+        """At least one, of about this size. Rows that tie stay together."""
+        start, tie_bits = 0, self._dtype((1 << sum(self.widths[2:])) - 1)
+        while start + size < len(self.packed):
+            end = int(self.packed.searchsorted(self.packed[start + size - 1] | tie_bits, "right"))
+            if end == len(self.packed):
+                break
+            yield slice(start, end)
+            start = end
+        yield slice(start, None)
+
+    def read(self, rows: slice) -> list[Array]:
+        """[segment, key, *carried] for one of the batches."""
+        packed = self.packed[rows]
+        if self.is_packed:
+            return [self._field(packed, place) for place in range(len(self.columns))]
+        order = np.bitwise_and(packed, (1 << self.widths[2]) - 1, dtype=np.intp, casting="unsafe")
+        segment, key = self._field(packed, 0), self.columns[1].take(order, mode="clip")
+        if self.dropped and len(key) > 1:
+            follows = np.append(False, (packed[1:] ^ packed[:-1]) >> self.widths[2] == 0)
+            if (follows[1:] & (key[1:] < key[:-1])).any():
+                tied = np.flatnonzero(follows | np.roll(follows, -1))
+                rest = key[tied] & ((1 << self.dropped) - 1)
+                settled = sort_rows(np.cumsum(~follows[tied]), rest, tied)[2]
+                order[tied], key[tied] = order[settled], key[settled]
+        return [segment, key, *(column.take(order, mode="clip") for column in self.carried)]
+
+    @property
+    def _dtype(self) -> Any:
+        return np.uint32 if sum(self.widths) <= 32 else np.uint64
+
+    def _pack(self, rows: slice) -> Array:
+        fields = [column[rows] for column in self.columns[: None if self.is_packed else 2]]
+        if not self.is_packed:
+            numbers = np.arange(rows.start, rows.start + len(fields[0]), dtype=np.uint32)
+            fields = [fields[0], fields[1] >> self.dropped, numbers]
+        used = [own for own in zip(fields, self.widths, strict=True) if own[1]]
+        packed: Array = (used[0][0] if used else fields[0]).astype(self._dtype)
+        for field, width in used[1:]:
+            packed <<= width
+            np.bitwise_or(packed, field, out=packed, dtype=packed.dtype, casting="unsafe")
+        return packed
+
+    def _field(self, packed: Array, place: int) -> Array:
+        shift, width = sum(self.widths[place + 1 :]), self.widths[place]
+        if not width:
+            return self.columns[place][: len(packed)]
+        field = packed >> shift if shift else packed
+        field = field & ((1 << width) - 1) if sum(self.widths[:place]) else field
+        return field.astype(self.columns[place][:0].dtype, copy=False)
+
+
+def sort_rows(segment: Array | None, key: Key, *carried: Array) -> list[Array]:
+    """[segment, key, *carried], as `SortedRows` orders them."""
+    return SortedRows(segment, key, *carried).read(slice(None))
 
 
 def filled(length: int, dtype: Any, values: Callable[[slice], Array]) -> Array:
@@ -54,16 +116,21 @@ def gathered(values: Array, rows: Array) -> Array:
 
 def run_starts(*columns: Array) -> Array:
     """Where each run of equal rows begins."""
+    varying = [column for column in columns if column.strides != (0,)]
+    if not varying:
+        return np.arange(min(1, len(columns[0])))
     changes = np.zeros(len(columns[0]), bool)
     changes[:1] = True
-    for column in columns:
-        if column.strides != (0,):
-            changes[1:] |= column[1:] != column[:-1]
+    for column in varying:
+        changes[1:] |= column[1:] != column[:-1]
     return np.flatnonzero(changes)
 
 
 def run_lengths(starts: Array, length: int) -> Array:
-    return np.diff(starts, append=length)
+    lengths = np.empty_like(starts)
+    np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
+    lengths[-1:] = length - starts[-1:]
+    return lengths
 
 
 def run_sums(values: Array, starts: Array) -> Array:
@@ -74,7 +141,7 @@ def run_sums(values: Array, starts: Array) -> Array:
     # For short runs this is quicker, and for integers it is exact.
     totals = np.zeros(len(values) + 1, np.int64)
     np.cumsum(values, out=totals[1:])
-    return np.diff(totals.take(starts), append=totals[-1])
+    return run_lengths(totals.take(starts, mode="clip"), totals[-1])
 
 
 def running_sums(values: Array, starts: Array) -> Array:
@@ -127,68 +194,23 @@ def count_at_most(ordered: Array, values: Array, start: Array | int, width: int)
     return position
 
 
-def _width(column: Array) -> int:
-    if column.dtype.kind == "f":
+def _width(column: Key) -> int:
+    first = column[:1]
+    if first.dtype.kind == "f":
         return 65
-    if len(column) == 0:
+    if len(first) == 0:
         return 0
-    return int(column[0] if column.strides == (0,) else column.max()).bit_length()
+    return int(first[0] if getattr(column, "strides", None) == (0,) else column.max()).bit_length()
 
 
-def _sorted(columns: Sequence[Array], widths: Sequence[int]) -> Array:
-    """The columns packed into one integer, sorted."""
-    dtype = np.uint32 if sum(widths) <= 32 else np.uint64
-    fields = [(column, width) for column, width in zip(columns, widths, strict=True) if width]
-
-    def pack(rows: slice) -> Array:
-        packed: Array = (fields[0][0] if fields else columns[0])[rows].astype(dtype)
-        for column, width in fields[1:]:
-            packed <<= width
-            np.bitwise_or(packed, column[rows], out=packed, dtype=dtype, casting="unsafe")
-        return packed
-
-    packed = filled(len(columns[0]), dtype, pack)
+def _sort(packed: Array) -> None:
+    """Halving costs a tenth of sorting, and lets threads share the rest."""
     parts = [packed]
-    # Halving costs a tenth of sorting, and lets threads share the rest.
     while len(parts) < thread_count() and len(parts[0]) >= FEWEST_SHARED_ROWS:
         parts = [half for halves in run_tasks(_halves, parts) for half in halves]
     list(run_tasks(np.ndarray.sort, parts))
-    return packed
 
 
 def _halves(values: Array) -> tuple[Array, Array]:
     values.partition(middle := len(values) // 2)
     return values[:middle], values[middle:]
-
-
-def _field(packed: Array, shift: int, width: int, dtype: Any) -> Array:
-    is_highest = not int(packed[-1]) >> (shift + width)
-
-    def read(rows: slice) -> Array:
-        field = packed[rows] >> shift if shift else packed[rows]
-        return field if is_highest else field & ((1 << width) - 1)
-
-    return filled(len(packed), dtype, read)
-
-
-def _order(segment: Array, segment_width: int, key: Array, key_width: int) -> Array:
-    """Sort on as many high bits as fit beside the row number, then settle the ties that leaves."""
-    row_width = len(key).bit_length()
-    dropped = max(0, segment_width + key_width + row_width - 64)
-    high = filled(len(key), key.dtype, lambda rows: key[rows] >> dropped) if dropped else key
-    packed = _sorted(
-        [segment, high, np.arange(len(key), dtype=np.uint32)],
-        [segment_width, key_width - dropped, row_width],
-    )
-    row_mask = (1 << row_width) - 1
-    order = filled(len(key), np.intp, lambda rows: packed[rows] & row_mask)
-    if dropped:
-        follows = np.zeros(len(key) + 1, bool)
-        later, earlier = packed[1:], packed[:-1]
-        follows[1:-1] = filled(len(later), bool, lambda i: later[i] ^ earlier[i] <= row_mask)
-        tied = np.flatnonzero(follows[:-1] | follows[1:])
-        rows, runs = order[tied], np.cumsum(~follows[tied])
-        rest = key[rows] & ((1 << dropped) - 1)
-        if ((rest[1:] < rest[:-1]) & follows[tied[1:]]).any():
-            order[tied] = rows[_order(runs, _width(runs), rest, dropped)]
-    return order

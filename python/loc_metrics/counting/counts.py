@@ -107,9 +107,9 @@ def tally_each(batches: Iterable[Batch]) -> Iterator[Counts]:
 
 def tally_keeping_rows(batch: Batch, store: Store = MEMORY) -> Counts:
     codes, cell = find_cells(*_codes_and_sizes(batch.keys))
-    size, weights = len(codes[0]), batch.weights
-    n = sum_by(cell, weights, size)
-    rows = keep_rows(cell.astype(np.min_scalar_type(size)), weights, batch.scores)
+    cell = cell.astype(np.min_scalar_type(len(codes[0])))
+    n = sum_by(cell, batch.weights, len(codes[0]))
+    rows = keep_rows(cell, batch.weights, batch.scores)
     return Counts(_recoded(batch.keys, codes), n, [rows.moved(store)])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.ordering import run_lengths
+from loc_metrics.core.ordering import run_lengths, run_sums, running_sums
 from loc_metrics.core.rates import ratio, read_zero_division
 from loc_metrics.scores.walk import Range
 
@@ -21,8 +21,13 @@ Sums: TypeAlias = tuple[Array, dict[str, Array]]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The true and false positives that each step gains, and those so far."""
+    """The true and false positives that some steps gain, and those so far.
 
+    Each segment's steps begin at one of `firsts`.
+    """
+
+    steps: Array
+    firsts: Array
     hits: Array
     misses: Array
     tp: Array
@@ -30,13 +35,34 @@ class Outcomes:
 
 
 def outcomes_of(own: Range, is_hit: Array) -> Outcomes:
-    """`is_hit` says which kinds have the class."""
-    hits, tp = own.running(is_hit)
+    """At every step. `is_hit` says which kinds have the class."""
+    (hits, tp), (misses, fp) = own.running(is_hit), own.running(~is_hit)
+    return Outcomes(np.arange(len(tp)), own.ranking.firsts, hits, misses, tp, fp)
+
+
+def gaining_outcomes(own: Range, is_hit: Array) -> Outcomes:
+    """At each segment's first step and those that gain a true positive, where all areas grow."""
+    starts, hits = own.ranking.starts, is_hit.take(own.kind, mode="clip")
+    hits = hits if own.weights is None else hits * own.weights
+    hits = hits if len(starts) == len(hits) else run_sums(hits, starts)
+    is_kept = hits > 0
+    is_kept[own.ranking.firsts] = True
+    steps = np.flatnonzero(is_kept)
+    firsts, hits = steps.searchsorted(own.ranking.firsts), hits.take(steps, mode="clip")
+    hits = hits.astype(np.result_type(hits, np.int64), copy=False)
+    found = running_sums(hits, firsts)
     if own.weights is not None:
-        misses, fp = own.running(~is_hit)
-        return Outcomes(hits, misses, tp, fp)
-    rows, called = own.running()
-    return Outcomes(hits, rows - hits, tp, called - tp)
+        misses, fp = (values.take(steps, mode="clip") for values in own.running(~is_hit))
+    else:
+        # The rows' own places count the calls, so the other steps need not be added up.
+        first, end = steps, steps + 1
+        if len(starts) < len(own.kind):
+            first, end = starts.take(first, mode="clip"), np.append(starts, len(own.kind)).take(end)
+        misses, fp = end - first - hits, end - found
+        if len(firsts) > 1:
+            fp -= first[firsts].repeat(run_lengths(firsts, len(steps)))
+        fp = own.continued(fp, firsts, ~is_hit)
+    return Outcomes(steps, firsts, hits, misses, own.continued(found, firsts, is_hit), fp)
 
 
 def add_up(parts: Iterable[Sums], segments: int) -> dict[str, Array]:
@@ -48,24 +74,18 @@ def add_up(parts: Iterable[Sums], segments: int) -> dict[str, Array]:
     }
 
 
-def area_sums(own: Range, steps: Outcomes) -> dict[str, Array]:
-    """The sums behind `areas_from`, to which only steps that gain a true positive add."""
-    is_kept = steps.hits > 0
-    is_kept[own.ranking.firsts] = True
-    kept = np.flatnonzero(is_kept)
-    hits, misses, tp, fp = (
-        values.take(kept, mode="clip").astype(float) for values in vars(steps).values()
-    )
-    firsts = kept.searchsorted(own.ranking.firsts)
+def area_sums(own: Outcomes) -> dict[str, Array]:
+    """The sums behind `areas_from`."""
+    hits, tp, fp = (values.astype(float, copy=False) for values in (own.hits, own.tp, own.fp))
     return {
-        "outranked": np.add.reduceat(outranked(hits, misses, fp), firsts),
-        "precisions": np.add.reduceat(hits * formulas.precision(tp, fp), firsts),
+        "outranked": np.add.reduceat(outranked(hits, own.misses, fp), own.firsts),
+        "precisions": np.add.reduceat(hits * formulas.precision(tp, fp), own.firsts),
     }
 
 
 def outranked(hits: Array, misses: Array, fp: Array) -> Array:
     """Each step's pairs in which the negative is above the positive. A tie counts half."""
-    return np.asarray(hits * (fp - misses / 2))
+    return np.asarray(hits * (fp - 0.5 * misses))
 
 
 def areas_from(sums: Mapping[str, Array], positives: Array, negatives: Array) -> dict[str, Array]:

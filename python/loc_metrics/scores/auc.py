@@ -26,6 +26,7 @@ from loc_metrics.scores.areas import (
     add_up,
     area_sums,
     areas_from,
+    gaining_outcomes,
     mean_curve_area,
     mean_curve_sums,
     outcomes_of,
@@ -157,9 +158,10 @@ def _class_areas(
         most_fp = None if max_fpr is None else float(max_fpr) * negatives[:, label]
 
         def visit(own: Range) -> Sums:
+            if most_fp is None:
+                return own.segments, area_sums(gaining_outcomes(own, is_hit))
             steps = outcomes_of(own, is_hit)
-            part = {} if most_fp is None else {"partial": partial_sum(own, steps, most_fp)}
-            return own.segments, area_sums(own, steps) | part
+            return own.segments, area_sums(steps) | {"partial": partial_sum(own, steps, most_fp)}
 
         return add_up(walk(scored.against_the_rest(label), visit), scored.groups.count)
 
@@ -192,7 +194,7 @@ def _averages(scored: ClassScores, zero_division: float | None) -> dict[str, Arr
     is_hit = np.arange(len(totals)) % 2 == 1
 
     def visit(own: Range) -> Sums:
-        micro = area_sums(own, outcomes_of(own, is_hit))
+        micro = area_sums(gaining_outcomes(own, is_hit))
         return own.segments, micro | mean_curve_sums(own, fpr, recall)
 
     pooled = add_up(walk(rows, visit), groups)
@@ -218,9 +220,9 @@ def _against_each_class(scored: ClassScores, label: int) -> dict[str, Array]:
     share[is_hit] = 0
 
     def visit(own: Range) -> Sums:
-        steps = outcomes_of(own, is_hit)
-        balanced = own.total(outranked(steps.hits, *own.running(share)))
-        return own.segments, area_sums(own, steps) | {"balanced": balanced}
+        found = gaining_outcomes(own, is_hit)
+        pairs = outranked(found.hits, *(values[found.steps] for values in own.running(share)))
+        return own.segments, area_sums(found) | {"balanced": np.add.reduceat(pairs, found.firsts)}
 
     rows = scored.by_outcome(label, scored.truth.clip(0, count), count + 1)
     return add_up(walk(rows, visit), scored.groups.count)

@@ -15,7 +15,7 @@ from loc_metrics.scores.rows import ScoredRows, levels
 MOST_SHARES = 1024
 SAMPLE_PER_SHARE = 256
 # A share is read back from every batch, in slices that should be about this long.
-SLICE_ROWS = 8192
+SLICE_ROWS = 16_384
 
 
 class Above(NamedTuple):
@@ -24,13 +24,20 @@ class Above(NamedTuple):
     first_kind: int
     n: Array
 
+    def followed_by(self, later: "Above") -> "Above":
+        is_same = len(self.n) and len(later.n) and self.first_kind == later.first_kind
+        return Above(later.first_kind, self.n + later.n) if is_same else later
+
+
+NOTHING = Above(0, np.empty(0, np.int64))
+
 
 @dataclass(frozen=True)
 class Share:
     """The rows of a range. If they all tie, however many they are, `ties` has one for each kind."""
 
     rows: Population
-    above: Above | None
+    above: Above
     ties: ScoredRows | None
 
 
@@ -48,7 +55,7 @@ class _Cuts:
     width: int
 
 
-def deal(rows: Population, size: int, above: Above | None) -> list[Share]:
+def deal(rows: Population, size: int, above: Above) -> list[Share]:
     """Shares of about `size` rows, by segment and falling score."""
     wanted = min(MOST_SHARES, -(-rows.size // size))
     sample = rows.sample(SAMPLE_PER_SHARE * wanted)
@@ -71,7 +78,7 @@ def deal(rows: Population, size: int, above: Above | None) -> list[Share]:
             (kinds,) = n.nonzero()
             ties = ScoredRows(first + kinds, np.full(len(kinds), tied[place]), n[kinds])
         shares.append(Share(replace(rows, batches=batches[place]), above, ties))
-        above = Above(first, n + above.n if above and above.first_kind == first else n)
+        above = above.followed_by(Above(first, n))
     return shares
 
 

@@ -21,7 +21,7 @@ from loc_metrics.counting.kept_rows import each_batch, final_cells, score_type
 from loc_metrics.counting.stores import MEMORY, Load, Store, Stored
 from loc_metrics.scores.rows import ScoredRows, require_scores
 
-TASK_ROWS = 1 << 19
+TASK_ROWS = 1 << 16
 REMOTE_TASK_ROWS = 1 << 22
 # Sums are taken batch by batch, so none has more terms than this.
 LONGEST_SUM = 1 << 21
@@ -99,7 +99,7 @@ class Population:
 
     def loaded(self) -> ScoredRows:
         loads = [batch.load for batch in self.batches]
-        is_large = self.size > TASK_ROWS * len(loads) // 8
+        is_large = self.size > TASK_ROWS * len(loads)
         return join(list((run_tasks if is_large else map)(_call, loads)), self.dtype)
 
 

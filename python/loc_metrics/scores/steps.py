@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,6 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair, to_series
 from loc_metrics.core.ordering import (
-    filled,
     previous,
     run_lengths,
     run_starts,
@@ -35,15 +35,14 @@ class Ranking:
 
     @cached_property
     def segment(self) -> Array:
-        is_constant = self.row_segment.strides == (0,)
-        return (
-            self.row_segment[: len(self.starts)] if is_constant else self.row_segment[self.starts]
-        )
+        if self.row_segment.strides == (0,) or len(self.starts) == len(self.row_key):
+            return self.row_segment[: len(self.starts)]
+        return self.row_segment.take(self.starts)
 
     @cached_property
     def firsts(self) -> Array:
         """The first step of each segment."""
-        return run_starts(self.segment)
+        return self.starts.searchsorted(run_starts(self.row_segment))
 
     @property
     def score(self) -> Array:
@@ -61,9 +60,9 @@ class Ranking:
 
 
 def rank(segment: Array | None, score: Array, *carried: Array) -> Ranking:
-    key, to_score = _falling_keys(score)
-    segment, key, *rest = sort_rows(segment, key, *carried)
-    return Ranking(segment, key, rest, to_score)
+    keys = FallingKeys(score)
+    segment, key, *rest = sort_rows(segment, keys, *carried)
+    return Ranking(segment, key, rest, keys.to_score)
 
 
 def rank_outcomes(
@@ -143,27 +142,43 @@ def changes_of(values: Array, firsts: Array) -> Array:
     return np.asarray(values - previous(values, firsts))
 
 
-def _falling_keys(score: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """Small unsigned integers that rise as the scores fall, and the way back."""
-    is_float = score.dtype.kind == "f"
-    bits = score.view(f"i{score.itemsize}") if is_float else score
-    dtype = bits.dtype
-    is_flipped = is_float and len(bits) > 0 and bits.min() < 0
-    score_type = score.dtype
+class FallingKeys:
+    """Small unsigned integers that rise as the scores fall."""
 
-    def flip(values: Array) -> Array:
-        """Negative floats run the other way in their bits."""
-        sign = values >> (8 * dtype.itemsize - 1)
-        return np.asarray(values ^ (sign & np.iinfo(dtype).max))
+    def __init__(self, score: Array) -> None:
+        self.score = score
+        self.bits = score.view(f"i{score.itemsize}") if score.dtype.kind == "f" else score
+        self.ends = np.array([self.bits.min(), self.bits.max()]) if len(score) else self.bits
+        self.is_flipped = score.dtype.kind == "f" and (self.ends < 0).any()
+        if self.is_flipped:
+            self.ends = self._rising(np.array([score.min(), score.max()]))
 
-    if is_flipped:
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._keys(self.score[rows])
+
+    def take(self, rows: Array, *, mode: Any) -> Array:
+        return self._keys(self.score.take(rows, mode=mode))
+
+    def max(self) -> int:
+        return int(self.ends[1]) - int(self.ends[0])
+
+    def to_score(self, keys: Array) -> Array:
+        bits = self.ends[1:] - keys.view(self.bits.dtype)
+        return np.asarray(_flipped(bits) if self.is_flipped else bits).view(self.score.dtype)
+
+    def _keys(self, score: Array) -> Array:
+        bits = self._rising(score) if self.is_flipped else score.view(self.bits.dtype)
+        return np.asarray(self.ends[1:] - bits).view(f"u{bits.itemsize}")
+
+    def _rising(self, score: Array) -> Array:
         # Adding 0 turns -0.0 into 0.0, with which it ties.
-        bits = filled(len(score), dtype, lambda rows: flip((score[rows] + 0).view(dtype)))
-    highest = bits.max() if len(bits) else dtype.type(0)
+        return _flipped((score + 0).view(self.bits.dtype))
 
-    def to_score(keys: Array) -> Array:
-        values = highest - keys.view(dtype)
-        return np.asarray(flip(values) if is_flipped else values).view(score_type)
 
-    keys = filled(len(bits), dtype, lambda rows: highest - bits[rows])
-    return keys.view(f"u{dtype.itemsize}"), to_score
+def _flipped(bits: Array) -> Array:
+    """Negative floats run the other way in their bits."""
+    sign = bits >> (8 * bits.itemsize - 1)
+    return np.asarray(bits ^ (sign & np.iinfo(bits.dtype).max))

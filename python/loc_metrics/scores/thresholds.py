@@ -24,7 +24,7 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, directions, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.scores.areas import outcomes_of
+from loc_metrics.scores.areas import gaining_outcomes
 from loc_metrics.scores.columns import ClassScores, read_class_scores
 from loc_metrics.scores.curves import with_negatives
 from loc_metrics.scores.scanning import exactly
@@ -132,11 +132,15 @@ def _of_class(goal: _Goal, scored: ClassScores, label: int) -> Totals:
     is_hit, margin = np.arange(2 * len(positives)) % 2 == 1, scored.tolerance
 
     def visit(own: Range) -> Totals:
-        steps, group = outcomes_of(own, is_hit), own.ranking.segment
+        # A step that gains only false positives is worse than the one before, by any measure.
+        steps = gaining_outcomes(own, is_hit)
+        group = own.ranking.segment[steps.steps].astype(np.intp)
         called = {"tp": steps.tp, "fp": steps.fp}
         counts = with_negatives(called, positives[group], negatives[group], margin)
         best = _best(group, goal.merit(counts, margin), counts, margin)
-        return own.totals({name: values[best] for name, values in counts.items()}, best)
+        return own.totals(
+            {name: values[best] for name, values in counts.items()}, steps.steps[best]
+        )
 
     found = Totals.joined(walk(scored.against_the_rest(label), visit))
     best = found.take(_best(found.segment, goal.merit(found.sums, margin), found.sums, margin))

@@ -13,14 +13,14 @@ import numpy as np
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.ordering import run_lengths, run_sums
+from loc_metrics.core.ordering import SortedRows, run_lengths, run_sums
 from loc_metrics.core.threads import Result, run_tasks
-from loc_metrics.scores.dealing import Above, Share, deal
+from loc_metrics.scores.dealing import NOTHING, Above, Share, deal
 from loc_metrics.scores.population import Population, join, segments_of
 from loc_metrics.scores.rows import ScoredRows
-from loc_metrics.scores.steps import Ranking, Totals, rank_outcomes
+from loc_metrics.scores.steps import FallingKeys, Ranking, Totals
 
-RANGE_ROWS = 1 << 16
+RANGE_ROWS = 1 << 17
 MOST_SORTED_ROWS = 6 << 20
 MOST_REMOTE_ROWS = 32 << 20
 
@@ -41,21 +41,25 @@ class Range:
 
     @property
     def segments(self) -> Array:
-        return np.asarray(self.ranking.segment[self.ranking.firsts])
+        return np.asarray(self.ranking.row_segment[self.ranking.starts[self.ranking.firsts]])
 
     def running(self, by_kind: Array | None = None) -> tuple[Array, Array]:
         """What each step gains, and the total so far, if a row is worth its kind's value (or 1)."""
-        starts, values, above = self.ranking.starts, self.weights, self.above
+        starts, values = self.ranking.starts, self.weights
         if by_kind is not None:
             own = by_kind.take(self.kind, mode="clip")
             values = own if values is None else own * values
-            above = above * by_kind[self.first_kind : self.first_kind + len(above)]
         gains = run_lengths(starts, len(self.kind)) if values is None else run_sums(values, starts)
-        totals, firsts = self.ranking.so_far(gains), self.ranking.firsts
-        if len(above):
+        return gains, self.continued(self.ranking.so_far(gains), self.ranking.firsts, by_kind)
+
+    def continued(self, totals: Array, firsts: Array, by_kind: Array | None = None) -> Array:
+        """Totals within the range, whose segments begin at `firsts`, with what is above added."""
+        if len(self.above):
+            kinds = slice(self.first_kind, self.first_kind + len(self.above))
+            above = self.above if by_kind is None else self.above * by_kind[kinds]
             totals = totals.astype(np.result_type(totals, above), copy=False)
             totals[: firsts[1] if len(firsts) > 1 else None] += above.sum()
-        return gains, totals
+        return totals
 
     def total(self, values: Array) -> Array:
         """Each segment's sum of a value of its steps."""
@@ -69,7 +73,7 @@ class Range:
 
 
 def walk(
-    rows: Population, visit: Callable[[Range], Result], above: Above | None = None
+    rows: Population, visit: Callable[[Range], Result], above: Above = NOTHING
 ) -> list[Result]:
     """What `visit` finds in each range, by segment and falling score. There is at least one."""
     most = MOST_REMOTE_ROWS if rows.store.is_remote else MOST_SORTED_ROWS
@@ -106,34 +110,29 @@ def _walk_share(
 
 
 def _walk_loaded(
-    rows: ScoredRows, segment: Array, visit: Callable[[Range], Result], above: Above | None
+    rows: ScoredRows, segment: Array, visit: Callable[[Range], Result], above: Above
 ) -> list[Result]:
-    ranked = rank_outcomes(segments_of(rows, segment), rows.score, rows.cell, rows.weights)
-    del rows
-    return list(run_tasks(visit, _ranges(*ranked, segment, above)))
+    keys, weights = FallingKeys(rows.score), [] if rows.weights is None else [rows.weights]
+    ordered = SortedRows(segments_of(rows, segment), keys, rows.cell, *weights)
 
+    def read(batch: slice) -> tuple[Range, Above]:
+        """A range without what is above it, and its last segment's own weights."""
+        row_segment, key, kind, *weights = ordered.read(batch)
+        weight, first, last = next(iter(weights), None), 0, NOTHING
+        if len(kind) and batch.stop is not None:
+            if row_segment[0] == row_segment[-1]:
+                row_segment = np.broadcast_to(row_segment[0], len(kind))
+            else:
+                first = int(row_segment.searchsorted(row_segment[-1]))
+            low, high = segment.searchsorted(row_segment[-1] + np.arange(2)).tolist()
+            tail = None if weight is None else weight[first:]
+            last = Above(low, sum_by(kind[first:] - low, tail, high - low))
+        return Range(Ranking(row_segment, key, [], keys.to_score), kind, weight, *NOTHING), last
 
-def _ranges(
-    ranking: Ranking, kind: Array, weights: Array | None, segment_of: Array, above: Above | None
-) -> Iterator[Range]:
-    segment, key = ranking.row_segment, ranking.row_key
-    nothing, start = np.empty(0, np.int64), 0
-    if len(key) == 0:
-        yield Range(ranking, kind, weights, 0, nothing)
-    while start < len(key):
-        last = min(start + RANGE_ROWS, len(key)) - 1
-        first, stop = 0, len(key)
-        if segment.strides != (0,):
-            first, stop = (int(segment.searchsorted(segment[last], s)) for s in ("left", "right"))
-        end = last + int(key[last:stop].searchsorted(key[last], "right"))
-        rows = slice(start, end)
-        if above is None or segment_of[above.first_kind] != segment[start]:
-            above = Above(0, nothing)
-        own = replace(ranking, row_segment=segment[rows], row_key=key[rows], carried=[])
-        yield Range(own, kind[rows], None if weights is None else weights[rows], *above)
-        if end < stop:
-            tail = slice(max(first, start), end)
-            low, high = (int(segment_of.searchsorted(segment[last], s)) for s in ("left", "right"))
-            n = sum_by(kind[tail] - low, None if weights is None else weights[tail], high - low)
-            above = Above(low, n + above.n if first <= start and len(above.n) else n)
-        start = end
+    def ranges(above: Above) -> Iterator[Range]:
+        for own, last in run_tasks(read, ordered.batches(RANGE_ROWS)):
+            goes_on = len(own.kind) and segment[above.first_kind] == own.ranking.row_segment[0]
+            yield replace(own, first_kind=above.first_kind, above=above.n) if goes_on else own
+            above = above.followed_by(last)
+
+    return list(run_tasks(visit, ranges(above)))
