@@ -3,14 +3,55 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 import ontology_workloads
 import random_workloads
 import score_workloads
-from generators import Cafa, Table
+from generators import CHUNK_ROWS, Cafa, Table, cached
 from harness import TENTH, Peer, Workload, through
 
 # "About" ten times as long: sorts grow faster than the rows, and the cache is outgrown.
 FLOOR = 1 / 15
+ONE_CLASS = {"truth": "truth", "scores": {1: "score"}}
+EXACT = {
+    "auc": ONE_CLASS,
+    "auc, tied": ONE_CLASS | {"scores": {1: "tied"}},
+    "auc, skewed": ONE_CLASS | {"scores": {1: "skewed"}},
+    "auc, many groups": ONE_CLASS | {"group_by": "user"},
+    "auc_summary": ONE_CLASS | {"scores": {0: "skewed", 1: "score"}},
+    "best_threshold": ONE_CLASS,
+    "coverage_summary": {},
+    "precision_at_coverage": {},
+    "coverage_at_precision": {"precision": [0.8, 0.9]},
+}
+
+
+def binary_scores(rows):
+    """Scores that are distinct, mostly 0 or else rounded, and spread over many powers of ten."""
+
+    def chunk(start):
+        random = np.random.default_rng(start)
+        score, chance, other = random.random((3, CHUNK_ROWS))
+        truth = (chance < score).astype(np.int8)
+        columns = {
+            "truth": truth,
+            "prediction": truth ^ (other > 0.5 + score / 2),
+            "score": score,
+            "tied": score.round(2) * (score > 0.7),
+            "skewed": ((1 - score) ** 12).astype(np.float32),
+            "user": random.integers(0, 50_000, CHUNK_ROWS, np.int32),
+        }
+        return pa.table(columns)
+
+    def write(path):
+        with pq.ParquetWriter(path, chunk(0).schema) as writer:
+            for start in range(0, rows, CHUNK_ROWS):
+                writer.write_table(chunk(start), 500_000)
+
+    return str(cached(f"binary-scores-{rows}.parquet", write))
 
 
 def on_table(name, table):
@@ -31,7 +72,7 @@ def workloads():
         Table(50_000_000): ("confusion_matrix", "per_class", "summary"),
         Table(5_000_000, labels="sets"): ("multilabel_per_class", "multilabel_summary"),
         **{
-            replace(table, rows=10 * table.rows): names
+            replace(table, rows=10 * table.rows): [name for name in names if name not in EXACT]
             for table, names in score_workloads.FUNCTIONS.items()
         },
     }
@@ -56,3 +97,9 @@ def workloads():
         sides[name] = [partial(on_file, name, make, rows // n, **options) for n in (1, 10)]
     for name, (whole, tenth) in sides.items():
         yield Workload(f"{name}, tenfold, path", whole, Peer(TENTH, name, tenth), grows, FLOOR)
+    for name, options in EXACT.items():
+        whole, tenth = (
+            partial(on_file, name.partition(",")[0], binary_scores, rows, **options)
+            for rows in (200_000_000, 20_000_000)
+        )
+        yield Workload(f"{name}, 200M, path", whole, Peer(TENTH, name, tenth), grows, 1 / 13, 1500)

@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import loc_metrics as lm
 import queries
-from generators import Table
+from generators import Table, cached
 from harness import Peer, Workload, through
-from label_workloads import INTERFACES, expression, options_of, plain_peer, size
+from label_workloads import expression, options_of, plain_peer, size
 
 CONFIDENCES = Table(2_000_000, scores="float32")
 PER_CLASS = Table(1_000_000, classes=4, scores="float32", class_scores=4)
+WIDE = [str(label) for label in range(1000)]
 SHAPES = {
     "Float64": {"scores": "float64"},
     "100,000 groups": {"groups": 100_000},
@@ -60,9 +62,11 @@ def rapid(table, name):
     )
 
 
-def sort_and_head(table):
+def sort_and_head(path):
+    file = path()
+
     def run():
-        rows = pl.scan_parquet(table.path).select(
+        rows = pl.scan_parquet(file).select(
             "g0", "score", hit=pl.col("truth") == pl.col("prediction")
         )
         halves = {
@@ -83,77 +87,119 @@ def agrees_at_half(ours, theirs):
     ).abs().max() < 1e-5
 
 
-def decisions(table, name, is_ours):
-    frame, scores = pl.read_parquet(table.path), table.score_columns
-    plain = {
-        "top_label": pl.concat_list(scores.values())
-        .list.arg_max()
-        .replace_strict(range(4), list(scores)),
-        "labels_above": pl.concat_list(
-            pl.when(pl.col(c) >= 0.5).then(pl.lit(label)) for label, c in scores.items()
-        ).list.drop_nulls(),
-    }
-    return lambda: frame.select(prediction=getattr(lm, name)(scores) if is_ours else plain[name])
+def chdb_auc(path):
+    import chdb
+
+    rows = pl.read_parquet(path()).to_arrow()  # noqa: F841 - the query reads it by name
+    session = chdb.connect()
+    session.query("CREATE TABLE scored ENGINE = Memory AS SELECT * FROM Python(rows)")
+    text = "SELECT g0, arrayROCAUC(groupArray(s0), groupArray(truth = 0)) AS roc_auc FROM scored GROUP BY g0 ORDER BY g0"
+    return lambda: pl.DataFrame(session.query(text, "ArrowTable"))
 
 
-def same_decisions(ours, theirs):
-    assert (ours["prediction"] == theirs["prediction"]).mean() > 0.9999
+def beta_scores(rows):
+    """Confidences that lean towards 1, as a model's do, in 24 groups."""
+
+    def write(path):
+        table = pl.read_parquet(Table(rows, groups=24).path)
+        scores = np.random.default_rng(0).beta(4, 1.5, rows)
+        table.with_columns(score=scores).write_parquet(path)
+
+    return str(cached(f"beta-{rows}.parquet", write))
+
+
+def many_classes():
+    def write(path):
+        random = np.random.default_rng(0)
+        scores = pl.DataFrame(random.random((50_000, len(WIDE)), np.float32), WIDE)
+        scores.with_columns(truth=random.integers(0, len(WIDE), 50_000)).write_parquet(path)
+
+    return str(cached("many-classes.parquet", write))
+
+
+def on_many_classes(name, **options):
+    return through("frame", name, many_classes(), truth="truth", scores=WIDE, **options)
+
+
+def near_the_area(curve, areas):
+    """Scores that say nothing give the diagonal, and areas of one half."""
+    assert (curve["macro_recall"] - curve["macro_fpr"]).abs().max() < 0.02
+    assert abs(areas["roc_auc"].mean() - 0.5) < 0.02
+
+
+def top_labels(is_ours):
+    frame = pl.read_parquet(many_classes())
+    if is_ours:
+        return lambda: frame.select(lm.top_label(WIDE).cast(pl.Int64))
+    return lambda: pl.DataFrame({"prediction": frame.select(WIDE).to_numpy().argmax(axis=1)})
+
+
+def numbered_groups(table):
+    def write(path):
+        rows = pl.read_parquet(table.path)
+        rows.with_columns(pl.col("g0").str.extract(r"(\d+)").cast(pl.Int64)).write_parquet(path)
+
+    return str(cached(f"numbered-{Path(table.path).name}", write))
+
+
+def on_one_class(path, **options):
+    return through("frame", "auc", path(), truth="truth", scores={0: "s0"}, **options)
+
+
+def beside_libraries():
+    for dtype in ("float32", "float64"):
+        table = Table(5_000_000, 2, 1, labels="integer", scores=dtype, class_scores=1)
+        peer = Peer("rapidstats", table, partial(rapid, table, "roc_auc"))
+        ours = partial(on_one_class, lambda table=table: table.path)
+        yield Workload(f"auc, 5M {dtype}, frame", ours, peer, floor=4)
+    grouped = replace(table, groups=1000)
+    for kind, path, floor in (
+        ("numbered", partial(numbered_groups, grouped), 1.5),
+        ("named", lambda: grouped.path, 1),
+    ):
+        ours, peer = partial(on_one_class, path, group_by="g0"), partial(chdb_auc, path)
+        yield Workload(
+            f"auc, 5M in 1000 {kind} groups, frame", ours, Peer("chdb", kind, peer), floor=floor
+        )
+    crowded = Table(30_000_000, groups=24, scores="crowded")
+    for shape, path in (
+        ("beta", partial(beta_scores, 30_000_000)),
+        ("crowded", lambda: crowded.path),
+    ):
+        yield Workload(
+            f"precision_at_coverage, 30M, {shape}, path",
+            lambda path=path: through("path", "precision_at_coverage", path(), group_by="g0"),
+            Peer("Polars sort", shape, partial(sort_and_head, path)),
+            agrees_at_half,
+            floor=4 if shape == "beta" else 1,
+        )
+    yield Workload(
+        "macro_roc_curve at thresholds, 1000 classes, frame",
+        partial(on_many_classes, "macro_roc_curve", thresholds=queries.THRESHOLDS),
+        Peer("our exact auc", "many classes", partial(on_many_classes, "auc")),
+        near_the_area,
+    )
+    peer = Peer("NumPy argmax", "many classes", partial(top_labels, False))
+    yield Workload(
+        "top_label, 1000 classes, expression", partial(top_labels, True), peer, floor=0.2
+    )
 
 
 def workloads():
-    for dtype, floor in (("float32", 3), ("float64", 1)):
-        table = Table(5_000_000, 2, 1, labels="integer", scores=dtype, class_scores=1)
-
-        def ours(t=table):
-            return through("frame", "auc", t.path, truth="truth", scores=t.score_columns)
-
-        yield Workload(
-            f"auc, 5M {dtype}, one class, frame",
-            ours,
-            Peer("rapidstats", table, partial(rapid, table, "roc_auc")),
-            floor=floor,
-        )
-    for shape, floor in (("float32", 3), ("float64", 1), ("crowded", 1)):
-        table = Table(50_000_000, scores=shape)
-        peer = Peer("Polars sort", table, partial(sort_and_head, table))
-        yield replace(
-            scored("precision_at_coverage", "path", table, shape),
-            peer=peer,
-            check=agrees_at_half,
-            floor=floor,
-        )
+    yield from beside_libraries()
     for interface in ("path", "lazy", "sql"):
         huge = Table(500_000_000, scores="float32")
         yield scored(
             "coverage_curve at thresholds", interface, huge, megabytes=1000, check=nearly_same
         )
-    text = Table(50_000_000, scores="float32", form="csv")
-    yield scored(
-        "coverage_curve at thresholds", "path", text, "CSV", megabytes=1000, check=nearly_same
-    )
-    for large, functions in FUNCTIONS.items():
-        for name in functions:
-            for table in (large, replace(large, rows=1000, groups=2)):
-                yield from (scored(name, interface, table) for interface in INTERFACES)
+    for table, functions in FUNCTIONS.items():
+        yield from (scored(name, i, table) for name in functions for i in ("path", "sql"))
     for shape, changes in SHAPES.items():
         for name, table in (("precision_at_coverage", CONFIDENCES), ("auc", PER_CLASS)):
-            yield from (scored(name, i, replace(table, **changes), shape) for i in ("path", "sql"))
-    yield scored("auc", "path", replace(PER_CLASS, rows=10_000_000))
-    yield from (
-        scored("precision_at_coverage", i, replace(CONFIDENCES, rows=20_000_000))
-        for i in ("path", "sql")
-    )
-    for table in (replace(PER_CLASS, class_scores=1, rows=rows) for rows in (5_000_000, 1000)):
-        for name in ("roc_auc", "average_precision"):
-            ours = partial(expression, table, name, name, score="s0", label="Cytoplasm")
-            yield Workload(
-                f"{name}, {size(table.rows)}, expression", ours, plain_peer("frame", "auc", table)
-            )
-    for name, rows in product(("top_label", "labels_above"), (10_000_000, 1000)):
-        table = replace(PER_CLASS, labels="integer", rows=rows)
-        peer = Peer("Polars lists", (name, rows), partial(decisions, table, name, False))
-        ours = partial(decisions, table, name, True)
-        yield Workload(f"{name}, {size(rows)}, expression", ours, peer, same_decisions)
+            yield scored(name, "path", replace(table, **changes), shape)
+    table = replace(PER_CLASS, class_scores=1, rows=5_000_000)
+    ours = partial(expression, table, "roc_auc", "roc_auc", score="s0", label="Cytoplasm")
+    yield Workload("roc_auc, 5M, expression", ours, plain_peer("frame", "auc", table))
 
 
 def nearly_same(ours, theirs):
