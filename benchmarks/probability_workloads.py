@@ -169,8 +169,9 @@ def workloads():
 
     huge = Probabilities(200_000_000, dtype="float32")
     peer = Peer("DuckDB's bare sums", huge, partial(sums_in_duckdb, huge))
+    # The target here is memory. The peer checks nothing, and gives half of the columns.
     for interface in ("path", "lazy"):
-        workload = scored("probability_summary", huge, None, floor=0.8, interface=interface)
+        workload = scored("probability_summary", huge, None, floor=0.4, interface=interface)
         yield replace(workload, peer=peer, megabytes=600)
 
     wide = shapes["1,000 classes"]
