@@ -154,6 +154,11 @@ def test_indicators(seed, source, dtype):
     )
 
 
+def test_vectors_of_scores_in_a_text_file():
+    table = pl.DataFrame({"truth": [0, 1, 1], "probs": [[0.99, 1.3e-08], [0.4, 0.6], [0.7, 0.3]]})
+    assert_has(from_csv("summary", table, scores="probs"), accuracy=2 / 3)
+
+
 def test_a_model_that_is_always_wrong_on_vectors(python_engine):
     table = pl.DataFrame({"truth": [[1, 0, 0], [0, 1, 1]], "prediction": [[0, 1, 1], [1, 0, 0]]})
     assert_has(

@@ -92,7 +92,7 @@ def _length(batch: Columns) -> int:
 
 def _plain(plan: pl.LazyFrame, name: str) -> pl.Expr:
     """Two models' categories need not be the same."""
-    is_coded = plan.collect_schema()[name] in (pl.Categorical, pl.Enum)
+    is_coded = isinstance(plan.collect_schema()[name], pl.Categorical | pl.Enum)
     return column(name).cast(pl.String) if is_coded else column(name)
 
 

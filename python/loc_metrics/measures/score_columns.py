@@ -48,7 +48,7 @@ def score_columns(
         if isinstance(dtype := table.dtype(only), pl.Struct):
             fields = expression(only).struct
             found = {own.name: fields[place] for place, own in enumerate(dtype.fields)}
-        elif holds_vectors(table, only, positions is not None):
+        elif holds_vectors(table, only):
             places = places_of(table, only, positions)
             return {ColumnName(k) if positions is None else k: v for k, v in places.items()}
     if strange := [title for title in found if not title.startswith(prefix or "")]:

@@ -156,7 +156,7 @@ class Call:
         return self.sets(self.table.one("truth", given))
 
     def sets(self, given: Column) -> Column:
-        if self.positions is None or not holds_vectors(self.table, given, True):
+        if self.positions is None or not holds_vectors(self.table, given):
             return given
         self.unused.clear()
         return label_lists(dict(places_of(self.table, given, self.positions)))

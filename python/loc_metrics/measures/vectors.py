@@ -19,13 +19,11 @@ WRITTEN_VECTOR = re.compile(r"(?i)\s*\[([-+\s\d.,e]|true|false)+]\s*")
 WRITTEN_NUMBER = r"[^\s,\[\]]+"
 
 
-def holds_vectors(table: Table, given: Column, are_expected: bool) -> bool:
-    """Text is looked into only if vectors `are_expected`."""
+def holds_vectors(table: Table, given: Column) -> bool:
     dtype = table.dtype(given)
     if isinstance(dtype, pl.List | pl.Array):
         return dtype.inner.is_numeric() or dtype.inner == pl.Boolean
-    is_text = are_expected and dtype == pl.String
-    return is_text and bool(WRITTEN_VECTOR.fullmatch(table.first_value(given) or ""))
+    return dtype == pl.String and bool(WRITTEN_VECTOR.fullmatch(table.first_value(given) or ""))
 
 
 def places_of(table: Table, given: Column, positions: Sequence[Any] | None) -> dict[Any, pl.Expr]:
@@ -33,6 +31,7 @@ def places_of(table: Table, given: Column, positions: Sequence[Any] | None) -> d
     dtype, vectors = table.dtype(given), expression(given)
     if positions is None:
         first = None if isinstance(dtype, pl.Array) else table.first_value(given)
+        first = re.findall(WRITTEN_NUMBER, first) if isinstance(first, str) else first
         positions = range(getattr(dtype, "size", 2 if first is None else len(first)))
     elif isinstance(positions, str) or len(set(positions)) < max(len(positions), 1):
         raise InputError(f"positions= takes a list that names each place once, not {positions!r}.")

@@ -29,7 +29,7 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
         # Categories of our own, so that the user's global ones do not grow.
         i: pl.Categorical(pl.Categories.random()) if schema[name] == pl.String else schema[name]
         for i, name in enumerate(passed)
-        if schema[name] in (pl.String, pl.Categorical, pl.Enum)
+        if isinstance(schema[name], pl.String | pl.Categorical | pl.Enum)
     }
     rows = frame.select(
         (column(name).cast(dtypes[i]).to_physical() if i in dtypes else column(name)).alias(str(i))
