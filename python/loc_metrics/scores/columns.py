@@ -1,9 +1,8 @@
 """One score column per class: binding the columns to labels, and each class's rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,25 +16,13 @@ from loc_metrics.core.threads import Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
-from loc_metrics.measures.score_columns import ColumnName, bind_scores
+from loc_metrics.measures.score_columns import bind_scores
 from loc_metrics.scores.class_levels import read_columns
 from loc_metrics.scores.population import KeptScores, Population, tolerance
 from loc_metrics.scores.rows import ScoredRows, cell_levels, require_scores
 
 # Between these sizes, threads take a class each. Above, they share every class.
 THREADED_CLASS_ROWS = range(20_000, 1 << 20)
-
-
-def columns_by_label(scores: Any) -> dict[Any, str]:
-    if isinstance(scores, Mapping):
-        bound = dict(scores)
-    else:
-        bound = {
-            ColumnName(name): name for name in ([scores] if isinstance(scores, str) else scores)
-        }
-    if not bound:
-        raise InputError("scores= needs at least one column.")
-    return bound
 
 
 @dataclass(frozen=True)

@@ -31,15 +31,12 @@ def exactly(derive: Derive) -> Recipe:
 def exact_curve(derive: Derive) -> Recipe:
     """As `exactly`, for a result that may have a row for each score."""
 
-    def require_few(scores: int) -> None:
-        if scores > MOST_CURVE_SCORES:
+    def scan(query: Query) -> Frame:
+        reading = query.reading
+        if (reading.source.rows() or 0) * len(reading.job.scores) > MOST_CURVE_SCORES:
             raise InputError(
                 f"An exact curve takes at most {MOST_CURVE_SCORES:,} scores. Pass thresholds=."
             )
-
-    def scan(query: Query) -> Frame:
-        if isinstance(files := _innermost(query.reading.source), FileSource):
-            require_few((getattr(files, "rows", int)() or 0) * len(query.reading.job.scores))
         return _scan(query)
 
     return replace(exactly(derive), scan=scan)
@@ -63,8 +60,9 @@ def _innermost(source: Source) -> Source:
 
 
 def _around(source: Source, inner: Source) -> Source:
-    is_outer = isinstance(source, Reshaped)
-    return replace(source, source=_around(source.source, inner)) if is_outer else inner  # type: ignore[attr-defined,type-var]
+    if isinstance(source, Reshaped):
+        return replace(source, source=_around(source.source, inner))
+    return inner
 
 
 @dataclass(frozen=True)
