@@ -1,10 +1,12 @@
 """Exact results do not depend on how the rows are cut into ranges, or on where they wait."""
 
 import errno
+import importlib
 import multiprocessing
 import pickle
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -175,6 +177,11 @@ def folder(tmp_path_factory):
     return folder
 
 
+def rewriting(path, function, *arguments):
+    pl.read_parquet(path).reverse().write_parquet(path)
+    return function(*arguments)
+
+
 @pytest.mark.xdist_group("clusters")
 def test_dask_leaves_the_scores_on_its_workers(monkeypatch, folder):
     options = {"group_by": pl.col("g").clip(0, 2)}
@@ -199,6 +206,11 @@ def test_dask_leaves_the_scores_on_its_workers(monkeypatch, folder):
             assert 0 < sum(fetched) < 2 * 60_000, name
         with pytest.raises(lm.InputError, match="'score' holds a null"):
             lm.auc(folder, pl.col("other") > 0.5, "score", executor=client)
+        # A worker that is lost after the scan would read the other version.
+        module = importlib.import_module("loc_metrics.scores.auc")
+        monkeypatch.setattr(module, "walk", partial(rewriting, folder / "0.parquet", module.walk))
+        with pytest.raises(lm.InputError, match="changed while it was read"):
+            lm.auc(folder, **BY_CLASS, executor=client)
 
 
 def test_a_process_pool_sends_its_rows_to_temporary_files(monkeypatch, folder):

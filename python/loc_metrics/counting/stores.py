@@ -36,7 +36,11 @@ class Store:
         return array
 
     def run(
-        self, work: Work[Result], tasks: Iterable[Sequence[Load]], arrays: int = 0
+        self,
+        work: Work[Result],
+        tasks: Iterable[Sequence[Load]],
+        arrays: int = 0,
+        threads: int | None = None,
     ) -> Iterator[tuple[Result, list[Stored]]]:
         """Give `work` what each task loads. It returns a result, and so many arrays to keep."""
 
@@ -44,7 +48,7 @@ class Store:
             result, made = work([load(*arguments) for load, *arguments in loads])
             return result, [self.keep(array) for array in made]
 
-        return run_tasks(run_one, tasks)
+        return run_tasks(run_one, tasks, threads=threads)
 
 
 MEMORY = Store()
@@ -85,7 +89,11 @@ class DaskStore(Store):
         self.submit = partial(client.submit, pure=False)
 
     def run(
-        self, work: Work[Result], tasks: Iterable[Sequence[Load]], arrays: int = 0
+        self,
+        work: Work[Result],
+        tasks: Iterable[Sequence[Load]],
+        arrays: int = 0,
+        threads: int | None = None,
     ) -> Iterator[tuple[Result, list[Stored]]]:
         started: deque[tuple[Any, list[Stored]]] = deque()
         for loads in tasks:

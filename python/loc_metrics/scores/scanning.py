@@ -52,7 +52,9 @@ def _scan(query: Query) -> Frame:
     cluster: Any = inner.executor
     keeper = _Collector(cluster) if isinstance(cluster, Executor) else _Leaver(cluster)
     source = _around(reading.source, replace(inner, executor=keeper))
-    return replace(query, reading=replace(reading, source=source)).run()
+    # Dask reads a file again if it loses the rows, which may be long after the scan.
+    with inner._unchanged():
+        return replace(query, reading=replace(reading, source=source)).run()
 
 
 def _innermost(source: Source) -> Source:

@@ -14,7 +14,7 @@ import numpy as np
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.ordering import SortedRows, run_lengths, run_sums
-from loc_metrics.core.threads import Result, run_tasks
+from loc_metrics.core.threads import Result, run_tasks, thread_count
 from loc_metrics.scores.dealing import NOTHING, Above, Share, deal
 from loc_metrics.scores.population import Population, join, segments_of
 from loc_metrics.scores.rows import ScoredRows
@@ -23,6 +23,8 @@ from loc_metrics.scores.steps import FallingKeys, Ranking, Totals
 RANGE_ROWS = 1 << 17
 MOST_SORTED_ROWS = 6 << 20
 MOST_REMOTE_ROWS = 32 << 20
+# Further threads help within each share, and take no more memory.
+MOST_SHARES_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def walk(
     fitting = [share for share in shares if share.ties is None and share.rows.size <= most]
     # A share brings its own totals, so they can all be walked at once.
     tasks = ([(_same, own.above), *(b.load for b in own.rows.batches)] for own in fitting)
-    walked = rows.store.run(partial(_walk_share, dtype, segment, visit), tasks)
+    threads = min(thread_count(), MOST_SHARES_AT_ONCE)
+    walked = rows.store.run(partial(_walk_share, dtype, segment, visit), tasks, threads=threads)
     found: list[Result] = []
     for share in shares:
         if share.ties is not None:
