@@ -19,7 +19,6 @@ import polars as pl
 import loc_metrics as lm
 from loc_metrics import catalog
 
-POPULATION = 1_000_000
 LEAST_HELD, MOST_ALARMS, MOST_OF_WILSON, MOST_OF_PERCENTILE = 0.92, 0.07, 1.3, 1.15
 NGLOC = [210, 20, 345, 13, 49], [0.976, 0.95, 0.995, 0.93, 0.96]
 WORSE = [0.96, 0.85, 0.99, 0.8, 0.93]
@@ -244,12 +243,12 @@ def percentile(declared, tables, setting, options, resamples=1000):
     return pl.concat(found)
 
 
-def measured(setting, name, count, methods):
+def measured(setting, name, count, methods, population=1_000_000):
     """For each key and metric and each method: the share held, and the mean width."""
     declared, random = catalog.measure(name), np.random.default_rng(0)
     takes = declared.bind(None)
     options = {key: value for key, value in setting.options.items() if key in takes}
-    true = scored(declared, setting.draw(random, POPULATION), options).drop_nulls("value")
+    true = scored(declared, setting.draw(random, population), options).drop_nulls("value")
     true = true.with_columns(value=0.0) if setting.equal else true
     tables = pl.concat(
         setting.draw(random, setting.rows).with_columns(table=pl.lit(number, pl.Int64))

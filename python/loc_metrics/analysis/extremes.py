@@ -63,6 +63,11 @@ class Labelled:
         other = np.roll(rarest, -1)
         if not labels:
             return rows.take(rarest)
+        if len(labels) == 1 and rows.scores:
+            # A lone class needs another to be taken for. Without scores, an abstention serves.
+            lone = labels[0]
+            labels.append(f"not {lone}" if isinstance(lone, str) else type(lone)(lone == 0))
+            other, weight = other + 1, np.tile(weight, 2)
         if self.scored:
             other = other[np.argsort(rarest)]
             found = [
@@ -71,27 +76,21 @@ class Labelled:
                 for row in _ends(score, levels)
                 for true in (column, other[column])
             ]
-            true, column, row = np.array(found).T
-            sides = [true]
+            *sides, column, row = np.array(found).T
         else:
-            true = np.concatenate([rarest, rarest, other[:1], rarest[:1]])
-            predicted = np.concatenate([rarest, other, rarest[:1], [len(labels)]])
-            if rows.scores:
-                # An abstention has no score, so a lone class needs another to be taken for.
-                lone = labels[0]
-                labels.append(f"not {lone}" if isinstance(lone, str) else type(lone)(lone == 0))
-                kept, ends = len(true) - (len(rarest) > 1), _ends(rows.scores[0], levels)
-                true, predicted = (np.repeat(own[:kept], len(ends)) for own in (true, predicted))
-                row, column = np.tile(ends, kept), np.zeros(len(true), int)
-            sides = [true, predicted]
+            pairs = [*zip(rarest, rarest, strict=True), *zip(rarest, other, strict=True)]
+            pairs += [(other[0], rarest[0]), *[(rarest[0], len(labels))] * (not rows.scores)]
+            ends = _ends(rows.scores[0], levels) if rows.scores else [0]
+            *sides, column, row = np.array([(*own, 0, end) for own in pairs for end in ends]).T
         scores = [score[row] for score in rows.scores]
         for place, score in enumerate(scores if is_unbounded else ()):
-            beyond = np.where(score == score.max(), np.inf, -np.inf)
-            beyond[len(beyond) // 2 :] *= -1 if score.min() == score.max() else 1
+            # A threshold may lie beyond every score. Without levels, the ends take turns.
+            is_least = np.arange(len(row)) // (2 if self.scored else 1) % 2 == 0
             kind = score.dtype if score.dtype.kind == "f" else float
+            beyond = np.where(is_least, -np.inf, np.inf)
             scores[place] = np.where(column == place, beyond, score).astype(kind)
         keys = [Coded(side, _like(key, labels)) for key, side in zip(rows.keys, sides, strict=True)]
-        return Batch(keys, weight[true], scores)
+        return Batch(keys, weight[sides[0]], scores)
 
     def pooled(self) -> tuple[Batch, Array]:
         """Rows that stand for those with their labels and nearly their scores, and each row's.
@@ -143,8 +142,7 @@ class Labelled:
 def _ends(score: Array, levels: int) -> Array:
     """The rows of the least and of the highest score, in each of so many ranges of equal width."""
     if levels == 1:
-        known = np.nan_to_num(score, nan=np.fmin.reduce(score))
-        return np.array([np.argmax(score == own) for own in (known.min(), known.max())])
+        return np.array([np.argmax(score == end.reduce(score)) for end in (np.fmin, np.fmax)])
     order = np.argsort(score, kind="stable")
     ordered = score[order].astype(float)
     edges = ordered.searchsorted(np.linspace(ordered[0], ordered[-1], levels + 1)[:-1])

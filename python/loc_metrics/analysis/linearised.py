@@ -48,7 +48,7 @@ class Linearised:
 
     @property
     def _freedom(self) -> Array:
-        return np.maximum(self.fewest[:, None] - 1, 1)
+        return (self.fewest[:, None] - 1).clip(min=1)
 
     def _quantiles(self, level: float) -> Array:
         from scipy.special import stdtrit
