@@ -138,7 +138,7 @@ def _study(
             columns = [scored.index(label) for label in own.to_series()]
             return linearise(value, metrics, labelled, columns, influence)
         has_bins = is_additive and len(value) > 1 and not is_unbounded
-        imagined = labelled.imagined(SCORE_LEVELS if has_bins else 1, is_unbounded)
+        imagined = labelled.imagined(SCORE_LEVELS if has_bins else 1, is_unbounded, is_additive)
         return resampler.spread(reweighting.sample(labelled, imagined, own), value)
 
     def samples() -> Iterator[Estimated]:

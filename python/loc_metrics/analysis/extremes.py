@@ -54,7 +54,7 @@ class Labelled:
         found[code[index == label]] = True
         return gathered(found, truth.codes)
 
-    def imagined(self, levels: int, is_unbounded: bool) -> Batch:
+    def imagined(self, levels: int, is_unbounded: bool, is_additive: bool) -> Batch:
         """For each class a right row and a wrong one, at the ends of each level of the scores."""
         rows, labels = self.units.rows, list(self.members[0])
         support, weight = self._typical()
@@ -63,8 +63,9 @@ class Labelled:
         other = np.roll(rarest, -1)
         if not labels:
             return rows.take(rarest)
-        if len(labels) == 1 and rows.scores:
-            # A lone class needs another to be taken for. Without scores, an abstention serves.
+        if len(labels) == 1 and rows.scores and (is_additive or not self.scored):
+            # A lone class needs another to be taken for. Without scores, an abstention serves,
+            # and a ranking of one class says nothing.
             lone = labels[0]
             labels.append(f"not {lone}" if isinstance(lone, str) else type(lone)(lone == 0))
             other, weight = other + 1, np.tile(weight, 2)
