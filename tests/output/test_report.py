@@ -142,6 +142,11 @@ def test_several_classes():
     assert page.tables["Lower is better"]["transformer"]["Log loss"] == f"{losses['log_loss']:.3f}"
 
 
+def test_a_class_that_is_never_true_is_pointed_out():
+    page = report(pl.DataFrame({"truth": [1, 1, 2, 2], "prediction": [1, 3, 3, 2]}))
+    assert "include class 3, which the truth never has. That makes 2 false alarms" in page.said
+
+
 def test_the_change_in_f1_is_absolute():
     rows = pl.DataFrame({"truth": list("aaaabbbb"), "prediction": list("aabbaaab")})
     # For a, tp 2, fp 3, fn 2 become 3, 2, 3: from 4/9 to 6/11.
@@ -188,7 +193,7 @@ def test_groups_that_are_not_models_and_models_within_groups():
     assert page.said.startswith("No group stands out in macro F1.")
     assert "The rows were not grouped by model, so any models are pooled." in page.notes
     both = report(rows, group_by=["half", "model"], unit="id").findings
-    assert [own[:26] for own in both[:2]] == [f"In {n}, a is the best model." for n in (0, 1)]
+    assert [own[:32] for own in both[:2]] == [f"In group {n}, a is the best model." for n in (0, 1)]
     assert "of a over all groups" in both[2]
     folds = report(rows, group_by="fold", model="model", unit="id")
     assert folds.said.startswith("Of 5 groups, a is clearly the best in 5.")
@@ -206,7 +211,7 @@ def test_binary_scores():
     assert page.findings[1] == (
         f"At a threshold of 0.5, the predictions find {now['recall']:.0%} of class 1, and "
         f"{now['precision']:.0%} of those calls are right. That is an F1 of {now['f1']:.3f}. "
-        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {best['threshold']:.3f}."
+        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {best['threshold']:.4g}."
     )
     strict = lm.best_threshold(rows, scores="p", maximize="precision", min_recall=0.9)
     assert page.tables["All rows"]["Recall of 90% or more"]["Missed"] == str(strict["fn"].item())

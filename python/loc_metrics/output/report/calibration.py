@@ -13,15 +13,17 @@ from loc_metrics.output import plot
 from loc_metrics.output.report.estimates import Estimate, by_metric, estimates_of, parts, spelt
 from loc_metrics.output.report.page import Figure, Finding, Section
 from loc_metrics.output.report.predictions import Predictions
-from loc_metrics.output.report.wording import name, number, percent
+from loc_metrics.output.report.score_roles import are_rates
+from loc_metrics.output.report.wording import capital, class_name, counted, number, percent
 from loc_metrics.scores.calibration import calibration_curve
 from loc_metrics.scores.probabilities import probability_summary
 
 DRAWS = 2000
 MOST_PANELS = 12
+FEWEST_DRAWN_ROWS = 5
 # An error that few uses would notice, and noise that could hide one that they would.
 SMALL_ERROR, MUCH_NOISE = 0.02, 0.05
-RIGHT, TOP, WEIGHT, SQUARES = (f"\x1f{own}" for own in ("right", "top", "weight", "squares"))
+RIGHT, TOP, WEIGHT, SQUARES, WORTH = (f"\x1f{n}" for n in ("right", "top", "weight", "w²", "worth"))
 
 
 def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section]:
@@ -31,7 +33,9 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
         losses = [table.result(probability_summary)] if table.scores else []
         curve = _curve(_claims(table))
     except InputError as refusal:
-        verdict = "The scores are not probabilities, so their calibration is not judged."
+        columns = [*table.scores.values()] or table.confidences.values()
+        kind = "a full set of probabilities" if are_rates(table.rows, columns) else "probabilities"
+        verdict = f"The scores are not {kind}, so their calibration is not judged."
         return [Section("Calibration", f"{verdict} {spelt([refusal])}", [Finding(verdict)])]
     found = estimates_of(len(table.groups), *losses)
     for key, own in parts(curve, table.groups).items():
@@ -41,17 +45,19 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
     is_top = table.positive is None and not table.has_sets and len(table.scores) != 1
     subject = "the confidence in the top class" if is_top else "each class's probability"
     if table.positive is not None:
-        subject = f"the probability of {name(table.positive)}"
+        subject = f"the probability of {class_name(table.positive)}"
     text = (
         f"Whether {subject} comes true as often as it says. The ECE is the mean gap over 15 bins. "
         f"Perfect probabilities would stay under the noise limit in "
-        f"{percent(table.settings['level'])} of samples of this size."
+        f"{percent(table.settings['level'])} of samples of this size. The charts leave out bins "
+        f"of under {FEWEST_DRAWN_ROWS} rows, and a point's area shows how many it has."
     )
-    labels = parts(curve, ["label"])
+    labels = parts(curve.filter(pl.col(WORTH) > FEWEST_DRAWN_ROWS - 0.5), ["label"])
     figures = [
         Figure(
-            "The top class" if is_top else spelt(label),
+            "The top class" if is_top else capital(class_name(label[0])),
             plot.calibration_curve(own.insert_column(len(table.groups), pl.lit("").alias("label"))),
+            has_legend=bool(table.groups),
         )
         for label, own in (labels.items() if len(labels) <= MOST_PANELS else ())
     ]
@@ -92,7 +98,7 @@ def _claims(table: Predictions) -> Predictions:
 
 
 def _curve(claims: Predictions) -> pl.DataFrame:
-    """With `rows`, the number of independent rows of one weight that each bin is worth at least."""
+    """With `WORTH`, the number of independent rows of one weight that each bin is worth at least."""
     weight = pl.lit(1.0) if claims.weight is None else column(claims.weight).cast(pl.Float64)
     rows = claims.rows.with_columns(weight.alias(WEIGHT))
     # At worst, all the rows of a unit come true or fail together.
@@ -104,14 +110,14 @@ def _curve(claims: Predictions) -> pl.DataFrame:
     squares = replace(claims, rows=rows, weight=SQUARES, frequencies=False).result(
         calibration_curve
     )
-    return curve.with_columns(rows=pl.col("n") / squares["n"] * pl.col("n"))
+    return curve.with_columns((pl.col("n") / squares["n"] * pl.col("n")).alias(WORTH))
 
 
 def _error_and_noise(curve: pl.DataFrame, table: Predictions) -> tuple[float, float]:
     """The ECE, and its upper quantile if the scores were right. Both are means over the classes."""
     generator, errors, limits = Seeds(table.settings["seed"]).generator(), [], []
     for own in parts(curve, ["label"]).values():
-        n, claimed, observed, rows = own.select("n", "mean_score", "observed", "rows").to_numpy().T
+        n, claimed, observed, rows = own.select("n", "mean_score", "observed", WORTH).to_numpy().T
         rows = np.maximum(rows.round(), 1).astype(np.int64)
         drawn = generator.binomial(rows, claimed.clip(0, 1), (DRAWS, len(n))) / rows
         errors.append(abs(observed - claimed) @ n / n.sum())
@@ -137,10 +143,10 @@ def _finding(curve: pl.DataFrame, focus: Predictions, whose: str, is_top: bool) 
         return [Finding(f"The scores{whose} look calibrated.", evidence)]
     gap = pl.col("observed") - pl.col("mean_score")
     worst = curve.sort(gap.abs() * pl.col("n")).row(-1, named=True)
-    claim = "a confidence" if is_top else f"{name(worst['label'])} a probability"
+    claim = "a confidence" if is_top else f"{class_name(worst['label'])} a probability"
     evidence += (
         f" Where they give {claim} of about {percent(worst['mean_score'])}, that comes true in "
-        f"{percent(worst['observed'])} of the rows."
+        f"{percent(worst['observed'])} of {counted(worst['n'], 'row')}."
     )
     bias, state = curve.select((gap * pl.col("n")).sum() / pl.sum("n")).item(), "not calibrated"
     if error < SMALL_ERROR:

@@ -17,7 +17,15 @@ from loc_metrics.output.report.estimates import (
 from loc_metrics.output.report.label_sets import SET_COLUMNS, label_sets
 from loc_metrics.output.report.page import Entry, Figure, Finding, Section, Table
 from loc_metrics.output.report.predictions import Predictions
-from loc_metrics.output.report.wording import amount, counted, joined, name, number, percent
+from loc_metrics.output.report.wording import (
+    amount,
+    class_name,
+    counted,
+    joined,
+    name,
+    number,
+    percent,
+)
 
 MOST_DRAWN_CLASSES = 60
 MOST_LISTED_CLASSES = 200
@@ -46,6 +54,7 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
     else:
         tables = [by_metric("By class", "Class", found, ["support", "fn", "fp", *RATES, "mcc"])]
     findings = _weakest(own, weakest, whose) if table.positive is None else []
+    findings += _never_true(own, whose)
     return [Section("Classes", text, findings, tables), _confusions(table, focus, whose, own)]
 
 
@@ -67,10 +76,25 @@ def _weakest(own: Estimates, order: list[tuple[object, ...]], whose: str) -> lis
         f"{percent(rates['recall'].value or 0)} are found. "
     )
     if others:
-        told = joined(f"{name(key[0])} at {number(own[key]['f1'].value)}" for key in others)
+        told = joined(f"{class_name(key[0])} at {number(own[key]['f1'].value)}" for key in others)
         evidence += f"Next {'come' if others[1:] else 'comes'} {told}. "
-    evidence += f"The strongest is {name(best[0])}, at {number(own[best]['f1'].value)}."
+    evidence += f"The strongest is {class_name(best[0])}, at {number(own[best]['f1'].value)}."
     return [Finding(f"The weakest class{whose} is {name(first[0])}.", evidence)]
+
+
+def _never_true(own: Estimates, whose: str) -> list[Finding]:
+    false = {
+        key[0]: rates["fp"].value or 0 for key, rates in own.items() if not rates["support"].value
+    }
+    names = [class_name(label) for label, rows in false.items() if rows]
+    if not names:
+        return []
+    verdict = f"The predictions{whose} include {joined(names)}, which the truth never has."
+    evidence = (
+        f"That makes {counted(sum(false.values()), 'false alarm')}, and each such class has an F1 "
+        "of 0 in the macro average."
+    )
+    return [Finding(verdict, evidence)]
 
 
 def _confusions(table: Predictions, focus: Predictions, whose: str, own: Estimates) -> Section:
@@ -85,10 +109,13 @@ def _confusions(table: Predictions, focus: Predictions, whose: str, own: Estimat
     findings = []
     if top and table.positive is None:
         (true, predicted, n, share), *others = top[:MOST_NAMED]
-        verdict = f"The commonest error{whose} is to take {name(true)} for {name(predicted)}."
+        error = f"to take {class_name(true)} for {class_name(predicted)}"
+        verdict = f"The commonest error{whose} is {error}."
         evidence = f"That happens in {counted(n, 'row')}, {percent(share)} of that class."
         if others:
-            told = joined(f"{name(a)} for {name(b)} ({amount(n)})" for a, b, n, _ in others)
+            told = joined(
+                f"{class_name(a)} for {class_name(b)} ({amount(n)})" for a, b, n, _ in others
+            )
             evidence += f" Next it takes {told}."
         findings.append(Finding(verdict, evidence))
     rows = [

@@ -8,7 +8,7 @@ import polars as pl
 
 from loc_metrics.core.series import column
 from loc_metrics.output.report.page import Entry, Table
-from loc_metrics.output.report.wording import amount, capital, number, term
+from loc_metrics.output.report.wording import amount, capital, cutoff, number, term
 from loc_metrics.output.saving import printable
 
 Key: TypeAlias = tuple[Any, ...]
@@ -76,8 +76,9 @@ def heading(metric: str) -> str:
 
 def entry(metric: str, own: Mapping[str, Estimate], is_best: bool = False) -> Entry:
     found = own.get(metric, Estimate())
-    is_amount = metric in AMOUNTS and found.value is not None
-    return Entry(amount(found.value or 0)) if is_amount else found.entry(is_best)
+    if found.value is not None and (metric in AMOUNTS or metric.endswith("threshold")):
+        return Entry((amount if metric in AMOUNTS else cutoff)(found.value))
+    return found.entry(is_best)
 
 
 def by_metric(caption: str, first: str, found: Estimates, metrics: Sequence[str]) -> Table:

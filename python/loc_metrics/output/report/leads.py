@@ -16,9 +16,14 @@ from loc_metrics.output.report.wording import capital, joined, name, p_value, pe
 MOST_TOLD = 4
 
 
+def _group(key: Key) -> str:
+    text = spelt(key)
+    return "group " * (text[0].isdigit() or text in ("true", "false")) + name(text)
+
+
 def placed(place: Key, sentence: str) -> str:
     """The sentence, begun with the group or the namespace that it is about."""
-    return capital(f"in {name(spelt(place))}, {sentence}" if spelt(place, "") else sentence)
+    return capital(f"in {_group(place)}, {sentence}" if spelt(place, "") else sentence)
 
 
 @dataclass(frozen=True)
@@ -135,14 +140,14 @@ class Contest:
     def _groups(self, ranked: list[Key]) -> tuple[str, str]:
         first, last = ranked[0], ranked[-1]
         span = (
-            f"It runs from {self.estimates[last]} for {name(spelt(last))} "
-            f"to {self.estimates[first]} for {name(spelt(first))}."
+            f"It runs from {self.estimates[last]} for {_group(last)} "
+            f"to {self.estimates[first]} for {_group(first)}."
         )
         if not self._are_apart(first, last):
             verdict = f"no group stands out in {term(self.metric)}."
             return verdict, f"{span} Those two intervals overlap."
         luck = ", though the extremes of many groups can part by chance" * (len(ranked) > 5)
-        verdict = f"the {term(self.metric)} is best for {name(spelt(first))}."
+        verdict = f"the {term(self.metric)} is best for {_group(first)}."
         return verdict, f"{span} Those two intervals do not overlap{luck}."
 
     def _models(self, ranked: list[Key]) -> tuple[str, str]:

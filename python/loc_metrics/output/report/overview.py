@@ -36,7 +36,7 @@ from loc_metrics.output.report.wording import (
 from loc_metrics.scores.auc import auc
 
 # The first of each decides, unless the user chooses.
-BINARY = ("roc_auc", "average_precision", "precision", "recall", "f1", "accuracy", "mcc")
+BINARY = ("roc_auc", "average_precision", "f1", "precision", "recall", "accuracy", "mcc")
 CLASSES = ("macro_f1", "accuracy", "mcc", "macro_precision", "macro_recall", "coverage")
 SETS = ("micro_f1", "macro_f1", "exact_match", "micro_precision", "micro_recall", "hamming_loss")
 
@@ -66,12 +66,15 @@ def page_of(table: Predictions, metric: str | None, title: str) -> str:
     focus = table.only(model)
     whose = "" if model is None else f" of {name(model)}"
     whose += " over all groups" * (len(table.groups) > (table.model is not None))
+    of_labels = classes.sections(table, focus, whose)
+    of_scores = [
+        *scores.sections(table),
+        *thresholds.sections(table, focus, whose),
+        *calibration.sections(table, focus, whose),
+    ]
     sections = [
         _summary(table, found, intervals, metrics, sources[metric]),
-        *thresholds.sections(table, focus, whose),
-        *classes.sections(table, focus, whose),
-        *scores.sections(table),
-        *calibration.sections(table, focus, whose),
+        *(of_labels + of_scores if table.positive is None else of_scores + of_labels),
         *slices.sections(focus, whose),
         *growth.class_sections(focus, whose),
     ]
@@ -161,7 +164,9 @@ def _notes(table: Predictions, totals: pl.DataFrame) -> list[str]:
     if "coverage" in totals.columns and (totals["coverage"] < 1).any():
         notes.append("A row without a prediction is a miss. Coverage is the share that have one.")
     if table.weight not in (None, ROWS):
-        notes.append(f"Rows are weighed by {name(table.weight)}, and their numbers are its sums.")
+        notes.append(
+            f"Rows are weighed by {name(table.weight)}, and each number of rows is a sum of it."
+        )
     units = "rows" if table.unit is None else f"the values of {name(table.unit)}"
     notes.append(
         f"Intervals and tests come from a Bayesian bootstrap, or for areas from DeLong's "

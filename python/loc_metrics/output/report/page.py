@@ -37,6 +37,10 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[tuple[str, Sequence[Entry]]]
 
+    @property
+    def has_details(self) -> bool:
+        return any(entry.detail for _, entries in self.rows for entry in entries)
+
     def parts(self) -> list["Table"]:
         """Tables of about equal width that fit the page."""
         width = len(self.headings) - 1

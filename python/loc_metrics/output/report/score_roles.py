@@ -1,6 +1,6 @@
 """What the score columns stand for, which only the whole truth can tell."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -60,7 +60,7 @@ def with_scores(table: Predictions, spare: list[str], label: Label | None) -> Pr
     if is_binary:
         _require_meaning(table, every)
     needs_threshold = not table.calls and (table.has_sets or len(scores) == 1)
-    if needs_threshold and settings["threshold"] is None and _are_rates(table.rows, table.scores):
+    if needs_threshold and settings["threshold"] is None and are_rates(table.rows, scores.values()):
         settings["threshold"] = USUAL_THRESHOLD
     if table.positive is not None and settings["threshold"] is not None:
         table = replace(table, scores={table.positive: table.scores[table.positive]})
@@ -117,8 +117,8 @@ def _ambiguous(score: str, classes: list[Label], doubt: str) -> InputError:
     )
 
 
-def _are_rates(rows: pl.DataFrame, scores: Mapping[Any, str]) -> bool:
-    return all(rows[own].is_between(0, 1).all() for own in scores.values())
+def are_rates(rows: pl.DataFrame, columns: Iterable[str]) -> bool:
+    return all(rows[own].is_between(0, 1).all() for own in columns)
 
 
 def classes_of(title: str, truth: pl.Series, separators: str | None, labels: Any) -> list[Label]:

@@ -17,7 +17,7 @@ from loc_metrics.output.report.estimates import (
 )
 from loc_metrics.output.report.page import Figure, Section, Table
 from loc_metrics.output.report.predictions import Predictions
-from loc_metrics.output.report.wording import name, percent
+from loc_metrics.output.report.wording import class_name, percent
 from loc_metrics.scores.auc import auc, auc_summary
 from loc_metrics.scores.coverage import precision_at_coverage
 from loc_metrics.scores.curves import macro_roc_curve, threshold_curve
@@ -50,7 +50,7 @@ def _binary_curves(table: Predictions) -> Section:
     figures = [
         Figure(title, _untitled(plot.threshold_curve(lines, k))) for k, title in CURVES.items()
     ]
-    text = f"How the score of {name(table.positive)} ranks the rows, at every threshold."
+    text = f"How the score of {class_name(table.positive)} ranks the rows, at every threshold."
     return Section("Curves", text, figures=figures)
 
 

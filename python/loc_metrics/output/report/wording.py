@@ -27,6 +27,11 @@ def name(value: object) -> str:
     return NAME_MARK + printable(value) + NAME_MARK
 
 
+def class_name(label: object) -> str:
+    """A bare number would read as an amount."""
+    return name(label) if isinstance(label, str) else f"class {name(label)}"
+
+
 def term(metric: str) -> str:
     """A result's column in words."""
     return " ".join(TERMS.get(word, word) for word in metric.split("_"))
@@ -42,6 +47,11 @@ def number(value: float | None, sign: str = "") -> str:
         return "–"
     form = ".2g" if 0 < abs(value) < 0.0005 else ".3f"
     return f"{value + 0.0:{sign}{form}}".replace("-", "−")
+
+
+def cutoff(value: float) -> str:
+    """A threshold, with the digits that tell it from 1."""
+    return f"{value:{'.8g' if 0.999 < value < 1 else '.4g'}}".replace("-", "−", value < 0)
 
 
 def amount(value: float) -> str:
