@@ -60,7 +60,6 @@ def workloads():
             f"{title}, 1M rolling windows, expression",
             lambda ours=ours: rolling(ours()),
             Peer("Polars sums", (title, "rolling"), partial(rolling, theirs)),
-            floor=0,
             megabytes=600,
         )
     table = Table(50_000_000)
@@ -72,7 +71,6 @@ def workloads():
             "scanned summary",
             lambda: loops.summary(pl.scan_parquet(table.path)).collect,
         ),
-        floor=0,
         megabytes=1500,
     )
     yield Workload(

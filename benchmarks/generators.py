@@ -41,6 +41,8 @@ class Table:
     row_group: int = 122_880
     files: int = 1
     form: str = "parquet"
+    writer: str = "PyArrow"  # or "Polars", "DuckDB"
+    has_days: bool = False
 
     @property
     def group_by(self):
@@ -69,6 +71,12 @@ class Table:
         chunks = (self._chunk(start) for start in range(0, self.rows, CHUNK_ROWS))
         if self.form == "csv":
             pl.concat(chunks).write_csv(path)
+        elif self.writer == "Polars":
+            pl.concat(chunks).write_parquet(path)
+        elif self.writer == "DuckDB":
+            import duckdb
+
+            duckdb.from_arrow(pl.concat(chunks).to_arrow()).write_parquet(str(path))
         elif self.files > 1:
             path.mkdir()
             parts = (
@@ -97,6 +105,9 @@ class Table:
         columns = {
             name: names.gather(random.integers(0, self.groups, rows)) for name in self.group_by
         }
+        if self.has_days:
+            days = np.arange(start, start + rows) * self.groups // self.rows
+            columns["g0"] = np.datetime64("2025-01-01") + days
         for name, codes in (("truth", truth), ("prediction", prediction)):
             columns[name] = self.names.gather(codes)
             if self.nulls:

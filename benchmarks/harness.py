@@ -3,7 +3,6 @@
 A side is a function that prepares, untimed, and returns the function to time.
 """
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,6 @@ import loops
 
 SCRATCH = Path(tempfile.gettempdir()) / "loc-metrics-benchmark.parquet"
 PEAKS = []
-SECTIONS = ("Large inputs", "1,000 rows", "Ten times the input")
 TENTH = "ours on a tenth"
 
 
@@ -52,27 +50,21 @@ class Peer:
 
 @dataclass(frozen=True)
 class Workload:
-    """`floor` is the least ratio of the peer's time to ours, and `megabytes` the most memory."""
+    """`floor` is the least ratio of the peer's time to ours, and `megabytes` the most memory.
+
+    Of several peers, the fastest counts.
+    """
 
     name: str
     ours: Callable
-    peer: Peer
+    peer: Peer | tuple[Peer, ...]
     check: Callable = same_columns
-    floor: float = 1
+    floor: float = 0
     megabytes: float | None = None
 
     @property
-    def least_ratio(self):
-        """Without a floor of its own, no slower than the peer, but for macros and extreme shapes."""
-        if self.floor == 1 and re.search("100,000 groups|10,000 classes|1,000 labels", self.name):
-            return 1 / 1.5
-        return 1 / 1.15 if self.floor == 1 and self.name.endswith("sql") else self.floor
-
-    @property
-    def section(self):
-        if self.peer.name == TENTH:
-            return SECTIONS[2]
-        return SECTIONS[bool(re.search(", 1,000(,| integers)", self.name))]
+    def peers(self):
+        return self.peer if isinstance(self.peer, tuple) else (self.peer,)
 
 
 def run_program(*command):

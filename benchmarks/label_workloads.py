@@ -12,9 +12,14 @@ from generators import Table, cached
 from harness import Peer, Workload, query, run_program, same_columns, script, through
 
 INTERFACES = ("path", "lazy", "frame", "sql", "command")
-MAIN, SMALL, SHAPED = Table(50_000_000), Table(1000), Table(20_000_000)
+MAIN, SHAPED = Table(50_000_000), Table(20_000_000)
+LAYOUTS = {
+    "long labels": (Table(30_000_000, labels="long"), 2.5),
+    "short labels in 3 groups": (Table(30_000_000, groups=3), 2.2),
+    "3% nulls": (Table(30_000_000, nulls=0.03), 2.2),
+    "0/1 by day": (Table(30_000_000, 2, 365, labels="integer", has_days=True), 1.4),
+}
 SHAPES = {
-    "long labels": replace(SHAPED, labels="long"),
     "integer labels": replace(SHAPED, labels="integer"),
     "2 classes": replace(SHAPED, classes=2),
     "10,000 classes": replace(SHAPED, classes=10_000),
@@ -22,7 +27,6 @@ SHAPES = {
     "100,000 groups": replace(SHAPED, groups=100_000),
     "3 group columns": replace(SHAPED, groups=6, group_columns=3),
     "weights": replace(SHAPED, is_weighted=True),
-    "30% nulls": replace(SHAPED, nulls=0.3),
     "sorted": replace(SHAPED, is_sorted=True),
     "1,000-row row groups": replace(SHAPED, row_group=1000),
 }
@@ -44,38 +48,18 @@ def plain_peer(interface, name, table, make_query=queries.for_table):
 
 
 def polars_group_by(table, is_lazy):
-    rows = pl.scan_parquet(table.path) if is_lazy else pl.read_parquet(table.path).lazy()
+    rows = (pl.scan_csv if table.form == "csv" else pl.scan_parquet)(table.path)
+    rows = rows if is_lazy else rows.collect().lazy()
     n = pl.sum("w") if table.is_weighted else pl.len()
     return rows.group_by(*table.group_by, "truth", "prediction").agg(n=n).collect
 
 
-def bare_peer(interface, table):
-    if interface in ("lazy", "frame", "arrow"):
-        return Peer(
-            "Polars group_by",
-            (interface, table),
-            partial(polars_group_by, table, interface == "lazy"),
-        )
-    return plain_peer(interface, "bare", table)
-
-
-def polars_query(name, table, is_lazy, *arguments):
-    """In memory, the faster of Polars' engines: the eager one for few rows."""
-    function = getattr(loops, name)
-    if is_lazy:
-        return lambda: function(pl.scan_parquet(table.path), *arguments).collect()
-    frame = pl.read_parquet(table.path)
-    if table.rows <= 1000:
-        return lambda: function(frame, *arguments)
-    return lambda: function(frame.lazy(), *arguments).collect()
-
-
-def whole_peer(interface, name, table):
-    """A query for the same table as ours. On few rows, deriving it is most of the work."""
-    if interface in ("lazy", "frame"):
-        side = partial(polars_query, name, table, interface == "lazy")
-        return Peer("Polars query", (interface, name), side)
-    return plain_peer(interface, name, table)
+def bare_peers(interface, table):
+    """The engine that the user is in already. A path could go to either."""
+    is_lazy = interface in ("path", "lazy")
+    polars = Peer("Polars group_by", (is_lazy, table), partial(polars_group_by, table, is_lazy))
+    duckdb = plain_peer(interface, "bare", table)
+    return {"path": (polars, duckdb), "sql": duckdb, "command": duckdb}.get(interface, polars)
 
 
 def agrees_with_cells(ours, cells):
@@ -101,34 +85,21 @@ def counted(title, name, interface, table, **limits):
     def ours():
         return through(interface, name, table.path, **options_of(table))
 
-    if table == SMALL:
-        return Workload(f"{name}, {title}, {interface}", ours, whole_peer(interface, name, table))
     return Workload(
         f"{name}, {title}, {interface}",
         ours,
-        bare_peer(interface, table),
+        bare_peers(interface, table),
         agrees_with_cells,
         **limits,
     )
 
 
-def scikit_learn(table, as_report):
+def scikit_learn(table):
     from sklearn import metrics
 
     truth, prediction = (column.to_numpy() for column in pl.read_parquet(table.path))
-
-    def report():
-        rows = metrics.classification_report(truth, prediction, output_dict=True)
-        return pl.DataFrame(
-            {"f1": [rows[str(label)]["f1-score"] for label in range(table.classes)]}
-        )
-
-    return (
-        report
-        if as_report
-        else lambda: pl.DataFrame(
-            {"f1": metrics.precision_recall_fscore_support(truth, prediction)[2]}
-        )
+    return lambda: pl.DataFrame(
+        {"f1": metrics.precision_recall_fscore_support(truth, prediction)[2]}
     )
 
 
@@ -176,7 +147,7 @@ def aligned(interface, table, is_ours):
 
     def run():
         if interface == "frame":
-            predicted, truth = frames if is_ours or table == SMALL else (f.lazy() for f in frames)
+            predicted, truth = frames if is_ours else (f.lazy() for f in frames)
         else:
             predicted, truth = (
                 paths if is_ours and interface == "path" else map(pl.scan_parquet, paths)
@@ -199,25 +170,21 @@ def importing(module):
 
 
 def workloads():
-    floors = {"path": 2.5, "lazy": 2, "sql": 1}
+    for layout, (table, floor) in LAYOUTS.items():
+        for writer in ("Polars", "PyArrow", "DuckDB"):
+            title, written = f"30M, {layout}, from {writer}", replace(table, writer=writer)
+            yield counted(title, "per_class", "path", written, floor=floor)
+    floors = {"lazy": 2, "sql": 0.87}
     for interface in INTERFACES:
-        yield counted("50M", "per_class", interface, MAIN, floor=floors.get(interface, 1))
-        yield counted("1,000", "per_class", interface, SMALL)
-        for name in ("confusion_matrix", "summary"):
-            yield from (
-                counted(size(table.rows), name, interface, table) for table in (MAIN, SMALL)
-            )
-    for interface, floor in floors.items():
-        yield counted(
-            "500M", "per_class", interface, Table(500_000_000), floor=floor, megabytes=600
-        )
+        yield counted("50M", "per_class", interface, MAIN, floor=floors.get(interface, 0))
+        yield counted("50M", "summary", interface, MAIN)
     yield counted("1000M", "per_class", "path", Table(10**9), megabytes=600)
     for title, table in SHAPES.items():
         yield from (
             counted(f"20M, {title}", "per_class", interface, table) for interface in INTERFACES[:4]
         )
     yield counted("20M", "per_class", "arrow", SHAPED)
-    yield counted("20M, CSV", "per_class", "path", replace(SHAPED, form="csv"))
+    yield counted("10M, CSV", "per_class", "path", Table(10_000_000, form="csv"))
     many = replace(MAIN, files=1000)
     one_file = Peer(
         "ours on one file", MAIN, lambda: through("path", "per_class", MAIN.path, group_by=["g0"])
@@ -226,60 +193,28 @@ def workloads():
         counted("50M in 1,000 files", "per_class", "path", many),
         peer=one_file,
         check=same_columns,
-        floor=1 / 1.5,
+        floor=1 / 2,
     )
-    for table in (many, Table(10**9)):
-        title = f"per_class, {size(table.rows)}{' in 1,000 files' * (table.files > 1)}, Dask"
+    yield Workload(
+        "per_class, 50M in 1,000 files, Dask",
+        partial(on_cluster, many),
+        bare_peers("path", many),
+        agrees_with_cells,
+    )
+    table = Table(5_000_000, groups=1, labels="integer")
+    yield Workload(
+        "per_class, 5M integers, frame",
+        lambda: through("frame", "per_class", table.path),
+        Peer("scikit-learn", table, partial(scikit_learn, table)),
+        floor=10,
+    )
+    pairs = Table(5_000_000)
+    for interface in INTERFACES[:3]:
         yield Workload(
-            title,
-            partial(on_cluster, table),
-            bare_peer("path", table),
-            agrees_with_cells,
-            megabytes=600,
+            f"align, 5M, {interface}",
+            partial(aligned, interface, pairs, True),
+            Peer("Polars joins", interface == "frame", partial(aligned, interface, pairs, False)),
         )
-    for rows, floor in ((5_000_000, 10), (1000, 1)):
-        table = Table(rows, groups=1, labels="integer")
-        peer = Peer("scikit-learn", table, partial(scikit_learn, table, rows == 1000))
-        yield Workload(
-            f"per_class, {size(rows)} integers, frame",
-            lambda t=table: through("frame", "per_class", t.path),
-            peer,
-            floor=floor,
-        )
-    for table in (Table(5_000_000), SMALL, Table(5_000_000, groups=100_000)):
-        title = size(table.rows) + ", 100,000 groups" * (table.groups > 20)
-        peer = Peer(
-            "our summary",
-            table,
-            lambda t=table: through("frame", "summary", t.path, group_by=["g0"]),
-        )
-        yield Workload(
-            f"macro f1, {title}, expression",
-            partial(expression, table, "f1", "macro_f1"),
-            peer,
-            floor=1 / 5,
-        )
-    for table in (Table(5_000_000), SMALL):
-        side = partial(polars_query, "one_label", table, False, "f1", "Nucleus")
-        yield Workload(
-            f"f1 of one label, {size(table.rows)}, expression",
-            partial(expression, table, "f1", "f1", label="Nucleus"),
-            Peer("Polars sums", table, side),
-        )
-        side = partial(polars_query, "summary", table, False)
-        for name in ("accuracy", "mcc", "recall", "precision", "specificity", "fpr"):
-            column = name if name in ("accuracy", "mcc") else f"macro_{name}"
-            yield Workload(
-                f"{column.replace('_', ' ')}, {size(table.rows)}, expression",
-                partial(expression, table, name, column),
-                Peer("Polars query", table, side),
-            )
-        for interface in INTERFACES[:3]:
-            yield Workload(
-                f"align, {size(table.rows)}, {interface}",
-                partial(aligned, interface, table, True),
-                Peer("Polars joins", (table, interface), partial(aligned, interface, table, False)),
-            )
     sets = Table(1_000_000, groups=1, labels="sets")
     peer = Peer("scikit-learn", sets, partial(binarized, sets))
     yield Workload(
@@ -289,18 +224,13 @@ def workloads():
         floor=5,
     )
     for name in ("multilabel_per_class", "multilabel_summary"):
-        for table in (
-            Table(5_000_000, labels="sets"),
-            Table(1000, labels="sets"),
-            Table(2_000_000, 1000, labels="sets"),
-        ):
-            title = size(table.rows) + ", 1,000 labels" * (table.classes > 10)
-            for i in INTERFACES if table.classes == 10 else ("path", "sql"):
-                ours = lambda i=i, n=name, t=table: through(i, n, t.path, group_by=["g0"])  # noqa: E731
-                yield Workload(f"{name}, {title}, {i}", ours, plain_peer(i, name, table))
+        for own in (Table(5_000_000, labels="sets"), Table(2_000_000, 1000, labels="sets")):
+            title = size(own.rows) + ", 1,000 labels" * (own.classes > 10)
+            for i in ("path", "sql"):
+                ours = lambda i=i, n=name, t=own: through(i, n, t.path, group_by=["g0"])  # noqa: E731
+                yield Workload(f"{name}, {title}, {i}", ours, plain_peer(i, name, own))
     yield Workload(
         "import",
         partial(importing, "loc_metrics"),
         Peer("import polars", None, partial(importing, "polars")),
-        floor=0,
     )

@@ -18,10 +18,6 @@ RATES = {
 }
 
 
-def confusion_matrix(rows):
-    return rows.group_by("g0", TRUTH, PREDICTION).agg(n=pl.len()).sort("g0", TRUTH, PREDICTION)
-
-
 def classes(rows):
     true = rows.group_by("g0", label=TRUTH).agg(support=pl.len(), tp=(TRUTH == PREDICTION).sum())
     predicted = rows.group_by("g0", label=PREDICTION).agg(called=pl.len())
@@ -33,10 +29,6 @@ def classes(rows):
         .with_columns(tn=support.sum().over("g0") - support - FP)
         .with_columns(**{name: rate.fill_nan(None) for name, rate in RATES.items()})
     )
-
-
-def per_class(rows):
-    return classes(rows).sort("g0", "label")
 
 
 def summary(rows):
@@ -55,18 +47,6 @@ def summary(rows):
         )
         .sort("g0")
     )
-
-
-def one_label(rows, name, label):
-    true, called = label == TRUTH, label == PREDICTION
-    counts = rows.group_by("g0").agg(
-        tp=(true & called).sum(), true=true.sum(), called=called.sum(), n=pl.len()
-    )
-    counts = counts.cast({"tp": float}).with_columns(
-        fp=pl.col("called") - TP, fn=pl.col("true") - TP
-    )
-    counts = counts.with_columns(tn=pl.col("n") - TP - FP - FN)
-    return counts.select("g0", RATES[name].fill_nan(None).alias(name)).sort("g0")
 
 
 def align(predictions, truth):

@@ -11,9 +11,9 @@ import loc_metrics as lm
 import queries
 from generators import Cafa
 from harness import TENTH, Peer, Workload, command, run_program, through
-from label_workloads import INTERFACES, plain_peer
+from label_workloads import plain_peer
 
-LARGE, SMALL = Cafa(5000), Cafa(50, 500, 20)
+LARGE = Cafa(5000)
 SCORED = {
     "data": "predictions",
     "truth": "truth",
@@ -179,12 +179,11 @@ def workloads():
             0.5,
         )
     for name in INPUTS:
-        for title, cafa in (("1.5M", LARGE), ("1,000", SMALL)):
-            for interface in INTERFACES:
-                peer = plain_peer(interface, name, cafa, queries.for_ontology)
-                yield Workload(
-                    f"{name}, {title}, {interface}", partial(ours_on, interface, name, cafa), peer
-                )
+        peer = plain_peer("sql", name, LARGE, queries.for_ontology)
+        for interface in ("path", "sql"):
+            yield Workload(
+                f"{name}, 1.5M, {interface}", partial(ours_on, interface, name, LARGE), peer
+            )
     readers = {
         "read_obo": ("go.obo", None),
         "read_annotations": ("truth.tsv", ["protein", "term"]),
@@ -192,9 +191,8 @@ def workloads():
         "read_information": ("ia.tsv", ["term", "information"]),
     }
     for name, (file, names) in readers.items():
-        for title, cafa in (("GO-sized", LARGE), ("1,000", SMALL)):
-            side = partial(plain_reading, file, cafa, names)
-            peer = Peer("Polars read_csv" if names else "Python loop", (name, cafa), side)
-            yield Workload(
-                f"{name}, {title}, path", partial(reading, name, file, cafa), peer, same_rows
-            )
+        side = partial(plain_reading, file, LARGE, names)
+        peer = Peer("Polars read_csv" if names else "Python loop", name, side)
+        yield Workload(
+            f"{name}, GO-sized, path", partial(reading, name, file, LARGE), peer, same_rows
+        )

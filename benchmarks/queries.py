@@ -64,23 +64,8 @@ def for_table(name, table):
     lagged = "*, lag(macro_fpr, 1, 0) OVER down AS x0, lag(macro_recall, 1, 0) OVER down AS y0"
     down = f"WINDOW down AS ({within} ORDER BY threshold DESC)"
     binned = "floor(score::DOUBLE * 100) / 100"
-    classes = f"""WITH rows AS (FROM {rows}), counts AS (
-            SELECT {g}label, coalesce(support, 0)::DOUBLE AS n, coalesce(called, 0)::DOUBLE AS m, coalesce(hits, 0)::DOUBLE AS tp,
-                m - tp AS fp, n - tp AS fn, sum(n) OVER ({within}) - n - fp AS tn
-            FROM (SELECT {g}truth AS label, count(*) AS support, count_if(truth = prediction) AS hits FROM rows GROUP BY ALL)
-            FULL JOIN (SELECT {g}prediction AS label, count(*) AS called FROM rows GROUP BY ALL) USING ({g}label))
-        SELECT *, tp / nullif(n, 0) AS recall, tp / nullif(m, 0) AS precision, tn / (tn + fp) AS specificity, fp / (tn + fp) AS fpr,
-            2 * tp / (n + m) AS f1, (tp * tn - fp * fn) / nullif(sqrt(n * m * (tn + fp) * (tn + fn)), 0) AS mcc FROM counts"""
-    agreement = "(sum(tp) * sum(n) - sum(n * m))"
     return {
         "bare": cells,
-        "confusion_matrix": f"{cells} ORDER BY ALL",
-        "per_class": f"{classes} ORDER BY {g}label",
-        "summary": f"""SELECT {g}sum(tp) / sum(n) AS accuracy, {agreement} / (sum(n) ** 2 - sum(n * m)) AS kappa,
-            {agreement} / sqrt((sum(n) ** 2 - sum(n * n)) * (sum(n) ** 2 - sum(m * m))) AS mcc,
-            {", ".join(f"avg({rate}) AS macro_{rate}" for rate in ("precision", "recall", "f1", "specificity", "fpr"))},
-            {", ".join(f"weighted_avg({rate}, n) AS weighted_{rate}" for rate in ("precision", "recall", "f1"))}
-            FROM ({classes}) GROUP BY ALL ORDER BY ALL""",
         "multilabel_per_class": f"WITH sets AS ({sets}) {set_classes} ORDER BY ALL",
         "multilabel_summary": f"""WITH sets AS ({sets})
             FROM (SELECT {g}avg(2 * tp / (2 * tp + fp + fn)) AS macro_f1 FROM ({set_classes}) GROUP BY ALL ORDER BY ALL)

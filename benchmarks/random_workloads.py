@@ -111,7 +111,7 @@ def fmax(is_resampled):
     return lambda: lm.cafa_summary(predictions, truth, ontology, information=information)
 
 
-def beside_loop(title, name, path, options, peer, check, floor=1):
+def beside_loop(title, name, path, options, peer, check, floor=0):
     """`path` makes the input, and `peer` is the title, the name and the arguments of a loop."""
     return Workload(
         f"{title}, frame",

@@ -1,6 +1,6 @@
 """Time each workload beside its peer, after checking that the results agree.
 
-    python benchmarks/run.py [PATTERN] [--skip PATTERN] [--save FILE]
+    python benchmarks/run.py [PATTERN] [--skip PATTERN] [--floors]
 
 Each side runs in a process of its own, so that its peak memory is its own. Linux only.
 """
@@ -16,14 +16,28 @@ from pathlib import Path
 
 import polars as pl
 
+import expression_workloads
 import harness
+import interval_workloads
 import label_workloads
 import ontology_workloads
+import probability_workloads
 import random_workloads
 import scaling_workloads
 import score_workloads
+import slice_workloads
 
-TOPICS = (label_workloads, score_workloads, ontology_workloads, random_workloads, scaling_workloads)
+TOPICS = (
+    label_workloads,
+    expression_workloads,
+    score_workloads,
+    probability_workloads,
+    interval_workloads,
+    slice_workloads,
+    ontology_workloads,
+    random_workloads,
+    scaling_workloads,
+)
 WORKLOADS = {workload.name: workload for topic in TOPICS for workload in topic.workloads()}
 MOST_RUNS, ENOUGH_SECONDS, LONG_SECONDS = 10, 1.5, 3.0
 MOST_SECONDS = 240
@@ -34,7 +48,7 @@ HEADING = f"| {' | '.join(COLUMNS)} |\n|---|--:|---|--:|--:|--:|--:|---|"
 def measure(name, side, output):
     """The best of several runs, the first of which warms up. A long job runs once."""
     workload = WORKLOADS[name]
-    run = (workload.ours if side == "ours" else workload.peer.side)()
+    run = (workload.ours if side == "ours" else workload.peers[int(side)].side)()
     Path("/proc/self/clear_refs").write_text("5")
     times, peak = [], None
     while len(times) < MOST_RUNS and (len(times) < 3 or sum(times[1:]) < ENOUGH_SECONDS):
@@ -60,18 +74,6 @@ def in_a_process(name, side):
         return pickle.loads(Path(folder, "result").read_bytes())
 
 
-def save(page, rows):
-    """Rewrite the page's results, worst ratio first. Workloads that did not run keep their rows."""
-    text, marker, results = page.read_text().partition("## Results\n")
-    earlier = {line.split(" | ")[0][2:]: line for line in results.splitlines()}
-    rows = {name: row for name, row in (earlier | rows).items() if name in WORKLOADS}
-    ordered = sorted(rows, key=lambda name: float(rows[name].split(" | ")[4]))
-    for title in harness.SECTIONS:
-        chosen = [rows[name] for name in ordered if WORKLOADS[name].section == title]
-        marker += "\n".join([f"\n### {title}\n", HEADING, *chosen, ""])
-    page.write_text(text + marker)
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -80,46 +82,45 @@ def main():
         "pattern", nargs="?", default="", help="run the workloads whose names match"
     )
     parser.add_argument("--skip", default="^$", help="but not those that match this")
-    parser.add_argument("--save", type=Path, help="the Markdown page whose results to rewrite")
+    parser.add_argument("--floors", action="store_true", help="only those with a floor or a limit")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         return measure(*arguments.measure)
     print(HEADING)
-    rows, peers, failures = {}, {}, 0
+    timed, failures = {}, 0
     for name, workload in WORKLOADS.items():
         if not re.search(arguments.pattern, name) or re.search(arguments.skip, name):
             continue
-        key = (workload.peer.name, workload.peer.key)
+        if arguments.floors and not (workload.floor or workload.megabytes):
+            continue
+        keys = [(peer.name, peer.key) for peer in workload.peers]
         try:
-            if key not in peers:
-                peers = dict(list(peers.items())[-7:]) | {key: in_a_process(name, "peer")}
-            (seconds, peak, ours), (peer_seconds, _, theirs) = (
-                in_a_process(name, "ours"),
-                peers[key],
-            )
+            timed = dict(list(timed.items())[-8:])
+            for place, key in enumerate(keys):
+                timed[key] = timed.get(key) or in_a_process(name, str(place))
+            fastest = min(keys, key=lambda key: timed[key][0])
+            peer_seconds, _, theirs = timed[fastest]
+            seconds, peak, ours = in_a_process(name, "ours")
             workload.check(ours, theirs)
         except (RuntimeError, AssertionError, subprocess.TimeoutExpired) as error:
             failures += 1
             print(f"{name}: FAILED: {error!r}", file=sys.stderr, flush=True)
             continue
         ratio = peer_seconds / seconds
-        is_met = ratio >= workload.least_ratio and peak <= (workload.megabytes or peak)
+        is_met = ratio >= workload.floor and peak <= (workload.megabytes or peak)
         limit = f" of {workload.megabytes}" if workload.megabytes else ""
         cells = (
             name,
             f"{seconds:.3g}",
-            workload.peer.name,
+            fastest[0],
             f"{peer_seconds:.3g}",
             f"{ratio:.{2 if ratio >= 0.1 else 3}f}",
-            f"{workload.least_ratio:.2g}",
+            f"{workload.floor:.2g}" if workload.floor else "",
             f"{peak:.0f}{limit}",
-            "yes" if is_met else "**no**",
+            ("yes" if is_met else "**no**") if workload.floor or limit else "",
         )
-        rows[name] = f"| {' | '.join(cells)} |"
-        print(rows[name], flush=True)
-        if arguments.save:
-            save(arguments.save, rows)
+        print(f"| {' | '.join(cells)} |", flush=True)
     return bool(failures)
 
 

@@ -88,7 +88,7 @@ def workloads():
     cells = partial(partial, random_workloads.cells)
     for name, make, rows, options in (
         ("expected_change", random_workloads.rates, 5_000_000, {"rho": 0.5}),
-        ("simulate_f1", cells("f1", "own counts"), 2500, {"new": 10**6}),
+        ("simulate_f1", cells("f1", "own counts"), 2500, {"new": 20}),
         ("simulate_s2", cells("s2", "own counts"), 2500, {"new": 10}),
         ("simulate_ranking", random_workloads.ranked, 15_000, {"new": 10}),
         ("bootstrap", random_workloads.paired, 6_000_000, {"unit": "protein"}),

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-import loc_metrics as lm
 import queries
 from generators import Table, cached
 from harness import Peer, Workload, through
@@ -127,13 +126,6 @@ def near_the_area(curve, areas):
     assert abs(areas["roc_auc"].mean() - 0.5) < 0.02
 
 
-def top_labels(is_ours):
-    frame = pl.read_parquet(many_classes())
-    if is_ours:
-        return lambda: frame.select(lm.top_label(WIDE).cast(pl.Int64))
-    return lambda: pl.DataFrame({"prediction": frame.select(WIDE).to_numpy().argmax(axis=1)})
-
-
 def numbered_groups(table):
     def write(path):
         rows = pl.read_parquet(table.path)
@@ -178,17 +170,14 @@ def beside_libraries():
         partial(on_many_classes, "macro_roc_curve", thresholds=queries.THRESHOLDS),
         Peer("our exact auc", "many classes", partial(on_many_classes, "auc")),
         near_the_area,
-    )
-    peer = Peer("NumPy argmax", "many classes", partial(top_labels, False))
-    yield Workload(
-        "top_label, 1000 classes, expression", partial(top_labels, True), peer, floor=0.2
+        floor=1,
     )
 
 
 def workloads():
     yield from beside_libraries()
     for interface in ("path", "lazy", "sql"):
-        huge = Table(500_000_000, scores="float32")
+        huge = Table(100_000_000, scores="float32")
         yield scored(
             "coverage_curve at thresholds", interface, huge, megabytes=1000, check=nearly_same
         )

@@ -99,6 +99,14 @@ def test_what_version_0_1_0_saved_opens_whole(ending):
     assert_has(best, model="+ngram", fmax=2 / 3)
 
 
+def test_a_marker_among_unsigned_counts_is_a_label_only_in_its_sorted_place():
+    Path("ours.csv").write_text("truth,prediction,n\nEU,EU,3\nNA,NA,2\nSA,NA,1\nSA,,2\n")
+    assert lm.per_class("ours.csv", weight="n")["label"].to_list() == ["EU", "NA", "SA"]
+    Path("dplyr.csv").write_text("truth,prediction,n\nEU,EU,3\nSA,SA,2\nSA,NA,1\nNA,EU,2\n")
+    with pytest.raises(lm.InputError, match="nulls="):
+        lm.per_class("dplyr.csv", weight="n")
+
+
 def test_the_macros_that_version_0_1_0_installed_work_and_can_be_replaced():
     Path("old.duckdb").write_bytes(lzma.decompress((RELEASED / "macros.duckdb.xz").read_bytes()))
     query = "SELECT accuracy FROM loc_summary('t')"

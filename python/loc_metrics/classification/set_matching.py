@@ -18,6 +18,9 @@ from loc_metrics.core.label_checks import check_labels
 from loc_metrics.core.label_sets import refuse_vectors, split_sets
 from loc_metrics.core.labels import Classes, Label, number_labels
 from loc_metrics.core.rates import mean_by, or_zero, remainder
+from loc_metrics.core.unstable import (
+    Int128,
+)
 from loc_metrics.counting.counts import Batch, Counts, tally
 from loc_metrics.counting.job import Job
 
@@ -27,7 +30,7 @@ ARROW_TYPES: dict[pl.DataType, pa.DataType] = {
     pl.Boolean(): pa.bool_(),
     pl.Int64(): pa.int64(),
     pl.UInt64(): pa.uint64(),
-    pl.Int128(): pa.decimal128(38),
+    Int128(): pa.decimal128(38),
 }
 
 

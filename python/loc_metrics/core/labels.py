@@ -14,6 +14,9 @@ import pyarrow as pa
 
 from loc_metrics.core.arrays import Array, is_list, is_text, to_numpy
 from loc_metrics.core.coded import Coded
+from loc_metrics.core.unstable import (
+    Int128,
+)
 from loc_metrics.errors import InputError, listed
 
 Label: TypeAlias = str | int | bool
@@ -139,7 +142,7 @@ def _shared_kind(columns: list[tuple[str, pa.Array]]) -> tuple[Kind | None, pl.D
     if types == {pa.uint64()}:
         return kind, pl.UInt64()
     is_wide = any(t == pa.uint64() or getattr(t, "precision", 0) > 18 for t in types)
-    return kind, pl.Int128() if is_wide else pl.Int64()
+    return kind, Int128() if is_wide else pl.Int64()
 
 
 def _require_comparable(first: tuple[str, pa.Array], columns: list[tuple[str, pa.Array]]) -> None:

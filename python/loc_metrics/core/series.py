@@ -4,6 +4,11 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
+from loc_metrics.core.unstable import (
+    Int128,
+    UInt128,
+    arrow_layout,
+)
 from loc_metrics.errors import InputError
 
 
@@ -13,14 +18,12 @@ def column(name: str) -> pl.Expr:
 
 
 def series_to_arrow(series: pl.Series) -> pa.Array:
-    if series.dtype in (pl.Int128, pl.UInt128):
+    if series.dtype in (Int128, UInt128):
         series = series.cast(pl.Decimal(38, 0))
     elif series.dtype == pl.Object:
         raise InputError(f"Column {series.name!r} holds Python objects. Cast it first.")
-    # The newest layout shares its text with Polars instead of copying it.
     is_text = series.dtype in (pl.String, pl.List(pl.String))
-    level = pl.CompatLevel.newest() if is_text else pl.CompatLevel.oldest()
-    return series.rechunk().to_arrow(compat_level=level)
+    return series.rechunk().to_arrow(compat_level=arrow_layout(shares_text=is_text))
 
 
 def frame_to_arrow(frame: pl.DataFrame) -> pa.Table:

@@ -100,7 +100,9 @@ def over_cafa(
         segments = evaluation.benchmark.scored_segments
         if not design.by_namespace:
             segments = segments[evaluation.benchmark.part_starts]
-        keys = pl.concat(evaluation.table(own, segments, names, {}) for own in submissions)
+        # Without the namespace, a table of no other key would have no rows.
+        keys = pl.concat(evaluation.table(own, segments, ["namespace"], {}) for own in submissions)
+        keys = keys if design.by_namespace else keys.drop("namespace")
         rest = [column for column in keys if column.name != model]
         strata = [1] * len(submissions) * len(segments)
         if rest:

@@ -53,7 +53,7 @@ def _scan(query: Query) -> Frame:
     keeper = _Collector(cluster) if isinstance(cluster, Executor) else _Leaver(cluster)
     source = _around(reading.source, replace(inner, executor=keeper))
     # Dask reads a file again if it loses the rows, which may be long after the scan.
-    with inner._unchanged():
+    with inner.unchanged():
         return replace(query, reading=replace(reading, source=source)).run()
 
 

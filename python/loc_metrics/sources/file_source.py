@@ -69,7 +69,7 @@ class FileSource(Source):
         reader = self._reader(job.keys, job.numbers, job.typed, sets)
         if not job.has_labels:
             reader = replace(reader, labels=_inputs(job) + (labels if job.reads_labels else []))
-        with self._unchanged():
+        with self.unchanged():
             tasks = self._tasks()
             reader = _sharing_threads(reader, len(tasks))
             parts = run_tasks(partial(reader.count, job), tasks, self.executor)
@@ -100,7 +100,7 @@ class FileSource(Source):
         order = list(dict.fromkeys([*self.names(wanted), *wanted] if others else wanted))
         reader = self._reader([name for name in keys if name not in numbers], numbers, (), sets)
         reader = replace(reader, request=replace(reader.request, columns=order))
-        with self._unchanged():
+        with self.unchanged():
             tasks = self._tasks()
             parts = run_tasks(_sharing_threads(reader, len(tasks)).load, tasks)
             return pl.concat([frame for part in parts for frame in part], how="vertical_relaxed")
@@ -203,7 +203,7 @@ class FileSource(Source):
         return {file.name: version for file, version in zip(files, versions, strict=True)}
 
     @contextmanager
-    def _unchanged(self) -> Iterator[None]:
+    def unchanged(self) -> Iterator[None]:
         """A file is opened many times, and rows of two versions would make a believable number."""
         before = self.pinned().versions or {}
         try:

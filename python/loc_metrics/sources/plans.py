@@ -10,6 +10,12 @@ from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_weights
 from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.threads import run_tasks
+from loc_metrics.core.unstable import (
+    Int128,
+    batches_of,
+    from_codes,
+    own_categories,
+)
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job, refuse_scores
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
@@ -26,8 +32,7 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
     schema = frame.collect_schema()
     passed = job.keys if job.count is tally else job.groups
     dtypes = {
-        # Categories of our own, so that the user's global ones do not grow.
-        i: pl.Categorical(pl.Categories.random()) if schema[name] == pl.String else schema[name]
+        i: own_categories() if schema[name] == pl.String else schema[name]
         for i, name in enumerate(passed)
         if isinstance(schema[name], pl.String | pl.Categorical | pl.Enum)
     }
@@ -52,7 +57,7 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
         return defer(_cells(rows, job), lambda cells: finish(_as_counts(cells, job)))
 
     def stream(_: pl.DataFrame) -> pl.DataFrame:
-        batches = rows.collect_batches(chunk_size=2 * BATCH_ROWS)
+        batches = batches_of(rows, 2 * BATCH_ROWS)
         parts = run_tasks(lambda batch: _count_batch(job, batch), batches)
         first = next(parts, no_rows)
         return finish(merge(chain([first], parts)))
@@ -77,7 +82,7 @@ def _cells(rows: pl.LazyFrame, job: Job) -> pl.LazyFrame:
     dtype = rows.collect_schema()[weight]
     is_whole = not dtype.is_float() and not getattr(dtype, "scale", 0)
     # Int64 would wrap around silently.
-    weights = pl.col(weight).cast(pl.Int128 if is_whole else pl.Float64)
+    weights = pl.col(weight).cast(Int128 if is_whole else pl.Float64)
     total = pl.when(weights.min() < 0).then(weights.min()).otherwise(weights.sum())
     return rows.group_by(keys).agg(pl.when(weights.null_count() == 0).then(total))
 
@@ -96,8 +101,7 @@ def _count_batch(job: Job, batch: pl.DataFrame) -> Counts:
 
 
 def _decoded(key: Coded, dtype: pl.DataType) -> Coded:
-    assert isinstance(dtype, pl.Categorical | pl.Enum)
     key = key.compact()
     if len(key.values) == 0:
         return Coded(key.codes, pa.nulls(0, pa.large_string()))
-    return Coded(key.codes, pl.Series(key.values).cat.to(dtype).cast(pl.String).to_arrow())
+    return Coded(key.codes, from_codes(pl.Series(key.values), dtype).cast(pl.String).to_arrow())

@@ -6,9 +6,9 @@ from functools import reduce
 from typing import Any
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from loc_metrics.core.series import column
+from loc_metrics.core.unstable import register_io_source
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.reshaping import KEPT, Reshape

@@ -6,7 +6,7 @@ notice: the header's last plain name is in quotes that it does not need, and the
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 import polars as pl
 import pyarrow as pa
@@ -103,3 +103,19 @@ def guarded_as_text(names: Sequence[str], rows: Sequence[Sequence[str]]) -> set[
     """The columns whose first fields have an apostrophe, which only text gets."""
     fields = (pair for row in rows for pair in zip(names, row, strict=False))
     return {name for name, field in fields if field.startswith("'")}
+
+
+def sorts_markers_as_text(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether these counts are in our order, and that puts a marker between two labels.
+
+    Other programs put their missing values first or last.
+    """
+    is_between = False
+    for _, group in groupby(rows, lambda row: row[:-3]):
+        cells = [[(not label, label) for label in row[-3:-1]] for row in group]
+        if cells != sorted(cells):
+            return False
+        labels = sorted({label for cell in cells for _, label in cell if label})
+        markers = set(MARKERS).intersection(labels)
+        is_between |= bool(markers) and markers.isdisjoint({labels[0], labels[-1]})
+    return is_between

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from loc_metrics import catalog
+from loc_metrics.core.unstable import register_io_source
 from loc_metrics.errors import InputError
 from loc_metrics.interfaces.cli.command import Command
 from loc_metrics.interfaces.cli.display import print_result

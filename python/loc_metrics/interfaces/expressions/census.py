@@ -16,6 +16,11 @@ from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import Label, number_labels
 from loc_metrics.core.numbers import read_weights
 from loc_metrics.core.series import series_to_arrow
+from loc_metrics.core.unstable import (
+    Int128,
+    from_codes,
+    own_categories,
+)
 from loc_metrics.errors import InputError
 from loc_metrics.interfaces.expressions.plans import TEXT, coded, name_of
 
@@ -43,7 +48,7 @@ def judged(
 class _Census:
     def __init__(self, names: list[str], judge: Judge) -> None:
         self.names, self.judge, self.last_passed = names, judge, ""
-        self.dtype = pl.Categorical(pl.Categories("loc_metrics notes"))
+        self.dtype = own_categories("loc_metrics notes")
 
     def check(self, notes: pl.Series) -> pl.Series:
         self._judge(notes.explode(empty_as_null=False).drop_nulls().unique())
@@ -100,9 +105,9 @@ def _distinct(labels: pl.Series) -> list[Label]:
     # A set of bits is ten times as fast as hashing.
     bits = int(np.bitwise_or.reduce(np.uint32(1) << codes.cast(pl.UInt32).to_numpy()))
     present = pl.Series([code for code in range(32) if bits >> code & 1], dtype=codes.dtype)
-    return sorted((present.cat.to(labels.dtype) if is_text else present).to_list())
+    return sorted((from_codes(present, labels.dtype) if is_text else present).to_list())
 
 
 def _series(name: str, labels: set[Label]) -> pl.Series:
     is_integer = type(next(iter(labels), None)) is int
-    return pl.Series(name, sorted(labels), pl.Int128 if is_integer else None)
+    return pl.Series(name, sorted(labels), Int128 if is_integer else None)

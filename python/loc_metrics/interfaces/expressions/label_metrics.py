@@ -18,6 +18,10 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label, folded, number_labels
 from loc_metrics.core.rates import or_zero, read_zero_division
+from loc_metrics.core.unstable import (
+    Int128,
+    UInt128,
+)
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
@@ -212,5 +216,5 @@ def _shared_type(sides: pl.DataType) -> plans.Type:
     dtypes = {field.dtype for field in sides.fields}
     if len(dtypes) == 1:
         return plans.codes() if pl.String in dtypes else dtypes.pop()
-    is_wide = dtypes & {pl.UInt64, pl.Int128, pl.UInt128}
-    return pl.String if pl.String in dtypes else pl.Int128 if is_wide else pl.Int64
+    is_wide = dtypes & {pl.UInt64, Int128, UInt128}
+    return pl.String if pl.String in dtypes else Int128 if is_wide else pl.Int64

@@ -14,6 +14,10 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import to_series
 from loc_metrics.core.numbers import read_weights
 from loc_metrics.core.series import column, series_to_arrow
+from loc_metrics.core.unstable import (
+    Int128,
+    own_categories,
+)
 from loc_metrics.errors import InputError
 
 Column: TypeAlias = str | pl.Expr
@@ -51,8 +55,7 @@ def type_from(expression: pl.Expr, choose: Callable[[pl.DataType], Type]) -> pl.
 
 
 def codes() -> pl.Categorical:
-    """Categories of our own, so that the user's global ones do not grow."""
-    return pl.Categorical(pl.Categories("loc_metrics"))
+    return own_categories("loc_metrics")
 
 
 def coded(labels: pl.Expr) -> pl.Expr:
@@ -66,7 +69,7 @@ def plain(labels: pl.Expr) -> pl.Expr:
     def choose(dtype: pl.DataType) -> Type:
         if isinstance(dtype, TEXT):
             return pl.String
-        return dtype if dtype.is_integer() else pl.Int128 if dtype.is_decimal() else pl.Int64
+        return dtype if dtype.is_integer() else Int128 if dtype.is_decimal() else pl.Int64
 
     return labels.cast(type_from(labels, choose), strict=False)
 
@@ -80,7 +83,7 @@ def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> 
     if weight is None:
         # Booleans add up fastest, but in 32 bits. Bytes add up in 64, which shows an overflow.
         return [whole.cast(pl.UInt8).sum(), *(part.sum() for part in parts)]
-    wide = type_from(weight, lambda dtype: pl.Int128 if is_whole(dtype) else pl.Float64)
+    wide = type_from(weight, lambda dtype: Int128 if is_whole(dtype) else pl.Float64)
     return [(chosen * weight.cast(wide, strict=False)).sum() for chosen in (whole, *parts)]
 
 

@@ -79,7 +79,9 @@ def _claims(table: Predictions) -> Predictions:
     stacked = []
     for model, (call, score) in claims.items():
         pair = table.rows.select(truth=column(table.truth), call=call)
-        is_text = any(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in pair.dtypes)
+        is_text = any(
+            isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in pair.dtypes
+        )
         pair = pair.cast(pl.String if is_text else pl.Float64)
         named = [pl.lit(model).alias(table.groups[0])] if table.is_wide else []
         rows = table.rows.with_columns(
@@ -98,7 +100,7 @@ def _claims(table: Predictions) -> Predictions:
 
 
 def _curve(claims: Predictions) -> pl.DataFrame:
-    """With `WORTH`, the number of independent rows of one weight that each bin is worth at least."""
+    """With `WORTH`: how many independent rows of one weight each bin is worth at least."""
     weight = pl.lit(1.0) if claims.weight is None else column(claims.weight).cast(pl.Float64)
     rows = claims.rows.with_columns(weight.alias(WEIGHT))
     # At worst, all the rows of a unit come true or fail together.

@@ -70,7 +70,10 @@ class Header:
     def is_surely_saved(self) -> bool:
         """Counts from a warehouse have our columns too, and may hold markers or a total."""
         return self.is_saved and (
-            self._is_signed or bool(saved.guarded_as_text(self.names, self.sample))
+            self._is_signed
+            or self.fields[-1] != "n"
+            or bool(saved.guarded_as_text(self.names, self.sample))
+            or saved.sorts_markers_as_text(self.sample)
         )
 
     @property
