@@ -13,7 +13,7 @@ import loc_metrics as lm
 from engines import assert_same, on_all_engines
 from loc_metrics.core import cells, ordering
 from loc_metrics.core.coded import Coded
-from loc_metrics.counting.counts import Batch, merge, tally_each
+from loc_metrics.counting.counts import Batch, merge, tally
 
 SEEDS = st.integers(0, 2**32)
 
@@ -127,11 +127,8 @@ def test_text_coded_by_its_views(distinct, is_rebuilt):
     assert_same(lm.confusion_matrix(table), expected)
 
 
-@pytest.mark.parametrize("most_waiting", [50, 250, 10**6])
 @pytest.mark.parametrize("seed", range(5))
-def test_batches_counted_in_runs_equal_a_counter(monkeypatch, most_waiting, seed):
-    """Runs end when the values or their order change, the buffer is full, or cells are many."""
-    monkeypatch.setattr("loc_metrics.counting.counts.MOST_WAITING_ROWS", most_waiting)
+def test_batches_that_are_coded_apart_add_up_to_a_counter(seed):
     random = np.random.default_rng(seed)
     alphabets = [
         ["a", "b"],
@@ -151,6 +148,6 @@ def test_batches_counted_in_runs_equal_a_counter(monkeypatch, most_waiting, seed
     def pairs(keys):
         return zip(*(key.decode().to_pylist() for key in keys), strict=True)
 
-    counts = merge(tally_each(batches))
+    counts = merge(map(tally, batches))
     expected = Counter(pair for batch in batches for pair in pairs(batch.keys))
     assert dict(zip(pairs(counts.keys), counts.n, strict=True)) == expected

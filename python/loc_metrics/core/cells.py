@@ -8,9 +8,11 @@ import pyarrow.compute as pc
 
 from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.ordering import run_lengths, run_starts, run_sums, sort_rows
+from loc_metrics.core.sorting import sort
 
 MOST_PACKED = 2**62
-MOST_COMPARED = 8
+PACKED_TYPES = (2**7, np.int8), (2**15, np.int16), (2**31, np.int32), (math.inf, np.int64)
+MOST_COMPARED = 16
 MOST_MODES = 1 << 15
 ROWS_PER_MODE = 100
 
@@ -47,7 +49,7 @@ def count_cells(
         found = sums.nonzero()[0]
         return unpack(found.astype(packed.dtype), sizes), sums[found]
     if weights is None:
-        packed = np.sort(packed)
+        packed = sort(packed.astype(np.result_type(packed, np.int32)))
         starts = run_starts(packed)
         return unpack(packed[starts], sizes), run_lengths(starts, len(packed))
     _, packed, weights = sort_rows(None, packed, weights)
@@ -56,6 +58,20 @@ def count_cells(
     if not sums.all():
         starts, sums = starts[sums > 0], sums[sums > 0]
     return unpack(packed[starts], sizes), sums
+
+
+def sum_cells(
+    codes: Sequence[Array], sizes: Sequence[int], values: Sequence[Array | None]
+) -> tuple[list[Array], list[Array]]:
+    """As `count_cells`, with the sums of several values. The first are the weights."""
+    if (size := math.prod(sizes)) > len(codes[0]):
+        cells, cell = find_cells(codes, sizes)
+        return cells, [sum_by(cell, own, len(cells[0])) for own in values]
+    packed = pack(codes, sizes)
+    wide = packed.astype(np.intp, copy=False)
+    sums = [sum_by(packed if own is None else wide, own, size) for own in values]
+    found = sums[0].nonzero()[0]
+    return unpack(found, sizes), [own[found] for own in sums]
 
 
 def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
@@ -87,19 +103,21 @@ def _is_dense(size: int, rows: int) -> bool:
 
 
 def pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
-    dtype = np.int32 if math.prod(sizes) < 2**31 else np.int64
-    if len(codes) == 1:
-        return codes[0].astype(dtype, copy=False)
-    packed: Array = np.multiply(codes[0], sizes[1], dtype=dtype, casting="unsafe")
-    for position in range(1, len(codes)):
-        if position > 1:
-            packed *= sizes[position]
-        np.add(packed, codes[position], out=packed, dtype=dtype, casting="unsafe")
+    """One number for each row's codes, in the narrowest type, which NumPy works through fastest."""
+    size = math.prod(sizes)
+    dtype = next(own for most, own in PACKED_TYPES if size < most)
+    (first, _), *rest = [own for own in zip(codes, sizes, strict=True) if own[1] > 1] or [
+        (codes[0], 1)
+    ]
+    packed: Array = first.astype(dtype, copy=bool(rest))
+    for column, width in rest:
+        packed *= width
+        packed += column.astype(dtype, copy=False)
     return packed
 
 
 def unpack(packed: Array, sizes: Sequence[int]) -> list[Array]:
-    codes = []
+    codes, packed = [], packed.astype(np.result_type(packed, np.int32), copy=False)
     for size in reversed(sizes[1:]):
         # NumPy vectorises division by a constant, but not the remainder.
         rest = packed // max(size, 1)

@@ -110,8 +110,9 @@ def _with_nulls(array: pa.Array, codes: Array, values: pa.Array) -> Coded:
     if codes.dtype.kind == "u" and codes.itemsize >= 4:
         codes = codes.view(f"i{codes.itemsize}")
     if array.null_count:
-        codes = np.add(codes, 1, dtype=np.int32, casting="unsafe")
-        codes *= validity(array)
+        codes = codes.astype(np.int8 if len(values) < 127 else np.int32)
+        codes += 1
+        codes *= validity(array).view(np.int8)
         values = pa.concat_arrays([pa.nulls(1, values.type), values])
     return Coded(codes, values)
 
@@ -125,7 +126,10 @@ def _encode_integers(array: pa.Array) -> Coded:
     if high - low > len(numbers) + 1024:
         return encode(array.dictionary_encode())
     values = np.arange(high - low + 1).astype(numbers.dtype) + numbers.dtype.type(low)
-    if low:
+    if len(values) < 127:
+        # Only the last byte differs, and narrow codes make all later steps faster.
+        numbers = (numbers.astype(np.uint8) - np.uint8(low % 256)).view(np.int8)
+    elif low:
         numbers = (numbers - values[0]).view(f"u{numbers.itemsize}")
     return _with_nulls(array, numbers, to_arrow(values))
 

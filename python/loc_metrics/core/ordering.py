@@ -1,6 +1,6 @@
 """Sorting rows by integer keys, and summing along the result.
 
-NumPy sorts plain integers several times faster than it finds an order, so keys and what they carry
+Plain integers sort several times faster than their order is found, so keys and what they carry
 are packed into one integer wherever they fit.
 """
 
@@ -10,9 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.threads import in_pieces, run_tasks, thread_count
-
-FEWEST_SHARED_ROWS = 1 << 18
+from loc_metrics.core.sorting import FEWEST_SHARED_ROWS, sort
+from loc_metrics.core.threads import in_pieces
 
 
 class Key(Protocol):
@@ -42,7 +41,7 @@ class SortedRows:
             self.dropped = max(0, sum(self.widths[:2]) + row_width - 64)
             self.widths = [self.widths[0], self.widths[1] - self.dropped, row_width]
         self.packed = filled(len(key), self._dtype, self._pack)
-        _sort(self.packed)
+        sort(self.packed)
 
     def batches(self, size: int) -> Iterator[slice]:
         """At least one, of about this size. Rows that tie stay together."""
@@ -201,16 +200,3 @@ def _width(column: Key) -> int:
     if len(first) == 0:
         return 0
     return int(first[0] if getattr(column, "strides", None) == (0,) else column.max()).bit_length()
-
-
-def _sort(packed: Array) -> None:
-    """Halving costs a tenth of sorting, and lets threads share the rest."""
-    parts = [packed]
-    while len(parts) < thread_count() and len(parts[0]) >= FEWEST_SHARED_ROWS:
-        parts = [half for halves in run_tasks(_halves, parts) for half in halves]
-    list(run_tasks(np.ndarray.sort, parts))
-
-
-def _halves(values: Array) -> tuple[Array, Array]:
-    values.partition(middle := len(values) // 2)
-    return values[:middle], values[middle:]

@@ -1,14 +1,13 @@
 """Counts per cell, and merging those of separate batches."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import MOST_MODES, count_cells, find_cells, pack, sum_by, unpack
+from loc_metrics.core.cells import count_cells, find_cells, sum_by, sum_cells
 from loc_metrics.core.coded import Coded, concatenate
 from loc_metrics.core.numbers import require_summable
 from loc_metrics.counting.kept_rows import Rows, keep_rows, renumbered
@@ -16,7 +15,6 @@ from loc_metrics.counting.stores import MEMORY, Store
 from loc_metrics.errors import InputError
 
 MERGE_AFTER_CELLS = 1 << 18
-MOST_WAITING_ROWS = 1 << 22
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,58 +49,18 @@ class Counts:
         sums = {name: values[cells] * times for name, values in self.sums.items()}
         return Counts([key.take(cells) for key in self.keys], self.n[cells] * times, sums=sums)
 
-    def rolled_up(self, keys: Sequence[Coded]) -> "Counts":
-        """The counts by other keys, such as fewer of their own, which have a row for each cell."""
-        return _added([self], list(keys))
-
 
 def tally_sums(batch: Batch, values: Mapping[str, Array]) -> Counts:
     """As `tally`, with each cell's sum of these values of the rows, times their weights."""
-    codes, cell = find_cells(*_codes_and_sizes(batch.keys))
-    size, weights = len(codes[0]), batch.weights
-    sums = {
-        name: sum_by(cell, own if weights is None else own * weights, size)
-        for name, own in values.items()
-    }
-    return Counts(_recoded(batch.keys, codes), sum_by(cell, weights, size), sums=sums)
+    weights = batch.weights
+    each = [own if weights is None else own * weights for own in values.values()]
+    codes, (n, *sums) = sum_cells(*_codes_and_sizes(batch.keys), [weights, *each])
+    return Counts(_recoded(batch.keys, codes), n, sums=dict(zip(values, sums, strict=True)))
 
 
 def tally(batch: Batch) -> Counts:
     codes, n = count_cells(*_codes_and_sizes(batch.keys), batch.weights)
     return Counts(_recoded(batch.keys, codes), n)
-
-
-def tally_each(batches: Iterable[Batch]) -> Iterator[Counts]:
-    """As `tally`, but a run of batches that are coded alike is counted in one go.
-
-    Batches can then be small enough for the processor's cache, and yet share the fixed costs.
-    """
-    waiting = np.empty(MOST_WAITING_ROWS, np.int16)
-    values: list[pa.Array] = []
-    filled = 0
-
-    def counted() -> Counts:
-        sizes = list(map(len, values))
-        n = sum_by(waiting[:filled], None, math.prod(sizes))
-        cells = n.nonzero()[0]
-        return Counts(list(map(Coded, unpack(cells, sizes), values)), n[cells])
-
-    for batch in batches:
-        (codes, sizes), own = _codes_and_sizes(batch.keys), [key.values for key in batch.keys]
-        rows = len(codes[0])
-        fits = batch.weights is None and math.prod(sizes) < MOST_MODES and 0 < rows <= len(waiting)
-        is_alike = fits and (not values or own == values)
-        if filled and not (is_alike and filled + rows <= len(waiting)):
-            yield counted()
-            filled = 0
-        if is_alike:
-            waiting[filled : filled + rows] = pack(codes, sizes)
-            filled += rows
-        else:
-            yield tally(batch)
-        values = own
-    if filled:
-        yield counted()
 
 
 def tally_keeping_rows(batch: Batch, store: Store = MEMORY) -> Counts:
@@ -129,11 +87,7 @@ def merge(parts: Iterable[Counts]) -> Counts:
 def _merged(parts: list[Counts]) -> Counts:
     if len(parts) == 1:
         return parts[0]
-    return _added(parts, [_stacked_key(parts, place) for place in range(len(parts[0].keys))])
-
-
-def _added(parts: list[Counts], keys: list[Coded]) -> Counts:
-    """The keys have a row for each cell of each part."""
+    keys = [_stacked_key(parts, place) for place in range(len(parts[0].keys))]
     first, n = parts[0], np.concatenate([part.n for part in parts])
     require_summable(n)
     if not first.rows and not first.sums:

@@ -13,7 +13,7 @@ from loc_metrics.core.arrays import is_text
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import refuse_fractions
 from loc_metrics.core.numbers import read_weights
-from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_each
+from loc_metrics.counting.counts import Batch, Counts, merge, tally
 from loc_metrics.counting.kept_rows import read_scores
 from loc_metrics.counting.reshaping import Columns, Reshape
 from loc_metrics.errors import InputError
@@ -72,7 +72,7 @@ class Job:
             tables = reshape.of_batches(tables)
         keys = self.groups + self.labels + self.extras
         batches = (self._batch([columns[name] for name in keys], columns) for columns in tables)
-        return merge(tally_each(batches) if self.count is tally else map(self.count, batches))
+        return merge(map(self.count, batches))
 
     def run_on(self, keys: Sequence[pa.Array], numbers: Columns) -> Counts:
         return self.count(self._batch(keys, numbers))

@@ -8,6 +8,7 @@ import numpy as np
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.ordering import run_lengths, run_starts, sort_rows, spread
+from loc_metrics.core.sorting import sort
 from loc_metrics.core.threads import run_tasks
 
 # With 2^28 score levels and a flag, these fill the 63 bits of a key.
@@ -73,7 +74,7 @@ class Graph:
         own |= (block.protein - first).astype(dtype) << protein_shift
         own |= block.level.astype(dtype)
         own |= (block.level != blank) * dtype(own_flag)
-        own.sort()
+        sort(own)
         own_bounds = own.searchsorted(self.layer_bounds.astype(dtype) << term_shift)
         edge_bounds = self.parent.searchsorted(self.layer_bounds)
         inherited_bits = ((1 << term_shift) - 1) ^ own_flag
@@ -86,7 +87,7 @@ class Graph:
             pulled &= inherited_bits
             pulled |= np.repeat(self.parent[edges].astype(dtype) << term_shift, lengths)
             keys = np.append(pulled, own[own_bounds[layer] : own_bounds[layer + 1]])
-            keys.sort()
+            sort(keys)
             is_last = np.ones(len(keys), bool)
             is_last[:-1] = (keys[1:] ^ keys[:-1]) >> protein_shift != 0
             keys = keys.compress(is_last)
@@ -109,7 +110,7 @@ class Graph:
 
         def keys_of(block: Annotations) -> Array:
             full = self.propagate(block)
-            return np.sort(full.protein.astype(np.int64) * self.terms + full.term)
+            return sort(full.protein.astype(np.int64) * self.terms + full.term)
 
         return np.concatenate(list(run_tasks(keys_of, annotations.blocks())))
 

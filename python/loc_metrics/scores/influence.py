@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.sorting import sort
 from loc_metrics.core.study import Influence
 from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.scores.rows import levels
@@ -45,7 +46,7 @@ def _derivatives(
 
 def _edges(score: Array) -> Array:
     """Every score, or of many the tails and ever fewer between. No order of the rows is needed."""
-    score.sort()
+    sort(score)
     ranks = (np.linspace(0, 1, EDGES) ** 2 * (len(score) // 2)).astype(np.intp)[
         : EDGES * len(score)
     ]

@@ -17,6 +17,14 @@ HEAD_ROWS = 10_000
 BATCH_ROWS = 1 << 18
 # Below this, the work for each batch outweighs that for its rows.
 SMALL_BATCH_ROWS = 1 << 16
+LONG_BATCH_ROWS, LONG_BATCH_VALUES = 1 << 20, 1 << 23
+
+
+def batch_rows(columns: int, has_numbers: bool) -> int:
+    """Keys shrink to a byte or two, so on short batches threads mostly wait for each other."""
+    if has_numbers:
+        return BATCH_ROWS
+    return min(LONG_BATCH_ROWS, max(BATCH_ROWS, LONG_BATCH_VALUES // max(columns, 1)))
 
 
 class Source(ABC):

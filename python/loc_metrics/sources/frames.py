@@ -11,13 +11,13 @@ from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import require_columns
 from loc_metrics.sources.base import (
-    BATCH_ROWS,
     HEAD_ROWS,
     SMALL_BATCH_ROWS,
     Compute,
     Derive,
     Frame,
     Source,
+    batch_rows,
 )
 from loc_metrics.sources.plans import defer, derive_lazily
 
@@ -26,12 +26,13 @@ def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
     columns = [frame.get_column(name) for name in job.columns]
     # Batches that end where the frame's own chunks do need no copy.
     lengths = columns[0].chunk_lengths()
+    most = batch_rows(len(columns), bool(job.numbers))
     if len(lengths) * SMALL_BATCH_ROWS > frame.height:
         lengths = [frame.height]
     batches = [
         (end - length + rows.start, min(rows.stop, length) - rows.start)
         for end, length in zip(accumulate(lengths), lengths, strict=True)
-        for rows in slices(length, BATCH_ROWS)
+        for rows in slices(length, most)
     ]
 
     def count(run: slice) -> Counts:

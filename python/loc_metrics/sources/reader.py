@@ -1,6 +1,5 @@
 """What a worker does with its shards: read them in batches, to count or to keep."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,12 +9,10 @@ import polars as pl
 import pyarrow as pa
 
 from loc_metrics.core.arrays import is_text, repeated
-from loc_metrics.core.cells import MOST_MODES
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import spelling
-from loc_metrics.sources.base import SMALL_BATCH_ROWS
 from loc_metrics.sources.column_types import (
     as_key,
     as_type,
@@ -31,8 +28,6 @@ from loc_metrics.sources.streams import columns_of, empty_batch
 
 Arrays: TypeAlias = dict[str, pa.Array]
 Result = TypeVar("Result")
-
-JOINED_ROWS = 3 * SMALL_BATCH_ROWS
 
 
 @dataclass(frozen=True)
@@ -62,9 +57,7 @@ class Reader:
         request = self.request
         headings = Headings([shard.file for shard in shards], request)
         tables = (table for shard in shards for table in self._tables(shard))
-        # Keys alone are counted later, many batches at once. With numbers, each has its costs.
-        enough = JOINED_ROWS if len(request.coded) == len(request.columns) else 4 * JOINED_ROWS
-        for table in _joined(tables, enough):
+        for table in _joined(tables, request.batch_rows // 2):
             for batch in map(columns_of, table.to_batches() or [empty_batch(table.schema)]):
                 batch = {name: self._finished(name, batch[name]) for name in request.columns}
                 headings.inspect(self.labels, batch)
@@ -158,20 +151,17 @@ def _partition(file: DataFile, name: str, table: pa.Table) -> pa.Array:
 def _joined(tables: Iterable[pa.Table], enough: int) -> Iterator[pa.Table]:
     """Small files and row groups are joined, since threads gain little on small arrays."""
     waiting: list[pa.Table] = []
-    known: list[pa.Table] = []
     rows = 0
     for table in tables:
-        if (earlier := waiting or known) and table.schema != earlier[0].schema:
-            yield from [_one_table(known + waiting)] if waiting else ()
-            waiting, known, rows = [], [], 0
+        if waiting and table.schema != waiting[0].schema:
+            yield _one_table(waiting)
+            waiting, rows = [], 0
         waiting.append(table)
-        rows += (added := table.num_rows)
-        if added >= SMALL_BATCH_ROWS or rows >= enough:
-            table = _one_table(known + waiting if len(waiting) > 1 else waiting)
-            waiting, known, rows = [], _dictionaries(table) if added < SMALL_BATCH_ROWS else [], 0
-            yield table
+        if (rows := rows + table.num_rows) >= enough:
+            yield _one_table(waiting)
+            waiting, rows = [], 0
     if waiting:
-        yield _one_table(known + waiting)
+        yield _one_table(waiting)
 
 
 def _one_table(tables: list[pa.Table]) -> pa.Table:
@@ -181,12 +171,6 @@ def _one_table(tables: list[pa.Table]) -> pa.Table:
         return table.combine_chunks()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return table
-
-
-def _dictionaries(table: pa.Table) -> list[pa.Table]:
-    """No rows, but small dictionaries. What is joined to them keeps their codes."""
-    coded = [c.chunk(0) for c in table.columns if pa.types.is_dictionary(c.type) and c.num_chunks]
-    return [table[:0]] if math.prod(len(c.dictionary) for c in coded) <= MOST_MODES else []
 
 
 def _together_or_apart(

@@ -22,6 +22,7 @@ from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_numbers
 from loc_metrics.core.ordering import count_at_most, run_starts, run_sums
 from loc_metrics.core.series import column
+from loc_metrics.core.sorting import order_of, sort
 from loc_metrics.counting.counts import Batch, Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
@@ -58,7 +59,13 @@ class Facet:
             found = count_at_most(self.cuts.astype(numbers.dtype), numbers, 0, len(self.cuts))
             found[numbers != numbers] = len(self.cuts) + 1
             found[is_null] = size - 1
-        return found.astype(np.min_scalar_type(size)).take(key.codes)
+        return renumbered(key.codes, found.astype(np.min_scalar_type(size)))
+
+
+def renumbered(codes: Array, new: Array) -> Array:
+    """Small integers mostly are their own parts already."""
+    is_same = (new == np.arange(len(new))).all()
+    return codes.astype(new.dtype, copy=False) if is_same else new.take(codes)
 
 
 def spellings(values: pa.Array) -> pa.Array:
@@ -180,7 +187,7 @@ def _histogram(values: pa.Array, n: Array) -> tuple[Array, Array, Array]:
 def _coarsened(keys: Array, n: Array, dropped: int) -> tuple[int, Array, Array]:
     """The fewest bits to drop, at least so many, and each bin's lowest key and its weight."""
     is_even = len(n) == 0 or n.min() == n.max()
-    keys, n = (np.sort(keys), n) if is_even else (keys[order := keys.argsort()], n[order])
+    keys, n = (sort(keys.copy()), n) if is_even else (keys[order := order_of(keys)], n[order])
     changes = (keys[1:] ^ keys[:-1]).view(np.uint64)
     if len(changes) >= HISTOGRAM_BINS:
         dropped = max(

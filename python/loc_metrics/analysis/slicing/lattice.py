@@ -11,7 +11,7 @@ import numpy as np
 
 from loc_metrics.analysis.slicing.facets import Facet
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import count_cells, pack, sum_by, unpack
+from loc_metrics.core.cells import pack, sum_by, sum_cells, unpack
 from loc_metrics.errors import InputError, require_size
 
 Subset: TypeAlias = tuple[int, ...]
@@ -58,12 +58,6 @@ class Lattice:
     def sizes(self, subset: Subset) -> list[int]:
         return [self.groups, *(len(self.facets[place].conditions) for place in subset)]
 
-    def numbers(self, position: int, group: Array, parts: Sequence[Array]) -> Array:
-        """The slice of each row among those of one subset."""
-        subset = self.subsets[position]
-        packed = pack([group, *(parts[place] for place in subset)], self.sizes(subset))
-        return packed.astype(np.int64) + self.offsets[position]
-
     def decode(self, numbers: Array) -> tuple[Array, Array]:
         """Each slice's group, and its part of every facet, or -1 where it takes all."""
         group, parts = (
@@ -85,10 +79,16 @@ class Lattice:
         return " AND ".join(own.conditions[part] for own, part in chosen if part >= 0) or "TRUE"
 
     def count(
-        self, group: Array, parts: Sequence[Array], outcome: Array, outcomes: int, n: Array | None
-    ) -> tuple[Array, Array]:
-        """The pairs of slice and outcome that occur, as slice * outcomes + outcome, with weights.
+        self,
+        group: Array,
+        parts: Sequence[Array],
+        outcome: Array,
+        outcomes: int,
+        values: Sequence[Array | None],
+    ) -> list[Array]:
+        """The pairs of slice and outcome, as slice * outcomes + outcome, and sums of the values.
 
+        The first values are the weights, or None if all are 1. Pairs without weight are left out.
         Facets are joined into a few wider words. Each combination of words is one cube to count,
         which is then summed down to its subsets of facets.
         """
@@ -96,33 +96,30 @@ class Lattice:
         packed = [pack([parts[i] for i in word], self.sizes(word)[1:]) for word in words]
         lead = pack([outcome, group], [outcomes, self.groups])
         left = {subset: position for position, subset in enumerate(self.subsets)}
-        found: list[tuple[Array, Array]] = []
+        found: list[list[Array]] = []
         for chosen in combinations(range(len(words)), min(self.depth, len(words))):
             axes = tuple(place for own in chosen for place in words[own])
-            shape = [outcomes, *self.sizes(axes)]
-            cube = None
-            if math.prod(shape) <= 4 * CUBE_CELLS:
-                sizes = [
-                    outcomes * self.groups,
-                    *(math.prod(self.sizes(words[w])[1:]) for w in chosen),
-                ]
-                cell = pack([lead, *(packed[own] for own in chosen)], sizes)
-                cube = {axes: sum_by(cell, n, math.prod(shape)).reshape(shape)}
+            shape, cubes = [outcomes, *self.sizes(axes)], []
+            if (size := math.prod(shape)) <= 4 * CUBE_CELLS:
+                widths = [math.prod(self.sizes(words[own])[1:]) for own in chosen]
+                codes = [lead, *(packed[own] for own in chosen)]
+                cell = pack(codes, [outcomes * self.groups, *widths])
+                cubes = [{axes: sum_by(cell, own, size).reshape(shape)} for own in values]
             for subset in self._within(axes):
                 if (position := left.pop(subset, None)) is None:
                     continue
-                if cube is None:
-                    codes = [group, *(parts[place] for place in subset), outcome]
-                    sizes = [*self.sizes(subset), outcomes]
-                    (cell,), sums = count_cells([pack(codes, sizes)], [math.prod(sizes)], n)
-                else:
+                if cubes:
                     kept = tuple(place for place in axes if place in subset)
                     order = [1, *(2 + kept.index(place) for place in subset), 0]
-                    sums = _summed(cube, axes, kept).transpose(order).ravel()
-                    sums = sums[cell := np.flatnonzero(sums)]
-                found.append((cell + self.offsets[position] * outcomes, sums))
-        cells, weights = map(np.concatenate, zip(*found, strict=True))
-        return cells, weights
+                    sums = [_summed(cube, axes, kept).transpose(order).ravel() for cube in cubes]
+                    cell = sums[0].nonzero()[0]
+                    sums = [own[cell] for own in sums]
+                else:
+                    codes = [group, *(parts[place] for place in subset), outcome]
+                    sizes = [*self.sizes(subset), outcomes]
+                    (cell,), sums = sum_cells([pack(codes, sizes)], [math.prod(sizes)], values)
+                found.append([cell + np.int64(self.offsets[position] * outcomes), *sums])
+        return list(map(np.concatenate, zip(*found, strict=True)))
 
     def _within(self, axes: Subset) -> Iterator[Subset]:
         for size in range(self.depth, -1, -1):

@@ -12,11 +12,11 @@ from loc_metrics import catalog
 from loc_metrics.analysis.slicing.facets import find_facets, with_facets
 from loc_metrics.analysis.slicing.lattice import Lattice, require_subsets
 from loc_metrics.classification.single_label import summary
-from loc_metrics.core.arrays import to_arrow, to_numpy
+from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.cells import find_cells, sum_by
 from loc_metrics.core.coded import Coded, encode, numbered
 from loc_metrics.core.groups import number_groups, require_free_names
-from loc_metrics.counting.counts import Batch, Counts, merge, tally
+from loc_metrics.counting.counts import Batch, Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns, require_size
 from loc_metrics.measures.columns import Columns, Table
@@ -113,22 +113,42 @@ def _count_slices(job: Job, lattice: Lattice, batch: Batch) -> Counts:
             "thresholds=, or pass the column as group_by= to the function itself."
         )
     is_frequency = batch.weights is not None and batch.weights.dtype.kind != "f"
-    sizes = tally(Batch([*parts, *batch.keys[:groups]], batch.weights if is_frequency else None))
-    first = np.zeros(len(sizes.n), np.intp)
+    if len(counts.n) == 0:
+        return replace(counts, keys=[*counts.keys[columns:], encode(to_arrow(np.empty(0, int)))])
+    codes = [to_numpy(key.values)[key.codes] for key in counts.keys[:columns]]
+    keys, number, (n, *sums) = _by_slice(
+        lattice, codes, counts.keys[columns:], [counts.n, *counts.sums.values()]
+    )
+    found = Counts(
+        [*keys, encode(to_arrow(number))], n, sums=dict(zip(counts.sums, sums, strict=True))
+    )
+    frequency = batch.weights if is_frequency else None
+    own, number, (n,) = _by_slice(
+        lattice, [p.codes for p in parts], batch.keys[:groups], [frequency]
+    )
+    first = np.zeros(len(n), np.intp)
     sizes = Counts(
-        [*sizes.keys, *(key.take(first) for key in counts.keys[columns + groups :])],
-        sizes.n.astype(counts.n.dtype),
+        [*own, *(key.take(first) for key in keys[groups:]), encode(to_arrow(~number))],
+        n.astype(counts.n.dtype),
         sums={name: first.astype(values.dtype) for name, values in counts.sums.items()},
     )
+    return merge([found, sizes])
 
-    def rolled_up(own: Counts, position: int) -> Counts:
-        codes = [to_numpy(key.values)[key.codes] for key in own.keys[:columns]]
-        number = lattice.numbers(position, np.zeros(len(own.n), np.int8), codes)
-        return own.rolled_up(
-            [*own.keys[columns:], encode(to_arrow(~number if own is sizes else number))]
-        )
 
-    return merge(rolled_up(own, i) for i in range(len(lattice.subsets)) for own in (counts, sizes))
+def _by_slice(
+    lattice: Lattice, parts: list[Array], keys: list[Coded], values: list[Array | None]
+) -> tuple[list[Coded], Array, list[Array]]:
+    """The keys, the slice and the sums of each cell that these rows make in any slice."""
+    zero = np.zeros(len(parts[0]), np.int8)
+    sizes = [1, *(len(key.values) for key in keys)]
+    (first, *codes), outcome = find_cells([zero, *(key.codes for key in keys)], sizes)
+    cell, *sums = lattice.count(zero, parts, outcome, len(first), values)
+    number, outcome = np.divmod(cell, len(first))
+    return (
+        [Coded(own[outcome], key.values) for own, key in zip(codes, keys, strict=True)],
+        number,
+        sums,
+    )
 
 
 def _with_enough_rows(counts: Counts, job: Job, min_rows: int) -> Counts:

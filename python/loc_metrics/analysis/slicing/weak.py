@@ -169,16 +169,25 @@ def _count_outcomes(
         raise InputError("The tests count rows, so the weights must be whole numbers.")
     if len(batch.keys[0].codes) == 0:
         return Counts([Coded(np.empty(0, np.intp), to_arrow(np.empty(0, np.int64)))], np.empty(0))
-    parts = [facet.parts(key) for facet, key in zip(lattice.facets, batch.keys, strict=False)]
-    group, outcome = outcomes.of(batch.keys[columns:])
-    width = len(outcomes.states)
+    keys, width = batch.keys, len(outcomes.states)
+    if picks:
+        # Few rows are in a pick, and only its own columns are needed to find them.
+        is_inside = np.zeros(len(keys[0].codes), bool)
+        for pick in (own for own in picks if own.round == picks[-1].round):
+            chosen = zip(lattice.facets, keys, pick.parts.tolist(), strict=False)
+            inside = [facet.parts(key) == part for facet, key, part in chosen if part >= 0]
+            is_inside |= np.all(inside, axis=0)
+        batch = batch.take(np.flatnonzero(is_inside))
+        keys, n = batch.keys, batch.weights
+    parts = [facet.parts(key) for facet, key in zip(lattice.facets, keys, strict=False)]
+    group, outcome = outcomes.of(keys[columns:])
     if picks:
         holder = holders(picks, group, parts)
         rows = np.flatnonzero(holder >= 0)
         parts, n = [own[rows] for own in parts], None if n is None else n[rows]
         group, outcome = group[rows], holder[rows].astype(int) * width + outcome[rows]
         width *= picks[-1].round
-    cells, sums = lattice.count(group, parts, outcome, width, n)
+    cells, sums = lattice.count(group, parts, outcome, width, [n])
     return Counts(
         [Coded(np.arange(len(cells)), to_arrow(cells.astype(np.int64)))], sums.astype(float)
     )

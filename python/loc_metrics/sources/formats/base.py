@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from loc_metrics.sources.base import batch_rows
 from loc_metrics.sources.data_file import DataFile
 
 
@@ -35,6 +36,10 @@ class Request:
     numbers: Sequence[str] = ()
     sets: Sequence[str] = ()
     threads: int = 1
+
+    @property
+    def batch_rows(self) -> int:
+        return batch_rows(len(self.columns), bool(self.numbers))
 
 
 class Shard(NamedTuple):

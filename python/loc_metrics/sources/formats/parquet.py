@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from loc_metrics.core.series import frame_to_arrow
 from loc_metrics.errors import InputError
-from loc_metrics.sources.base import BATCH_ROWS, SMALL_BATCH_ROWS
+from loc_metrics.sources.base import LONG_BATCH_ROWS
 from loc_metrics.sources.data_file import ARCHIVE, COMPRESSIONS, ENDINGS, DataFile
 from loc_metrics.sources.formats.base import Format, Request, Shard, stored_of
 
@@ -34,7 +34,7 @@ class Parquet(Format):
         if (footer := _footer(file)) is None:
             return super().split(file, most)
         groups = footer.num_row_groups
-        shards = max(1, min(most, groups, footer.num_rows // BATCH_ROWS))
+        shards = max(1, min(most, groups, footer.num_rows // LONG_BATCH_ROWS))
         bounds = [groups * shard // shards for shard in range(shards + 1)]
         return [
             Shard(file, file.size / shards, range(bounds[shard], bounds[shard + 1]), footer)
@@ -66,7 +66,7 @@ class Parquet(Format):
             ]
             if len(coded) != guessed:
                 reader = _reader(source, shard._replace(footer=footer), coded)
-            yield from _tables(reader, groups, leaves)
+            yield from _tables(reader, groups, leaves, request.batch_rows)
 
 
 def is_parquet(file: DataFile) -> bool:
@@ -119,18 +119,20 @@ def _reader(
     return reader
 
 
-def _tables(reader: pq.ParquetReader, groups: range, leaves: list[int]) -> Iterator[pa.Table]:
-    """Tables of a bounded size, and at least one."""
+def _tables(
+    reader: pq.ParquetReader, groups: range, leaves: list[int], most: int
+) -> Iterator[pa.Table]:
+    """Tables of about `most` rows or fewer, and at least one."""
     total, rows = reader.num_row_groups, reader.metadata.num_rows
-    if rows <= BATCH_ROWS:
+    if rows <= most:
         yield reader.read_all(leaves, False)
         return
-    if rows <= BATCH_ROWS * total:
+    if rows <= most * total:
         # Arrow joins small row groups faster than Python can visit them.
-        step = BATCH_ROWS * total // rows if rows < SMALL_BATCH_ROWS * total else 1
+        step = most * total // rows
         for start in range(0, len(groups), step):
             yield reader.read_row_groups(groups[start : start + step], leaves, False)
     else:
         for group in groups:
-            for batch in reader.iter_batches(BATCH_ROWS, [group], leaves, False):
+            for batch in reader.iter_batches(most, [group], leaves, False):
                 yield pa.Table.from_batches([batch])
