@@ -10,10 +10,16 @@ from scipy import stats
 from sklearn import metrics
 
 import loc_metrics as lm
-from engines import assert_same, cli_table, sql
+from engines import assert_same, cli, cli_table, sql
 from tables import assert_has
 
 CLASSES = ["VF", "F", "M", "L"]
+DEEPLOC_NAMES = {
+    "Cytosol": "Cytoplasm",
+    "Mitochondria": "Mitochondrion",
+    "Inner mitochondria": "Mitochondrion",
+    "Lysosome": "Lysosome/Vacuole",
+}
 
 
 @pytest.fixture(scope="module")
@@ -136,18 +142,12 @@ def test_hpc_intervals_agree_with_scipy(hpc):
 
 
 def test_deeploc(engine, reference):
-    renamed = {
-        "Cytosol": "Cytoplasm",
-        "Mitochondria": "Mitochondrion",
-        "Inner mitochondria": "Mitochondrion",
-        "Lysosome": "Lysosome/Vacuole",
-    }
     truth = pl.read_csv(
         reference / "deeploc2/Swissprot_compartments.tsv", separator="\t"
     ).drop_nulls("compartments")
     truth = truth.select(
         gene="genes",
-        truth=pl.col("compartments").str.split(";").list.eval(pl.element().replace(renamed)),
+        truth=pl.col("compartments").str.split(";").list.eval(pl.element().replace(DEEPLOC_NAMES)),
     )
     predictions = pl.read_csv(reference / "deeploc2/DeepLoc2_compartment.csv").with_columns(
         gene=pl.col("Protein_ID").str.split(";").list.first(),
@@ -165,6 +165,41 @@ def test_deeploc(engine, reference):
     }
     assert_has(engine("multilabel_summary", table, labels=labels), n=2099, n_labels=7, **expected)
     assert_has(engine("auc_summary", table, "truth", labels), macro_auc=0.924747)
+
+
+def test_deeploc_from_the_shell(reference, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    known = reference / "deeploc2/Swissprot_compartments.tsv"
+    calls = pl.read_csv(reference / "deeploc2/DeepLoc2_compartment.csv")
+    calls = calls.with_columns(pl.col("Protein_ID").str.extract("^([^;]+)"))
+    (calls := calls.unique("Protein_ID", keep="first")).write_csv("calls.csv")
+    pl.DataFrame(list(DEEPLOC_NAMES.items()), ["from", "to"], orient="row").write_csv("names.csv")
+    given = ["calls.csv", "--truth-file", known, "--on", "genes=Protein_ID", "--separators", ";|"]
+    given += ["--truth", "compartments", "--rename", "names.csv"]
+
+    rows = pl.read_csv(known, separator="\t").drop_nulls("compartments")
+    rows = rows.join(calls, left_on="genes", right_on="Protein_ID")
+    truth = [{DEEPLOC_NAMES.get(c, c) for c in own.split(";")} for own in rows["compartments"]]
+    labels = sorted(set().union(*truth))
+    true = np.array([[label in own for label in labels] for own in truth])
+    called = np.array([[c in own.split("|") for c in labels] for own in rows["Localizations"]])
+    scores, named = rows[labels].to_numpy(), ",".join(labels)
+
+    by_label = [*given, "--prediction", "Localizations", "--labels", named]
+    assert cli_table("multilabel-per-class", *by_label)["mcc"].to_list() == pytest.approx(
+        list(map(metrics.matthews_corrcoef, true.T, called.T))
+    )
+    jaccard = metrics.jaccard_score(true, called, average="samples")
+    assert_has(cli_table("multilabel-summary", *by_label), item_jaccard=jaccard)
+    curves = map(metrics.precision_recall_curve, true.T, scores.T)
+    best = [np.max(2 * p * r / np.maximum(p + r, 1e-300)) for p, r, _ in curves]
+    assert cli("best-threshold", *given, "--scores", named, "-o", "best.csv").exit_code == 0
+    tuned = cli_table("multilabel-per-class", *given, "--scores", named, "--threshold", "best.csv")
+    assert tuned["f1"].to_list() == pytest.approx(best)
+    top = scores.max(axis=1)
+    is_right = true[np.arange(len(top)), scores.argmax(axis=1)]
+    half = cli_table("precision-at-coverage", *given, "--scores", named, "--coverage", 0.5)
+    assert_has(half, micro_precision=is_right[top >= np.median(top)].mean())
 
 
 def test_cafa2_blast(engine, reference):

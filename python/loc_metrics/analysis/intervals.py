@@ -50,7 +50,7 @@ def bootstrap(
     seed: int | None = None,
     **options: Any,
 ) -> Frame:
-    """An interval for each metric of the function `of`, which takes the other arguments.
+    """An interval for each metric of any measure.
 
     Each resample gives a group's labelled rows, or its units, random weights, and adds one row
     where it moves the metric most. So the intervals hold for rare classes, and have width at a

@@ -42,7 +42,7 @@ class _Commands(click.Group):
             rows.append(
                 (place, name, getattr(command, "help", "").partition("\n")[0].replace("`", ""))
             )
-        for place, own in groupby(sorted(rows, key=lambda row: row[0]), lambda row: row[0]):
+        for place, own in groupby(sorted(rows), lambda row: row[0]):
             with formatter.section(list(JOBS.values())[place]):
                 formatter.write_dl([(name.ljust(21), summary) for _, name, summary in own])
 
