@@ -1719,8 +1719,10 @@ loc__changes AS (
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
-        (SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
-            FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+        (SELECT 'Column ''' || list_min(list_filter(struct_keys(loc__given), lambda name:
+                lower(name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')))
+                || ''' is named like a column of the result. Rename it.'
+            FROM query_table(data) loc__given LIMIT 1),
         CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: share::DOUBLE >= 0 AND share::DOUBLE < 'inf'::DOUBLE)), false)
             THEN 'rho must be finite and not negative.'
             WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.'

@@ -53,9 +53,36 @@ def parquet(name, data, *args, **kwargs):
 
 @cache
 def connection():
-    database = duckdb.connect()
+    # DuckDB 1.5 would take the file x.parquet for this module's function `parquet`.
+    database = duckdb.connect(config={"python_enable_replacements": False})
     lm.install(database)
     return database
+
+
+@cache
+def takes_macros_under_over():
+    with duckdb.connect() as database:
+        database.execute("CREATE MACRO doubled(x) AS [sum(x)][1] * 2")
+        try:
+            return bool(database.execute("SELECT doubled(1) OVER ()").fetchall())
+        except duckdb.Error:
+            return False
+
+
+@cache
+def streams_few_groups_together():
+    """Polars 1 parts them among its threads, so that no part shows all labels."""
+    lengths = []
+
+    def note(sums):
+        lengths.append(len(sums))
+        return sums
+
+    sums = pl.sum("x").map_batches(note, pl.Int64, is_elementwise=True)
+    pl.LazyFrame({"g": range(16), "x": 1}).cast(pl.Int64).group_by("g").agg(sums).collect(
+        engine="streaming"
+    )
+    return max(lengths) == 16
 
 
 def literal(value):

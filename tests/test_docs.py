@@ -11,6 +11,7 @@ import duckdb
 import pytest
 
 import loc_metrics as lm
+from engines import takes_macros_under_over
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,7 +44,8 @@ def test_examples(page, tmp_path, monkeypatch, request):
             run_shell(code)
         elif language == "sql":
             for statement in connection.extract_statements(code):
-                connection.execute(statement).fetchall()
+                if " OVER " not in statement.query or takes_macros_under_over():
+                    connection.execute(statement).fetchall()
         program += code * (language == "python")
         shown += code * (language == "text")
     Path("page.py").write_text(program, "utf-8")

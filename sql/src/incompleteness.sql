@@ -5,8 +5,10 @@
 -- Incomplete annotations.
 
 {% set expected_problems %}
-(SELECT min('Column ''' || column_name || ''' is named like a column of the result. Rename it.')
-    FROM (DESCRIBE FROM query_table(data)) WHERE lower(column_name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')),
+(SELECT 'Column ''' || list_min(list_filter(struct_keys(loc__given), lambda name:
+        lower(name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')))
+        || ''' is named like a column of the result. Rename it.'
+    FROM query_table(data) loc__given LIMIT 1),
 CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: {{ allowed("rho", "share") }})), false)
     THEN '{{ requirement("rho") }}.'
     {% for name in ["recall_ratio", "removed", "removed_ratio"] %}

@@ -52,7 +52,7 @@ MEASURES = [
 
 def in_duckdb(table, condition):
     with duckdb.connect() as connection:
-        connection.register("given", table.with_row_index("row").to_arrow())
+        connection.from_arrow(table.with_row_index("row").to_arrow()).create("given")
         return table[
             connection.sql(f"SELECT row FROM given WHERE {condition} ORDER BY row").pl()["row"]
         ]

@@ -85,7 +85,11 @@ VECTORS = sides([[1, 0, 0], [0, 1, 1], None], [[0, 1, 1], [1, 0, 0], [1, 1, 1]])
     [
         VECTORS,
         VECTORS.cast(pl.List(pl.Boolean)),
-        VECTORS.cast(pl.Array(pl.Float32, 3)),
+        VECTORS.drop_nulls().cast(pl.Array(pl.Float32, 3)),
+        pytest.param(
+            VECTORS.cast(pl.Array(pl.Float32, 3)),
+            marks=pytest.mark.skipif(pa.cpp_version_info < (26,), reason="null Arrays in Parquet"),
+        ),
         sides(["[1 0 0]", "[0 1 1]"], ["[0, 1, 1]", "[1.0, 0.0, 0.0]"]),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 import loc_metrics as lm
-from engines import cli, connection, literal
+from engines import cli, connection, literal, streams_few_groups_together, takes_macros_under_over
 from tables import calls
 
 NAMES = ["a", "b", "c", "d"]
@@ -232,7 +232,9 @@ def test_two_values_must_say_what_is_meant(by_group, dtype):
     assert by_group(table, "recall", "prediction", average="macro") == [0.75]
 
 
-def test_rules_leave_honest_tables_alone(by_group):
+def test_rules_leave_honest_tables_alone(by_group, request):
+    if "in_streams" in request.node.name and not streams_few_groups_together():
+        pytest.skip("this Polars shows the rules a part of the groups")
     # Groups and batches that share no label, and two classes that differ only in their case.
     table = calls("ababcd", "cdabcd", g=[0, 0, 1, 1, 1, 1])
     assert by_group(table, "f1", "prediction") == [0, 1]
@@ -332,6 +334,7 @@ def test_rollup_and_having():
     )
 
 
+@pytest.mark.skipif(not takes_macros_under_over(), reason="this DuckDB lacks that")
 def test_windows():
     table = synthetic(40).with_row_index("i")
     found = query(

@@ -22,7 +22,7 @@ QUERY = "WITH rows(truth, prediction) AS (VALUES (1, 1), (2, 1)) SELECT accuracy
 def test_an_attached_database_holds_them(tmp_path):
     attach = f"ATTACH '{tmp_path / 'a.db'}' AS"
     with duckdb.connect() as database:
-        database.execute(f'{attach} "my lib"')
+        database.execute(f"""{attach} "my lib" (STORAGE_VERSION 'v1.4.0')""")
         lm.install(database, database="my lib")
         assert database.sql(QUERY).fetchall() == [(0.5,)]
         assert database.sql("SELECT current_database()").fetchall() == [("memory",)]
@@ -78,8 +78,10 @@ def test_a_formula_that_uses_tn_can_be_averaged(monkeypatch):
     table = pl.DataFrame({"truth": [["a"], ["b", "c"]], "prediction": [["a", "b"], ["b"]]})
     expected = lm.multilabel_summary(table)
     assert_has(expected, item_specificity=0.75, micro_specificity=2 / 3)
+    rebuilt = runpy.run_path(str(SQL / "build.py"))["render"]()
+    monkeypatch.setattr("loc_metrics.interfaces.macros.macro_text", lambda _: rebuilt)
     with duckdb.connect() as database:
-        database.execute(runpy.run_path(str(SQL / "build.py"))["render"]())
+        lm.install(database)
         database.register("rows", table)
         assert_same(database.sql("FROM loc_multilabel_summary('rows')").pl(), expected)
 
@@ -109,7 +111,9 @@ def test_every_macro_has_a_comment():
 
 
 def test_stored_macros_outlive_the_connection(tmp_path):
-    with duckdb.connect(tmp_path / "a.db") as database:
+    with duckdb.connect(
+        tmp_path / "a.db", config={"storage_compatibility_version": "v1.4.0"}
+    ) as database:
         lm.install(database)
         lm.install(database)
         assert database.cursor().sql(QUERY).fetchall() == [(0.5,)]
@@ -130,7 +134,7 @@ def test_databases_that_cannot_store_them(tmp_path, options):
 @pytest.mark.parametrize("is_read_only", [False, True])
 def test_the_duckdb_cli_reads_the_file(tmp_path, is_read_only):
     program = shutil.which("duckdb", path=sysconfig.get_path("scripts"))
-    duckdb.connect(tmp_path / "a.db").close()
+    duckdb.connect(tmp_path / "a.db", config={"storage_compatibility_version": "v1.4.0"}).close()
     (tmp_path / "macros.sql").write_bytes(cli("sql", *["--temporary"] * is_read_only).stdout_bytes)
     lm.example(300).write_parquet(tmp_path / "in.parquet")
     script = ".output ignored\n.read macros.sql\n.output\nFROM loc_per_class('*.parquet', group_by := ['model']);"

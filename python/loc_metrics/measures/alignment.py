@@ -78,8 +78,12 @@ def align(
     right = right.with_columns(pl.lit(True).alias(MARKS[1]))
     if crossed:
         left = right.select(map(column, crossed)).unique().join(left, how="cross")
-    keys = [column(name) for name in crossed + matched]
-    joined = left.join(right, on=keys, how="full", coalesce=True, nulls_equal=True, suffix=SUFFIX)
+    # A join takes no selectors before Polars 2, and would expand a name such as `*`.
+    keys = {name: f"\x1fkey {place}" for place, name in enumerate(crossed + matched)}
+    joined = left.rename(keys).join(
+        right.rename(keys), [*keys.values()], "full", coalesce=True, nulls_equal=True, suffix=SUFFIX
+    )
+    joined = joined.rename({own: name for name, own in keys.items()})
     first = list(dict.fromkeys([*groups, *ids]))
     order = [*first, *(name for name in joined.collect_schema() if name not in first)]
     result = joined.select(map(column, order)).sort(map(column, first), nulls_last=True)

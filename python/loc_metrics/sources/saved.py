@@ -13,7 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loc_metrics.core.arrays import is_text
-from loc_metrics.sources.spelling import MARKERS, TOTAL, infer_key, text_array
+from loc_metrics.sources.spelling import (
+    MARKERS,
+    TOTAL,
+    infer_key,
+    text_array,
+    with_composed_accents,
+)
 
 SPACE = r"\s\p{Z}\x0b\x1c-\x1f\x85"
 # A spreadsheet would run these as formulas, or a reader trim them, but for a leading apostrophe.
@@ -45,7 +51,7 @@ def guard(text: pl.Series) -> pl.Series:
 
 def unguarded(typed: pa.Array, others: pa.Array) -> pa.Array:
     """The guarded values as they were, and `others` for the rest."""
-    is_decomposed = pc.not_equal(typed, pc.utf8_normalize(typed, "NFC"))
+    is_decomposed = pc.not_equal(typed, with_composed_accents(typed))
     has_apostrophe = pc.or_(
         pc.match_substring_regex(typed, HAS_APOSTROPHE),
         pc.and_(pc.starts_with(typed, "'"), is_decomposed),

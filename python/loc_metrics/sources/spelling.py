@@ -29,10 +29,15 @@ def text_array(texts: Sequence[str]) -> pa.Array:
     return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
 
 
+def with_composed_accents(text: pa.Array) -> pa.Array:
+    """By Polars, since PyArrow before 26 only takes accents apart."""
+    return pl.Series(text).str.normalize("NFC").to_arrow().cast(text.type)
+
+
 def clean_text(typed: pa.Array, keeps_empty: bool = False) -> pa.Array:
     """Without outer spaces, and null where nothing is left."""
     # Editors differ in how they compose accents, and nobody can see which was typed.
-    composed = pc.utf8_normalize(typed, "NFC")
+    composed = with_composed_accents(typed)
     fields = pc.utf8_trim_whitespace(composed)
     if fields != composed:
         # A quote after a space is not a quote to the reader.

@@ -39,7 +39,13 @@ class Lines:
 
     def whole(self) -> pl.DataFrame:
         """A table of `number` and `line`, without the blank lines."""
-        lines = pl.Series("line", [self.text]).cast(pl.String).str.split("\n").explode().to_frame()
+        lines = (
+            pl.Series("line", [self.text])
+            .cast(pl.String)
+            .str.split("\n")
+            .explode(empty_as_null=False)
+            .to_frame()
+        )
         return lines.with_row_index("number", self.number).filter(LINE.str.contains(r"\S"))
 
     def refuse(self, rows: pl.DataFrame, is_malformed: pl.Expr, expected: str) -> None:
