@@ -35,3 +35,8 @@ def test_equal_models_seldom_differ_in_a_rare_class():
 
 def test_a_biased_mean_over_small_classes_is_held():
     assert measured("Twelve classes, 150 rows", "summary", 200)["ours_held"].min() >= 0.92
+
+
+def test_the_calibration_error_of_a_calibrated_model_is_held():
+    found = measured("Calibrated, 300 rows", "probability_summary", 40)
+    assert found.filter(metric="ece")["ours_held"].item() >= 0.92

@@ -65,7 +65,7 @@ def bootstrap(
 
     def finish(study: Study) -> pl.DataFrame:
         parts = [
-            _part((number, number), own.rows, own.metrics, [own.value, *own.spread.bounds(level)])
+            _part((number, number), own.rows, own.metrics, _bounded(own, of, level))
             for number, own in enumerate(_each(study, resampler))
         ]
         group, columns = _columns(study, parts, ("estimate", "lower", "upper"))
@@ -157,6 +157,12 @@ def _resampler(resamples: int, level: float, seed: int | None) -> Resampler:
 
 def _each(study: Study, resampler: Resampler) -> Iterator[Estimated]:
     return (resampler.estimated(own) if isinstance(own, Sample) else own for own in study.samples)
+
+
+def _bounded(own: Estimated, of: Scorer, level: float) -> list[Array]:
+    lower, upper = own.spread.bounds(level)
+    is_inflated = np.isin(own.metrics, catalog.DECLARED[of.__name__].inflated)
+    return [own.value, np.where(is_inflated, (2 * lower - own.value).clip(min=0), lower), upper]
 
 
 def _pairing(models: pl.Series, baseline: Any) -> Callable[[list[int]], list[tuple[int, int]]]:

@@ -74,6 +74,7 @@ class Measure:
     study: Callable[..., Frame] | None = None
     lists_faults: bool = False
     influence: Callable[[Arguments], Influence | None] | None = None
+    inflated: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -126,6 +127,7 @@ def measure(
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
     influence: Callable[[Arguments], Influence | None] | None = None,
+    inflated: Sequence[str] = (),
     lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
@@ -143,6 +145,8 @@ def measure(
             names of the groups, of the unit and of the model, and what to make of its `Study`.
         influence: From the arguments, each row's effect on a class's metrics, which lie in 0..1.
             It takes the place of resampling.
+        inflated: The metrics that add up the sizes of many small errors, which chance alone makes
+            larger. Their intervals reach twice as far down.
         lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """
@@ -159,8 +163,8 @@ def measure(
         vars(function)["__signature__"] = signature
         documented(function, arguments)
         name = command if command != "" else body.__name__.replace("_", "-")
-        described = (keys, metrics or {}, main, chart, name)
-        declared = Measure(function, body, reads, *described, study, lists_faults, influence)
+        described = (keys, metrics or {}, main, chart, name, study, lists_faults)
+        declared = Measure(function, body, reads, *described, influence, inflated)
         catalog.DECLARED[body.__name__] = declared
         return cast("TableFunction[Options]", function)
 

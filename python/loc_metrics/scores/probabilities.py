@@ -51,6 +51,7 @@ MOST_TOP_K = 1_000_000
         "top_k_accuracy": HIGHER,
     },
     main=["log_loss", "brier", "ece"],
+    inflated=["ece"],
 )
 def probability_summary(
     data: Data,
