@@ -57,9 +57,10 @@ CREATE OR REPLACE MACRO loc__folded(x) AS coalesce(
     CASE WHEN lower(trim(x)) IN ('true', 'false') THEN loc__as_number(trim(x))::DECIMAL(38, 14)::VARCHAR END,
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
-    lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+    regexp_replace(translate(trim(regexp_replace(lower(nfc_normalize(x)), '[\s\p{Z}]+', ' ', 'g')),
+        '０１２３４５６７８９ａｂｃｄｅｆｇｈｉｊｋｌｍｎｏｐｑｒｓｔｕｖｗｘｙｚ', '0123456789abcdefghijklmnopqrstuvwxyz'), '(\pL)\.$', '\1')
 );
-COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case, outer spaces or the spelling of a number or a Boolean.';
+COMMENT ON MACRO loc__folded IS 'Internal: a label without letter case or width, odd spaces, a full stop, or a number''s spelling.';
 
 CREATE OR REPLACE MACRO loc__not_lists(found, name) AS error('Column ''' || name || ''' holds ' || found || ', not lists of labels. If it is'
     || ' joined text, name the characters between the labels with separators.');

@@ -58,12 +58,13 @@ END), 'ASC')
 END
 {% endcall %}
 
-{% call scalar("loc__folded", "Internal: a label without letter case, outer spaces or the spelling of a number or a Boolean.") %}
+{% call scalar("loc__folded", "Internal: a label without letter case or width, odd spaces, a full stop, or a number's spelling.") %}
 (x) AS coalesce(
     CASE WHEN lower(trim(x)) IN ('true', 'false') THEN loc__as_number(trim(x))::DECIMAL(38, 14)::VARCHAR END,
     try_cast(nullif(regexp_extract(x, '(?i)^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*$', 1), '')
         AS DECIMAL(38, 14))::VARCHAR,
-    lower(regexp_replace(nfc_normalize(x), '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g'))
+    regexp_replace(translate(trim(regexp_replace(lower(nfc_normalize(x)), '[\s\p{Z}]+', ' ', 'g')),
+        '{{ constant("core.labels:WIDE") }}', '{{ constant("core.labels:NARROW") }}'), '(\pL)\.$', '\1')
 )
 {% endcall %}
 

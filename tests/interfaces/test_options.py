@@ -167,7 +167,8 @@ def test_other_names_for_the_classes_and_the_id():
     [
         ("a,b\nc,d\n", "header from,to"),
         ("from,to\na,b\na,c\n", "several names"),
-        ("from,to\nNucleus,Membrane\n", "same label"),
+        ("from,to,remark\nNucleus,Membrane,\n", "same label"),
+        ("from,to\ncytoplasm,Cytosol\n", "has 'cytoplasm', but the table holds 'Cytoplasm'"),
     ],
 )
 def test_bad_renamings(text, message):

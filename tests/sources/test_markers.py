@@ -144,3 +144,13 @@ def test_renaming_does_not_hide_a_marker(save):
     path, names = save("truth,prediction\na,x\na,NA\n"), save("from,to\nx,a\n", "names.csv")
     assert "holds 'NA'" in cli("summary", path, "--rename", names).stderr
     assert_has(cli_table("summary", path, "--rename", names, "--no-call", "NA"), accuracy=0.5)
+
+
+def test_empty_text_among_quoted_sets_is_told_apart_by_nulls(tmp_path):
+    rows = pl.DataFrame({"truth": ["a|b", None], "prediction": ["a", "b"]})
+    rows.write_csv(path := tmp_path / "quoted.csv", quote_style="always")
+    with pytest.raises(lm.InputError, match="quotes all its text"):
+        lm.multilabel_summary(path, separators="|")
+    for marker, expected in (("", (1, 1)), ("NA", (2, 0))):
+        found = lm.multilabel_summary(lm.files(path, nulls={"truth": [marker]}), separators="|")
+        assert found.select("n", "unlabelled").row(0) == expected

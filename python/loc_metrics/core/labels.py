@@ -23,6 +23,10 @@ Label: TypeAlias = str | int | bool
 Kind: TypeAlias = type[str] | type[int] | type[bool]
 
 KIND_NAMES: dict[type, str] = {str: "text", int: "numbers", bool: "booleans"}
+FULL_STOP = re.compile(r"(?<=[^\W\d_])\.$")
+NARROW = "0123456789abcdefghijklmnopqrstuvwxyz"
+WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in NARROW)
+NARROWED = str.maketrans(WIDE, NARROW)
 TRUTH_VALUES = {"true": "1", "false": "0"}
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,2})?")
 
@@ -77,10 +81,12 @@ def refuse_fractions(name: str, column: pa.Array) -> None:
 
 
 def folded(label: str) -> str | Decimal:
-    """A label without letter case, outer spaces, or the spelling of a number or a Boolean."""
-    text = unicodedata.normalize("NFC", label).strip().lower()
+    """A label without letter case or width, odd spaces, a full stop, or a number's spelling."""
+    text = " ".join(unicodedata.normalize("NFC", label).lower().split())
     text = TRUTH_VALUES.get(text, text)
-    return Decimal(text) if NUMBER.fullmatch(text) else text
+    if NUMBER.fullmatch(text):
+        return Decimal(text)
+    return FULL_STOP.sub("", text.translate(NARROWED))
 
 
 def _label_values(name: str, values: pa.Array) -> list[Label | None]:

@@ -114,7 +114,7 @@ def _read_together(
         frame, texts = None, {}
         if isinstance(source, FileSource):
             numbers = [name for name in schema if schema[name].is_float() and name not in keys]
-            sets = [name for name in compared if name in schema and has_sets]
+            sets = [name for name in compared[:1] if name in schema and has_sets]
             frame = source.read_as_typed(keys, numbers, others=True, sets=sets)
             headings = source.headings(list(dict.fromkeys([*keys, *schema])))
             texts = {names.get(n, n): (headings, n) for n in headings.spelt.difference(numbers)}

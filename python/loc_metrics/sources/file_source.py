@@ -65,7 +65,7 @@ class FileSource(Source):
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         self.headings(job.columns).require_nulls()
         labels = [name for name in _stored(job, job.labels) if name in job.columns]
-        sets = labels if job.reads_labels or job.has_sets else []
+        sets = _stored(job, job.labels[:1]) if job.reads_labels or job.has_sets else []
         reader = self._reader(job.keys, job.numbers, job.typed, sets)
         if not job.has_labels:
             reader = replace(reader, labels=_inputs(job) + (labels if job.reads_labels else []))

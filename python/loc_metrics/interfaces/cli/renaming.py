@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from loc_metrics.core.labels import Spelled
+from loc_metrics.core.labels import Spelled, folded
 from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.columns import Table, each_of
@@ -47,7 +48,7 @@ def renamed(
 
 def _read_names(file: FileSource) -> dict[str, str | None]:
     header = file.names(["from", "to"])
-    if sorted(header) != ["from", "to"]:
+    if not {"from", "to"} <= set(header):
         raise InputError(f"rename= needs a table with the header from,to, not {listed(header)}.")
     pairs = file.read_as_typed(["from", "to"]).cast(pl.String).drop_nulls("from").unique()
     if len(repeated := pairs["from"].filter(pairs["from"].is_duplicated()).unique()):
@@ -66,12 +67,26 @@ def _renamed_keys(columns: Mapping[Any, Any], names: Mapping[str, str | None]) -
     return {Spelled(new): own for new, own in kept}
 
 
+def _without_near_misses(names: Mapping[str, str | None], labels: pl.Series) -> pl.Series:
+    """Once its twin has another name, no later check could tell that a label is misspelt."""
+    twins = {folded(old): old for old, new in names.items() if old != new}
+    for label in set(labels.drop_nulls().unique()).difference(names, names.values()):
+        if (twin := twins.get(folded(label))) is not None:
+            raise InputError(
+                f"rename= has {twin!r}, but the table holds {label!r}. Give that a row of its own."
+            )
+    return labels
+
+
 def _replaced(
     name: str, dtype: pl.DataType, names: Mapping[str, str | None], separators: str | None
 ) -> pl.Expr:
     def replace(labels: pl.Expr) -> pl.Expr:
-        return labels.cast(pl.String).replace(
-            list(names), pl.Series(names.values(), dtype=pl.String)
+        check = partial(_without_near_misses, names)
+        return (
+            labels.cast(pl.String)
+            .map_batches(check, pl.String, is_elementwise=True)
+            .replace(list(names), pl.Series(names.values(), dtype=pl.String))
         )
 
     values = column(name).fill_nan(None).cast(pl.Int64) if dtype.is_float() else column(name)

@@ -246,9 +246,23 @@ class _Parser:
             nulls = self.options.nulls.get(name, ())
             return spelling.parse_numbers(column, name, self.options.decimal_comma, nulls)
         typed = column.dictionary
-        values = spelling.clean_text(typed, keeps_empty=name in self.request.sets)
+        values = spelling.clean_text(typed, keeps_empty=self._has_empty_sets(name, column))
         values = saved.unguarded(typed, values) if self.header.is_saved else values
         return pa.DictionaryArray.from_arrays(column.indices, values, safe=False)
+
+    def _has_empty_sets(self, name: str, column: pa.Array) -> bool:
+        """Some writers quote every field, and then a null looks like a row without labels."""
+        nulls = self.options.nulls.get(name, ())
+        if name not in self.request.sets or "" in nulls:
+            return False
+        is_doubtful = self.header.quotes_text and not nulls and not column.null_count
+        if is_doubtful and "" in column.dictionary.to_pylist():
+            raise InputError(
+                f'Column {name!r} holds "", in a file that quotes all its text. If those rows are '
+                "unlabelled, give '' for the column in lm.files(nulls=...) or in --unlabelled. "
+                "If they have no label, give any other marker there, such as NA."
+            )
+        return True
 
 
 def _one_value(text: bytes) -> pa.Array:
