@@ -47,7 +47,7 @@ def workloads():
     ):
         path, by = partial(path_of, rows, columns, is_text), list("abcdefghijklmnop"[:columns])
         shape = f"{rows // 10**6}M × {columns} {'text' if is_text else 'integer'} columns"
-        for name, depth, floor in (("weak_slices", 3, 10), ("slices", 2, 1)):
+        for name, depth, floor in (("weak_slices", 3, 10 * (rows <= 5_000_000)), ("slices", 2, 0)):
             peer = Peer(
                 "DuckDB GROUPING SETS", (shape, depth), partial(grouping_sets, path, by, depth)
             )
