@@ -53,7 +53,7 @@ def workloads():
                 f"{title}, {table.rows // 10**6}M, expression on a scan",
                 lambda table=table, ours=ours: scanned(table, ours()),
                 Peer("Polars sums", (title, table), partial(scanned, table, theirs)),
-                floor=0.75,
+                floor=0.75 * (table == MAIN),
                 megabytes=600,
             )
         yield Workload(

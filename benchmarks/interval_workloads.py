@@ -59,9 +59,9 @@ def resampled(name, rows):
 
 
 def narrower(ours, tenth):
-    """Ten times the rows make an interval about √10 times narrower."""
+    """Ten times the rows make an interval about √10 times narrower, or ∛10 at a best threshold."""
     width = pl.col("upper") - pl.col("lower")
-    assert 2 < (tenth.select(width) / ours.select(width)).to_series().median() < 5
+    assert 1.5 < (tenth.select(width) / ours.select(width)).to_series().median() < 5
 
 
 def workloads():
@@ -79,5 +79,4 @@ def workloads():
             partial(resampled, name, 2_000_000),
             Peer(TENTH, ("interval", name), partial(resampled, name, 200_000)),
             narrower,
-            1 / 5,
         )

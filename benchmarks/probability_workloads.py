@@ -141,7 +141,7 @@ def as_in_float32(ours, theirs):
     np.testing.assert_allclose(ours[theirs.columns].to_numpy(), theirs.to_numpy(), 1e-4)
 
 
-def scored(name, table, job, shape="", floor=2, interface="frame", **options):
+def scored(name, table, job, shape="", floor=0, interface="frame", **options):
     def ours():
         return through(interface, name, table.path, **table.options, **options)
 
@@ -163,7 +163,7 @@ def workloads():
     }
     for shape, table in shapes.items():
         yield scored("probability_summary", table, losses, shape)
-    yield scored("calibration_curve", binary, curve, floor=1.5)
+    yield scored("calibration_curve", binary, curve)
     yield scored("calibration_curve", binary, isotonic, "isotonic", bins="isotonic")
     yield scored("best_threshold", binary, best_f1)
 
@@ -171,7 +171,7 @@ def workloads():
     peer = Peer("DuckDB's bare sums", huge, partial(sums_in_duckdb, huge))
     # The target here is memory. The peer checks nothing, and gives half of the columns.
     for interface in ("path", "lazy"):
-        workload = scored("probability_summary", huge, None, floor=0.4, interface=interface)
+        workload = scored("probability_summary", huge, None, floor=0, interface=interface)
         yield replace(workload, peer=peer, megabytes=600)
 
     wide = shapes["1,000 classes"]

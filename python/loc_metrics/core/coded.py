@@ -122,15 +122,18 @@ def _encode_integers(array: pa.Array) -> Coded:
     numbers = to_numpy(array)
     if array.null_count:
         numbers = numbers * validity(array)
+    dtype = numbers.dtype
+    # Small labels are narrowed first, since each pass over the wide numbers costs eight of these.
+    if 0 <= numbers[0] < 127 and 0 <= np.bitwise_or.reduce(numbers) <= 127:
+        numbers = numbers.astype(np.int8)
     low, high = int(numbers.min()), int(numbers.max())
     if high - low > len(numbers) + 1024:
         return encode(array.dictionary_encode())
-    values = np.arange(high - low + 1).astype(numbers.dtype) + numbers.dtype.type(low)
-    if len(values) < 127:
-        # Only the last byte differs, and narrow codes make all later steps faster.
-        numbers = (numbers.astype(np.uint8) - np.uint8(low % 256)).view(np.int8)
+    values = np.arange(high - low + 1).astype(dtype) + dtype.type(low)
+    if low == high:
+        numbers = np.zeros(len(numbers), np.int8)
     elif low:
-        numbers = (numbers - values[0]).view(f"u{numbers.itemsize}")
+        numbers = (numbers - numbers.dtype.type(low)).view(f"u{numbers.itemsize}")
     return _with_nulls(array, numbers, to_arrow(values))
 
 

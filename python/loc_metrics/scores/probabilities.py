@@ -115,11 +115,12 @@ def _count(top_k: int, bins: int, separators: str | None, batch: Batch, job: Job
         )
 
     def of_class(column: int) -> dict[str, Array]:
-        score = batch.scores[column].astype(float, copy=False)
-        own = np.subtract((~marks[column]).take(truth.codes), score)
-        np.abs(own, out=own)
-        losses = formulas.log_loss(own, epsilon), formulas.squared_error(own, 1)
-        return {"score": score, "log_loss": losses[0], "brier": losses[1]}
+        # In one block, which the next batch can reuse. Separate arrays would be paged in anew.
+        score, own, log_loss, brier = np.empty((4, len(truth.codes)))
+        score[:] = batch.scores[column]
+        np.abs(np.subtract((~marks[column]).take(truth.codes), score, out=own), out=own)
+        log_loss[:], brier[:] = formulas.log_loss(own, epsilon), formulas.squared_error(own, 1)
+        return {"score": score, "log_loss": log_loss, "brier": brier}
 
     counts = tally_columns(batch, bins, of_class)
     *_, own, _, column, _ = counts.keys

@@ -20,9 +20,9 @@ SMALL_BATCH_ROWS = 1 << 16
 LONG_BATCH_ROWS, LONG_BATCH_VALUES = 1 << 20, 1 << 23
 
 
-def batch_rows(columns: int, has_numbers: bool) -> int:
+def batch_rows(columns: int, only_keys: bool) -> int:
     """Keys shrink to a byte or two, so on short batches threads mostly wait for each other."""
-    if has_numbers:
+    if not only_keys:
         return BATCH_ROWS
     return min(LONG_BATCH_ROWS, max(BATCH_ROWS, LONG_BATCH_VALUES // max(columns, 1)))
 

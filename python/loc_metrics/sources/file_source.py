@@ -70,7 +70,7 @@ class FileSource(Source):
         if not job.has_labels:
             reader = replace(reader, labels=_inputs(job) + (labels if job.reads_labels else []))
         with self.unchanged():
-            tasks = self._tasks()
+            tasks = self._tasks(reader.request.batch_rows)
             reader = _sharing_threads(reader, len(tasks))
             parts = run_tasks(partial(reader.count, job), tasks, self.executor)
             counts = merge(self._reporting(parts, len(tasks)))
@@ -101,7 +101,7 @@ class FileSource(Source):
         reader = self._reader([name for name in keys if name not in numbers], numbers, (), sets)
         reader = replace(reader, request=replace(reader.request, columns=order))
         with self.unchanged():
-            tasks = self._tasks()
+            tasks = self._tasks(reader.request.batch_rows)
             parts = run_tasks(_sharing_threads(reader, len(tasks)).load, tasks)
             return pl.concat([frame for part in parts for frame in part], how="vertical_relaxed")
 
@@ -170,8 +170,8 @@ class FileSource(Source):
         values[labels.start : labels.stop] = type_labels(columns, job.has_labels)
         return [Coded(key.codes, own) for key, own in zip(keys, values, strict=True)]
 
-    def _tasks(self) -> list[list[Shard]]:
-        """Lists of shards of about equal size: large files are split and small ones joined."""
+    def _tasks(self, rows: int) -> list[list[Shard]]:
+        """Lists of shards of about equal size: large files are split, down to so many rows."""
         wanted = REMOTE_TASKS if self.executor else TASKS_PER_THREAD * thread_count()
         share = min(max(1, sum(file.size for file in self.files)) / wanted, MOST_TASK_BYTES)
         tasks: list[list[Shard]] = []
@@ -183,7 +183,7 @@ class FileSource(Source):
             shards = [Shard(file, file.size)]
             if file.size > share:
                 with blaming(file):
-                    shards = FORMATS[file.format].split(file, math.ceil(file.size / share))
+                    shards = FORMATS[file.format].split(file, math.ceil(file.size / share), rows)
             if self.executor:
                 # A large footer is quicker for a worker to read than to be sent with every task.
                 shards = [shard._replace(footer=None) for shard in shards]

@@ -26,7 +26,7 @@ def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
     columns = [frame.get_column(name) for name in job.columns]
     # Batches that end where the frame's own chunks do need no copy.
     lengths = columns[0].chunk_lengths()
-    most = batch_rows(len(columns), bool(job.numbers))
+    most = batch_rows(len(columns), not (job.numbers or job.reads_labels))
     if len(lengths) * SMALL_BATCH_ROWS > frame.height:
         lengths = [frame.height]
     batches = [

@@ -39,7 +39,7 @@ class Request:
 
     @property
     def batch_rows(self) -> int:
-        return batch_rows(len(self.columns), bool(self.numbers))
+        return batch_rows(len(self.columns), not (self.numbers or self.sets))
 
 
 class Shard(NamedTuple):
@@ -68,7 +68,7 @@ class Format(ABC):
         They have those of the request's columns that are stored, and at least one column.
         """
 
-    def split(self, file: DataFile, most: int) -> list[Shard]:
+    def split(self, file: DataFile, most: int, rows: int) -> list[Shard]:
         """Shards that hold each row once. A format that overrides this must heed `parts`."""
         return [Shard(file, file.size)]
 

@@ -1,5 +1,6 @@
 """Parquet files, with text read as dictionary codes and never as strings."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,7 +10,6 @@ import pyarrow.parquet as pq
 
 from loc_metrics.core.series import frame_to_arrow
 from loc_metrics.errors import InputError
-from loc_metrics.sources.base import LONG_BATCH_ROWS
 from loc_metrics.sources.data_file import ARCHIVE, COMPRESSIONS, ENDINGS, DataFile
 from loc_metrics.sources.formats.base import Format, Request, Shard, stored_of
 
@@ -30,11 +30,11 @@ class Parquet(Format):
         footer = _footer(file)
         return footer and footer.num_rows
 
-    def split(self, file: DataFile, most: int) -> list[Shard]:
+    def split(self, file: DataFile, most: int, rows: int) -> list[Shard]:
         if (footer := _footer(file)) is None:
-            return super().split(file, most)
+            return super().split(file, most, rows)
         groups = footer.num_row_groups
-        shards = max(1, min(most, groups, footer.num_rows // LONG_BATCH_ROWS))
+        shards = max(1, min(most, groups, footer.num_rows // rows))
         bounds = [groups * shard // shards for shard in range(shards + 1)]
         return [
             Shard(file, file.size / shards, range(bounds[shard], bounds[shard + 1]), footer)
@@ -134,5 +134,7 @@ def _tables(
             yield reader.read_row_groups(groups[start : start + step], leaves, False)
     else:
         for group in groups:
-            for batch in reader.iter_batches(most, [group], leaves, False):
+            length = max(reader.metadata.row_group(group).num_rows, 1)
+            even = math.ceil(length / math.ceil(length / most))
+            for batch in reader.iter_batches(even, [group], leaves, False):
                 yield pa.Table.from_batches([batch])
