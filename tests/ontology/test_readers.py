@@ -317,3 +317,42 @@ def test_each_reader_takes_an_encoding(tmp_path):
         with pytest.raises(lm.InputError, match="encoding="):
             read(path)
         assert read(path, encoding="utf-16")[0, 0] == "é"
+
+
+def test_each_evidence_code_is_kept_or_dropped_as_documented(tmp_path):
+    kept = [
+        "EXP",
+        "IDA",
+        "IPI",
+        "IMP",
+        "IGI",
+        "IEP",
+        "HTP",
+        "HDA",
+        "HMP",
+        "HGI",
+        "HEP",
+        "TAS",
+        "IC",
+    ]
+    dropped = [
+        "IEA",
+        "ISS",
+        "ISO",
+        "ISA",
+        "ISM",
+        "IGC",
+        "IBA",
+        "IBD",
+        "IKR",
+        "IRD",
+        "RCA",
+        "NAS",
+        "ND",
+    ]
+    rows = (
+        ["DB", code, "gene", "located_in", "GO:1", "REF", code, "", "C", *[""] * 8]
+        for code in kept + dropped
+    )
+    (path := tmp_path / "codes.gaf").write_text("".join("\t".join(row) + "\n" for row in rows))
+    assert set(lm.read_annotations(path)["protein"]) == set(kept)

@@ -105,10 +105,6 @@ class FileSource(Source):
             parts = run_tasks(_sharing_threads(reader, len(tasks)).load, tasks)
             return pl.concat([frame for part in parts for frame in part], how="vertical_relaxed")
 
-    def spelt_columns(self, names: Sequence[str]) -> set[str]:
-        """The columns that come as bare text, whose type only their values can tell."""
-        return self.headings(names).spelt
-
     def headings(self, expected: Sequence[str]) -> Headings:
         return Headings(self.files, Request(self.options, list(expected)), self.file_column)
 
