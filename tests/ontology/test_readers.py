@@ -351,7 +351,7 @@ def test_each_evidence_code_is_kept_or_dropped_as_documented(tmp_path):
         "ND",
     ]
     rows = (
-        ["DB", code, "gene", "located_in", "GO:1", "REF", code, "", "C", *[""] * 8]
+        ["DB", code, "gene", "located_in", "GO:1", "REF", code, "", "C", *["x"] * 6]
         for code in kept + dropped
     )
     (path := tmp_path / "codes.gaf").write_text("".join("\t".join(row) + "\n" for row in rows))
