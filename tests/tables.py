@@ -1,7 +1,10 @@
 """Short ways to write test tables."""
 
+import inspect
+
 import polars as pl
 
+from loc_metrics import catalog
 from oracles import close
 
 
@@ -42,3 +45,13 @@ def assert_has(table, **expected):
 def only(table):
     assert table.height == 1
     return table.row(0, named=True)
+
+
+COUNTED = [own.name for own in catalog.measures() if own.reads and own.name in catalog.HOMES]
+
+
+def counted_options(name, scores):
+    """What a counted measure needs beyond its defaults, on `lm.example`."""
+    if "prediction" not in inspect.signature(catalog.load(name)).parameters:
+        return {"scores": scores}
+    return {"separators": "|"} if name.startswith("multilabel") else {}

@@ -14,6 +14,7 @@ from pyarrow import fs
 
 import loc_metrics as lm
 from engines import assert_same, cli, cli_table, sql
+from tables import COUNTED, counted_options
 
 pytestmark = pytest.mark.xdist_group("clusters")
 
@@ -190,6 +191,31 @@ def bucket(folder):
 )
 def test_s3(bucket, path):
     assert_same(lm.summary(f"s3://bucket/{path}", storage_options=bucket), lm.summary(TABLE))
+
+
+@pytest.mark.parametrize("name", COUNTED)
+def test_every_measure_takes_storage_options(bucket, name):
+    function, options = getattr(lm, name), counted_options(name, TABLE.columns[5:])
+    found = function("s3://bucket/run=7", storage_options=bucket, **options)
+    assert_same(found, function(TABLE, **options))
+
+
+def test_the_other_functions_take_storage_options(bucket):
+    files = {"go.obo": "[Term]\nid: GO:1\n", "two.tsv": "P\t1\n", "three.tsv": "P\tGO:1\t1\n"}
+    for name, content in (files | {"truth.csv": "protein,known\n0,a\n"}).items():
+        with fs.S3FileSystem(**bucket).open_output_stream(f"bucket/{name}") as stream:
+            stream.write(content.encode())
+    given, rows = {"storage_options": bucket}, "s3://bucket/run=7"
+    assert lm.read_obo("s3://bucket/go.obo", **given)["term"].item() == "GO:1"
+    assert lm.read_annotations("s3://bucket/two.tsv", **given).rows() == [("P", "1")]
+    assert lm.read_information("s3://bucket/two.tsv", **given).rows() == [("P", 1)]
+    assert lm.read_predictions("s3://bucket/three.tsv", **given)["score"].item() == 1
+    aligned = lm.align("s3://bucket/truth.csv", rows, on="protein", group_by="model", **given)
+    assert aligned["known"].count() == 3
+    assert_same(lm.weak_slices(rows, by="model", **given), lm.weak_slices(TABLE, by="model"))
+    with ThreadPoolExecutor(2) as pool:
+        page = lm.report(rows, group_by="model", resamples=50, executor=pool, **given)
+    assert "<bdi>transformer</bdi> is the best model." in page
 
 
 def test_s3_with_polars_names_from_the_command_and_on_the_cluster(bucket, client):
