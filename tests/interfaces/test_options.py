@@ -212,3 +212,10 @@ def test_output_that_does_not_fit_ends_in_one_message(unbuffered):
         1,
         "Error: Cannot write the result: File too large.\n",
     )
+
+
+def test_a_message_names_switches_as_the_shell_spells_them():
+    write("amounts.csv", "truth,prediction,cents\na,a,250\nb,a,990\n")
+    message = cli("summary", "amounts.csv", "--weight", "cents", "--interval").stderr
+    assert "Pass --frequencies if each" in message
+    assert "or --no-frequencies if it" in message

@@ -48,7 +48,7 @@ def test_a_marker_among_text_must_be_explained(save, marker):
 
 def test_the_commands_options_explain_a_marker(save):
     path = save("truth,prediction\na,a\nNA,NA\n")
-    assert "--unlabelled" in cli("summary", path).stderr
+    assert "column in --unlabelled (for the truth) or --no-call" in cli("summary", path).stderr
     assert_has(cli_table("summary", path, "--unlabelled", "NA", "--no-call", "NA"), unlabelled=1)
     assert_has(cli_table("summary", path, "--unlabelled", "", "--no-call", ""), n=2, accuracy=1)
 

@@ -98,8 +98,7 @@ class Headings:
             raise InputError(
                 f"{self._doubtful_file.name}: Column {names[0]!r} holds {markers[0]!r}, which may "
                 "be a label or a missing value. If it is missing, name it for that column in "
-                "lm.files(nulls=...), or with --unlabelled for the truth and --no-call for a "
-                "prediction. If it is a label, give '' there."
+                "lm.files(nulls=). If it is a label, give '' there."
             )
 
     def inspect(self, labels: Sequence[str], batch: Mapping[str, pa.Array]) -> None:

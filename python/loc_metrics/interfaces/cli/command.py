@@ -13,8 +13,12 @@ import polars as pl
 from loc_metrics.errors import InputError
 from loc_metrics.output.saving import printable
 
-PYTHON_ONLY = {"lm.align": "--truth-file", "nulls=": "--unlabelled or --no-call"}
-QUOTED_OR_NAME = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|(?<![\w/.-])(lm\.\w+|\w+=?)(?![\w/=-])""")
+NULLS = "--unlabelled (for the truth) or --no-call (for a prediction)"
+PYTHON_ONLY = {"lm.align": "--truth-file", "nulls=": NULLS, "lm.files(nulls=)": NULLS}
+WITH_VALUE = re.compile(r"`(\w+)=([^`]+)`|(?<= )(\w+)=(True|False)\b")
+QUOTED_OR_NAME = re.compile(
+    r"""(?<!\w)('[^']*'|"[^"]*")|(?<![\w/.-])(lm\.\w+(?:\(\w+=\))?|\w+=?)(?![\w/=-])"""
+)
 
 
 class Option(click.Option):
@@ -71,7 +75,10 @@ def in_shell_terms(text: str, options: Collection[str | None]) -> str:
     """Arguments and functions as the command line spells them. Quoted values stay as they are."""
 
     def flag(match: re.Match[str]) -> str:
-        return f"--{match[1].replace('_', '-')} {match[2]}" if match[1] in options else match[0]
+        name, value = match[1] or match[3], match[2] or match[4]
+        option = name.replace("_", "-")
+        spellings = {"True": f"--{option}", "False": f"--no-{option}"}
+        return spellings.get(value, f"--{option} {value}") if name in options else match[0]
 
     def spelt(match: re.Match[str]) -> str:
         word = match[2] or ""
@@ -79,7 +86,7 @@ def in_shell_terms(text: str, options: Collection[str | None]) -> str:
             return "--" + word[:-1].replace("_", "-")
         return PYTHON_ONLY.get(word, match[0])
 
-    return QUOTED_OR_NAME.sub(spelt, re.sub(r"`(\w+)=([^`]+)`", flag, text).replace("`", ""))
+    return QUOTED_OR_NAME.sub(spelt, re.sub(r"`([^`]+)`", r"\1", WITH_VALUE.sub(flag, text)))
 
 
 class _Notices(logging.Handler):

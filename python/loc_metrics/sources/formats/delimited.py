@@ -259,7 +259,7 @@ class _Parser:
         if is_doubtful and "" in column.dictionary.to_pylist():
             raise InputError(
                 f'Column {name!r} holds "", in a file that quotes all its text. If those rows are '
-                "unlabelled, give '' for the column in lm.files(nulls=...) or in --unlabelled. "
+                "unlabelled, give '' for the column in lm.files(nulls=). "
                 "If they have no label, give any other marker there, such as NA."
             )
         return True
