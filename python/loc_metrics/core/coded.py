@@ -123,7 +123,7 @@ def _encode_integers(array: pa.Array) -> Coded:
     if array.null_count:
         numbers = numbers * validity(array)
     dtype = numbers.dtype
-    # Small labels are narrowed first, since each pass over the wide numbers costs eight of these.
+    # Small labels become bytes first, which makes every later pass cheaper.
     if 0 <= numbers[0] < 127 and 0 <= np.bitwise_or.reduce(numbers) <= 127:
         numbers = numbers.astype(np.int8)
     low, high = int(numbers.min()), int(numbers.max())
