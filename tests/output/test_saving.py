@@ -105,6 +105,10 @@ def test_a_marker_among_unsigned_counts_is_a_label_only_in_its_sorted_place():
     Path("dplyr.csv").write_text("truth,prediction,n\nEU,EU,3\nSA,SA,2\nSA,NA,1\nNA,EU,2\n")
     with pytest.raises(lm.InputError, match="nulls="):
         lm.per_class("dplyr.csv", weight="n")
+    # These are in our order too, and NA sorts between the labels, but no row shows it there.
+    Path("last.csv").write_text("truth,prediction,n\nEU,EU,3\nEU,NA,1\nSA,SA,2\n")
+    with pytest.raises(lm.InputError, match="nulls="):
+        lm.per_class("last.csv", weight="n")
 
 
 def test_the_macros_that_version_0_1_0_installed_work_and_can_be_replaced():

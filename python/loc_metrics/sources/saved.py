@@ -6,7 +6,7 @@ notice: the header's last plain name is in quotes that it does not need, and the
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 import polars as pl
 import pyarrow as pa
@@ -112,16 +112,18 @@ def guarded_as_text(names: Sequence[str], rows: Sequence[Sequence[str]]) -> set[
 
 
 def sorts_markers_as_text(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether these counts are in our order, and that puts a marker between two labels.
+    """Whether these counts are in our order, with a marker both after a label and before one.
 
     Other programs put their missing values first or last.
     """
-    is_between = False
+    steps = set()
     for _, group in groupby(rows, lambda row: row[:-3]):
         cells = [[(not label, label) for label in row[-3:-1]] for row in group]
         if cells != sorted(cells):
             return False
-        labels = sorted({label for cell in cells for _, label in cell if label})
-        markers = set(MARKERS).intersection(labels)
-        is_between |= bool(markers) and markers.isdisjoint({labels[0], labels[-1]})
-    return is_between
+        for above, below in pairwise(cells):
+            deciding = int(above[0] == below[0])
+            pair = above[deciding][1], below[deciding][1]
+            if all(pair):
+                steps.add(tuple(label in MARKERS for label in pair))
+    return steps >= {(False, True), (True, False)}
