@@ -58,10 +58,10 @@ def resampled(name, rows):
     return lambda: lm.bootstrap(table, **options)
 
 
-def narrower(ours, tenth):
+def narrower(least, ours, tenth):
     """Ten times the rows make an interval about √10 times narrower, or ∛10 at a best threshold."""
     width = pl.col("upper") - pl.col("lower")
-    assert 1.5 < (tenth.select(width) / ours.select(width)).to_series().median() < 5
+    assert least < (tenth.select(width) / ours.select(width)).to_series().median() < 5
 
 
 def workloads():
@@ -78,5 +78,5 @@ def workloads():
             f"bootstrap of {name}, tenfold, frame",
             partial(resampled, name, 2_000_000),
             Peer(TENTH, ("interval", name), partial(resampled, name, 200_000)),
-            narrower,
+            partial(narrower, 1.5 if name == "best_threshold" else 2),
         )

@@ -221,6 +221,7 @@ def workloads():
         "multilabel_summary, 1M, frame",
         lambda: through("frame", "multilabel_summary", sets.path),
         peer,
+        floor=5,
     )
     for name in ("multilabel_per_class", "multilabel_summary"):
         for own in (Table(5_000_000, labels="sets"), Table(2_000_000, 1000, labels="sets")):

@@ -171,7 +171,7 @@ def workloads():
     peer = Peer("DuckDB's bare sums", huge, partial(sums_in_duckdb, huge))
     # The target here is memory. The peer checks nothing, and gives half of the columns.
     for interface in ("path", "lazy"):
-        workload = scored("probability_summary", huge, None, floor=0, interface=interface)
+        workload = scored("probability_summary", huge, None, interface=interface)
         yield replace(workload, peer=peer, megabytes=600)
 
     wide = shapes["1,000 classes"]

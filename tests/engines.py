@@ -17,6 +17,8 @@ from loc_metrics import catalog
 from loc_metrics.interfaces.cli import main
 from loc_metrics.interfaces.cli.measures import file_roles
 
+IS_DUCKDB_1 = duckdb.__version__.startswith("1.")
+
 
 def assert_same(actual, expected, **options):
     assert_frame_equal(actual, expected, **{"rel_tol": 1e-9, "abs_tol": 1e-9, **options})

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import loc_metrics as lm
+from engines import IS_DUCKDB_1
 from tables import assert_has, calls
 
 # Correct and total by class, from Table S2 of the supplement to ngLOC.
@@ -200,7 +201,12 @@ def test_float_weights_leave_no_speck_in_place_of_a_null(engine):
         ({"truth": ["é"], "prediction": ["e\u0301"]}, {}, "not in the truth"),
         ({"w": [-1]}, {"weight": "w"}, "'w' holds -1"),
         ({"w": [float("nan")]}, {"weight": "w"}, "(?i)'w' holds .*nan"),
-        ({"w": [float("inf")]}, {"weight": "w"}, "'w' holds (inf|-?nan)"),
+        # DuckDB 1 sums an infinity to NaN.
+        (
+            {"w": [float("inf")]},
+            {"weight": "w"},
+            "'w' holds inf" + "|'w' holds -?nan" * IS_DUCKDB_1,
+        ),
         ({"w": pl.Series([None], dtype=pl.Int64)}, {"weight": "w"}, "'w' holds a null"),
         ({"w": ["1"]}, {"weight": "w"}, "'w' must hold numbers"),
         ({"f1": [1]}, {"group_by": "f1"}, "'f1' is named like a column of the result"),

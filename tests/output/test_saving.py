@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import loc_metrics as lm
-from engines import assert_same, cli, cli_table
+from engines import IS_DUCKDB_1, assert_same, cli, cli_table
 from loc_metrics.output.saving import TABLE_ENDINGS, save_table
 from tables import assert_has, calls
 
@@ -114,7 +114,7 @@ def test_a_marker_among_unsigned_counts_is_a_label_only_in_its_sorted_place():
 def test_the_macros_that_version_0_1_0_installed_work_and_can_be_replaced():
     Path("old.duckdb").write_bytes(lzma.decompress((RELEASED / "macros.duckdb.xz").read_bytes()))
     query = "SELECT accuracy FROM loc_summary('t')"
-    if int(duckdb.__version__.partition(".")[0]) < 2:
+    if IS_DUCKDB_1:
         pytest.skip("version 0.1.0 needed DuckDB 2, whose files DuckDB 1 cannot open")
     with duckdb.connect("old.duckdb") as connection:
         connection.from_arrow(calls("aabb", "abbb").to_arrow()).create("t")

@@ -18,9 +18,7 @@ from loc_metrics.core.label_checks import check_labels
 from loc_metrics.core.label_sets import refuse_vectors, split_sets
 from loc_metrics.core.labels import Classes, Label, number_labels
 from loc_metrics.core.rates import mean_by, or_zero, remainder
-from loc_metrics.core.unstable import (
-    Int128,
-)
+from loc_metrics.core.unstable import Int128
 from loc_metrics.counting.counts import Batch, Counts, tally
 from loc_metrics.counting.job import Job
 

@@ -14,9 +14,7 @@ import pyarrow as pa
 
 from loc_metrics.core.arrays import Array, is_list, is_text, to_numpy
 from loc_metrics.core.coded import Coded
-from loc_metrics.core.unstable import (
-    Int128,
-)
+from loc_metrics.core.unstable import Int128
 from loc_metrics.errors import InputError, listed
 
 Label: TypeAlias = str | int | bool

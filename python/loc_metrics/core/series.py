@@ -4,12 +4,14 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 
-from loc_metrics.core.unstable import (
-    Int128,
-    UInt128,
-    arrow_layout,
-)
+from loc_metrics.core.unstable import Int128, UInt128, arrow_layout
 from loc_metrics.errors import InputError
+
+TEXT = (pl.String, pl.Categorical, pl.Enum)
+
+
+def is_whole(weights: pl.DataType) -> bool:
+    return not weights.is_float() and not getattr(weights, "scale", 0)
 
 
 def column(name: str) -> pl.Expr:

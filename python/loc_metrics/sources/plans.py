@@ -8,14 +8,9 @@ import pyarrow as pa
 
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_weights
-from loc_metrics.core.series import column, series_to_arrow
+from loc_metrics.core.series import TEXT, column, is_whole, series_to_arrow
 from loc_metrics.core.threads import run_tasks
-from loc_metrics.core.unstable import (
-    Int128,
-    batches_of,
-    from_codes,
-    own_categories,
-)
+from loc_metrics.core.unstable import Int128, batches_of, from_codes, own_categories
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job, refuse_scores
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
@@ -34,7 +29,7 @@ def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame
     dtypes = {
         i: own_categories() if schema[name] == pl.String else schema[name]
         for i, name in enumerate(passed)
-        if isinstance(schema[name], pl.String | pl.Categorical | pl.Enum)
+        if isinstance(schema[name], TEXT)
     }
     rows = frame.select(
         (column(name).cast(dtypes[i]).to_physical() if i in dtypes else column(name)).alias(str(i))
@@ -80,9 +75,8 @@ def _cells(rows: pl.LazyFrame, job: Job) -> pl.LazyFrame:
     if job.weight is None:
         return rows.group_by(keys).len()
     dtype = rows.collect_schema()[weight]
-    is_whole = not dtype.is_float() and not getattr(dtype, "scale", 0)
     # Int64 would wrap around silently.
-    weights = pl.col(weight).cast(Int128 if is_whole else pl.Float64)
+    weights = pl.col(weight).cast(Int128 if is_whole(dtype) else pl.Float64)
     total = pl.when(weights.min() < 0).then(weights.min()).otherwise(weights.sum())
     return rows.group_by(keys).agg(pl.when(weights.null_count() == 0).then(total))
 

@@ -59,13 +59,10 @@ class Facet:
             found = count_at_most(self.cuts.astype(numbers.dtype), numbers, 0, len(self.cuts))
             found[numbers != numbers] = len(self.cuts) + 1
             found[is_null] = size - 1
-        return renumbered(key.codes, found.astype(np.min_scalar_type(size)))
-
-
-def renumbered(codes: Array, new: Array) -> Array:
-    """Small integers mostly are their own parts already."""
-    is_same = (new == np.arange(len(new))).all()
-    return codes.astype(new.dtype, copy=False) if is_same else new.take(codes)
+        found = found.astype(np.min_scalar_type(size))
+        # Small integers mostly are their own parts already.
+        is_same = (found == np.arange(len(found))).all()
+        return key.codes.astype(found.dtype, copy=False) if is_same else found.take(key.codes)
 
 
 def spellings(values: pa.Array) -> pa.Array:

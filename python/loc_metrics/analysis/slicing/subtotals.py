@@ -112,7 +112,6 @@ def _count_slices(job: Job, lattice: Lattice, batch: Batch) -> Counts:
             "Exact curves and areas do not add up, so they have no slices. Give a curve "
             "thresholds=, or pass the column as group_by= to the function itself."
         )
-    is_frequency = batch.weights is not None and batch.weights.dtype.kind != "f"
     if len(counts.n) == 0:
         return replace(counts, keys=[*counts.keys[columns:], encode(to_arrow(np.empty(0, int)))])
     codes = [to_numpy(key.values)[key.codes] for key in counts.keys[:columns]]
@@ -122,6 +121,7 @@ def _count_slices(job: Job, lattice: Lattice, batch: Batch) -> Counts:
     found = Counts(
         [*keys, encode(to_arrow(number))], n, sums=dict(zip(counts.sums, sums, strict=True))
     )
+    is_frequency = batch.weights is not None and batch.weights.dtype.kind != "f"
     frequency = batch.weights if is_frequency else None
     own, number, (n,) = _by_slice(
         lattice, [p.codes for p in parts], batch.keys[:groups], [frequency]

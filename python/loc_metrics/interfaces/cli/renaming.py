@@ -67,10 +67,11 @@ def _renamed_keys(columns: Mapping[Any, Any], names: Mapping[str, str | None]) -
     return {Spelled(new): own for new, own in kept}
 
 
-def _without_near_misses(names: Mapping[str, str | None], labels: pl.Series) -> pl.Series:
+def _without_near_misses(
+    known: set[str | None], twins: Mapping[Any, str], labels: pl.Series
+) -> pl.Series:
     """Once its twin has another name, no later check could tell that a label is misspelt."""
-    twins = {folded(old): old for old, new in names.items() if old != new}
-    for label in set(labels.drop_nulls().unique()).difference(names, names.values()):
+    for label in set(labels.drop_nulls().unique()) - known:
         if (twin := twins.get(folded(label))) is not None:
             raise InputError(
                 f"rename= has {twin!r}, but the table holds {label!r}. Give that a row of its own."
@@ -81,8 +82,10 @@ def _without_near_misses(names: Mapping[str, str | None], labels: pl.Series) -> 
 def _replaced(
     name: str, dtype: pl.DataType, names: Mapping[str, str | None], separators: str | None
 ) -> pl.Expr:
+    twins = {folded(old): old for old, new in names.items() if old != new}
+    check = partial(_without_near_misses, {*names, *names.values()}, twins)
+
     def replace(labels: pl.Expr) -> pl.Expr:
-        check = partial(_without_near_misses, names)
         return (
             labels.cast(pl.String)
             .map_batches(check, pl.String, is_elementwise=True)

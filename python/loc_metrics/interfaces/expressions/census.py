@@ -15,14 +15,10 @@ import polars as pl
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import Label, number_labels
 from loc_metrics.core.numbers import read_weights
-from loc_metrics.core.series import series_to_arrow
-from loc_metrics.core.unstable import (
-    Int128,
-    from_codes,
-    own_categories,
-)
+from loc_metrics.core.series import TEXT, series_to_arrow
+from loc_metrics.core.unstable import Int128, from_codes, own_categories
 from loc_metrics.errors import InputError
-from loc_metrics.interfaces.expressions.plans import TEXT, coded, name_of
+from loc_metrics.interfaces.expressions.plans import coded, name_of
 
 # Takes the distinct labels of each column, and raises if they break a rule.
 Judge: TypeAlias = Callable[[list[pl.Series]], object]

@@ -18,10 +18,8 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label, folded, number_labels
 from loc_metrics.core.rates import or_zero, read_zero_division
-from loc_metrics.core.unstable import (
-    Int128,
-    UInt128,
-)
+from loc_metrics.core.series import is_whole
+from loc_metrics.core.unstable import Int128, UInt128
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
@@ -161,7 +159,7 @@ class Calls:
         if self.weight is None:
             return whole
         fractional = struct(pl.Float64)
-        return plans.type_from(self.weight, lambda w: whole if plans.is_whole(w) else fractional)
+        return plans.type_from(self.weight, lambda w: whole if is_whole(w) else fractional)
 
     def _checked(
         self,

@@ -13,17 +13,13 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import to_series
 from loc_metrics.core.numbers import read_weights
-from loc_metrics.core.series import column, series_to_arrow
-from loc_metrics.core.unstable import (
-    Int128,
-    own_categories,
-)
+from loc_metrics.core.series import TEXT, column, is_whole, series_to_arrow
+from loc_metrics.core.unstable import Int128, own_categories
 from loc_metrics.errors import InputError
 
 Column: TypeAlias = str | pl.Expr
 Type: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
-TEXT = (pl.String, pl.Categorical, pl.Enum)
 GROUP = "loc__group"
 
 
@@ -72,10 +68,6 @@ def plain(labels: pl.Expr) -> pl.Expr:
         return dtype if dtype.is_integer() else Int128 if dtype.is_decimal() else pl.Int64
 
     return labels.cast(type_from(labels, choose), strict=False)
-
-
-def is_whole(weights: pl.DataType) -> bool:
-    return not weights.is_float() and not getattr(weights, "scale", 0)
 
 
 def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> list[pl.Expr]:

@@ -11,7 +11,7 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label, Spelled, number_labels
 from loc_metrics.core.numbers import read_numbers, read_weights
 from loc_metrics.core.rates import ratio, read_zero_division
-from loc_metrics.core.series import series_to_arrow
+from loc_metrics.core.series import TEXT, series_to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
 from loc_metrics.interfaces.expressions.census import as_coded, judged
@@ -117,7 +117,7 @@ def _by_label(
 def _positive(name: str, truth: pl.Series) -> Label:
     """The class that a score stands for when none is named."""
     found = [None] if truth.dtype.is_nested() else number_labels([as_coded(truth)], None)[0].labels
-    if isinstance(truth.dtype, plans.TEXT) or not set(found) <= {0, 1}:
+    if isinstance(truth.dtype, TEXT) or not set(found) <= {0, 1}:
         raise InputError(f"{name} needs label=: the class that the score stands for.")
     return True if truth.dtype == pl.Boolean else 1
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.seeds import Seeds
-from loc_metrics.core.series import column
+from loc_metrics.core.series import TEXT, column
 from loc_metrics.errors import InputError
 from loc_metrics.measures.decisions import top_label
 from loc_metrics.output import plot
@@ -79,9 +79,7 @@ def _claims(table: Predictions) -> Predictions:
     stacked = []
     for model, (call, score) in claims.items():
         pair = table.rows.select(truth=column(table.truth), call=call)
-        is_text = any(
-            isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in pair.dtypes
-        )
+        is_text = any(isinstance(dtype, TEXT) for dtype in pair.dtypes)
         pair = pair.cast(pl.String if is_text else pl.Float64)
         named = [pl.lit(model).alias(table.groups[0])] if table.is_wide else []
         rows = table.rows.with_columns(
