@@ -16,7 +16,7 @@ from typing import Any
 import jinja2
 
 import loc_metrics
-from loc_metrics import arithmetic, formulas
+from loc_metrics import arithmetic, formulas, metrics
 from loc_metrics.core.checks import MOST_THRESHOLDS
 
 HERE = Path(__file__).parent
@@ -150,10 +150,10 @@ def render() -> str:
     )
     environment.filters["text"] = lambda text: "'" + text.replace("'", "''") + "'"
     environment.filters["column_names"] = column_names
-    environment.filters["names"] = lambda functions: [function.__name__ for function in functions]
+    environment.filters["names"] = lambda records: [metric.name for metric in records]
     environment.globals.update(
         formula=render_formula,
-        formulas=formulas,
+        metrics=metrics,
         public_formulas=arithmetic.FORMULAS,
         MOST_THRESHOLDS=MOST_THRESHOLDS,
         SEARCH_STEPS=MOST_THRESHOLDS.bit_length(),

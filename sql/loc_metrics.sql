@@ -1638,6 +1638,24 @@ CREATE OR REPLACE MACRO loc_mcc(tp, fp, fn, tn) AS CASE
 END;
 COMMENT ON MACRO loc_mcc IS 'Matthews correlation of one class with the rest. Null if either side is constant.';
 
+CREATE OR REPLACE MACRO loc_accuracy(tp, fp, fn, tn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE ((tp::DOUBLE + tn::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_accuracy IS 'Share of rows that are right about one class: (tp+tn)/(tp+fp+fn+tn). Null without rows.';
+
+CREATE OR REPLACE MACRO loc_youden(tp, fp, fn, tn) AS CASE
+    WHEN NOT (tp::DOUBLE >= 0 AND tp::DOUBLE < 'inf'::DOUBLE) THEN error('tp must be finite and not negative, not ' || tp || '.')
+    WHEN NOT (fp::DOUBLE >= 0 AND fp::DOUBLE < 'inf'::DOUBLE) THEN error('fp must be finite and not negative, not ' || fp || '.')
+    WHEN NOT (fn::DOUBLE >= 0 AND fn::DOUBLE < 'inf'::DOUBLE) THEN error('fn must be finite and not negative, not ' || fn || '.')
+    WHEN NOT (tn::DOUBLE >= 0 AND tn::DOUBLE < 'inf'::DOUBLE) THEN error('tn must be finite and not negative, not ' || tn || '.')
+    ELSE (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0) - fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
+END;
+COMMENT ON MACRO loc_youden IS 'Youden''s J: recall less the false positive rate. Null if the truth is constant.';
+
 CREATE OR REPLACE MACRO loc_harmonic_mean("precision", recall) AS CASE
     WHEN NOT ("precision"::DOUBLE >= 0 AND "precision"::DOUBLE <= 1) THEN error('precision must be between 0 and 1, not ' || "precision" || '.')
     WHEN NOT (recall::DOUBLE >= 0 AND recall::DOUBLE <= 1) THEN error('recall must be between 0 and 1, not ' || recall || '.')

@@ -123,10 +123,24 @@ def mcc(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
     return (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5
 
 
-# The metric columns of per_class, and those that the summaries average, in both engines.
-CLASS_METRICS = (recall, precision, specificity, fpr, f1, mcc)
-AVERAGED_METRICS = (precision, recall, f1)
-MACRO_ONLY_METRICS = (specificity, fpr)
+@formula
+def accuracy(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """Share of rows that are right about one class: (tp+tn)/(tp+fp+fn+tn). Null without rows.
+
+    >>> accuracy(3, 1, 1, 5)
+    0.8
+    """
+    return (tp + tn) / (tp + fp + fn + tn)
+
+
+@formula
+def youden(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """Youden's J: recall less the false positive rate. Null if the truth is constant.
+
+    >>> youden(3, 1, 1, 3)
+    0.5
+    """
+    return unwrap(recall)(tp, fn) - unwrap(fpr)(fp, tn)
 
 
 def multiclass_mcc(

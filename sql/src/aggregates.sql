@@ -184,9 +184,9 @@ WHEN label IS NULL AND average IS NULL AND loc__g.is_binary THEN error('For Bool
     || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
 {%- endmacro %}
 
-{% for metric in formulas.CLASS_METRICS %}
-{% set name = metric.__name__ %}
-{% call of_labels(name, "Aggregate of true and predicted labels. " ~ headline(metric)) %}
+{% for metric in metrics.per_class_metrics() %}
+{% set name = metric.name %}
+{% call of_labels(name, "Aggregate of true and predicted labels. " ~ headline(metric.formula)) %}
 {% set value %}
 CASE
     {% if name in agreement %}
@@ -245,11 +245,11 @@ END
     'mcc': {{ or_zero(agreement.mcc) }},
     'kappa': {{ or_zero(kappa) | indent(4) }},
     {% for kind in ["micro", "macro", "weighted"] %}
-    {% for name in formulas.AVERAGED_METRICS | names %}
+    {% for name in metrics.averaged_metrics() | names %}
     '{{ kind }}_{{ name }}': {{ or_zero(averaged(name, kind)) | indent(4) }},
     {% endfor %}
     {% endfor %}
-    {% for name in formulas.MACRO_ONLY_METRICS | names %}
+    {% for name in metrics.macro_only_metrics() | names %}
     'macro_{{ name }}': {{ or_zero(averaged(name, "macro")) }},
     {% endfor %}
     'n_never_predicted': len(list_filter({{ reported }}, lambda loc__c: loc__c.tp + loc__c.fp = 0))

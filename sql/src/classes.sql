@@ -71,14 +71,14 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% macro class_table(problems) %}
 {% call shared.result(order=["place"], problems=problems, key="position") %}
 SELECT label, tp + fn AS support, tp, fp, fn, tn,
-    {% for name in formulas.CLASS_METRICS | names %}
+    {% for name in metrics.per_class_metrics() | names %}
     {{ shared.or_zero(formula(name)) }} AS {{ name }},
     {% endfor %}
 FROM loc__classes WHERE reported
 {% endcall %}
 {% endmacro %}
 
-{% set averaged = formulas.AVERAGED_METRICS | names %}
+{% set averaged = metrics.averaged_metrics() | names %}
 
 {# loc__averages, with a row for each group that has a class. #}
 {% macro averages(macro_only=[]) %}

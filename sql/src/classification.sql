@@ -67,7 +67,7 @@ END FROM loc__grades)
 {% endset %}
 
 {% call shared.table("summary", parameters ~ ", zero_division := NULL, kappa_weights := NULL") %}
-{% set macro_only = formulas.MACRO_ONLY_METRICS | names %}
+{% set macro_only = metrics.macro_only_metrics() | names %}
 {{ shared.count_pairs() }}
 {{ classes.single_label_classes() }}
 {{ classes.averages(macro_only) }}

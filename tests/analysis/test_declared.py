@@ -12,7 +12,11 @@ from loc_metrics.core.groups import number_groups
 from loc_metrics.counting.counts import tally_sums
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
+from loc_metrics.metrics import (
+    HIGHER,
+    Metric,
+)
 from loc_metrics.sources import Data
 
 SCORES = np.random.default_rng(0).normal(50, 10, 5000)
@@ -26,7 +30,7 @@ def count(batch, job):
 
 @pytest.fixture
 def mean_confidence():
-    @measure(reads=shapes.confidences, metrics={"mean": HIGHER})
+    @measure(reads=shapes.confidences, metrics=[Metric("mean", HIGHER, "mean")])
     def mean_confidence(
         data: Data,
         truth: Column = "truth",

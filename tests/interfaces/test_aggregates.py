@@ -12,10 +12,11 @@ from sklearn import metrics
 
 import loc_metrics as lm
 from engines import cli, connection, literal, streams_few_groups_together, takes_macros_under_over
+from loc_metrics.metrics import per_class_metrics
 from tables import calls
 
 NAMES = ["a", "b", "c", "d"]
-CLASS_METRICS = [formula.__name__ for formula in lm.formulas.CLASS_METRICS]
+CLASS_METRICS = [metric.name for metric in per_class_metrics()]
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
 

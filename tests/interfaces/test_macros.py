@@ -2,6 +2,7 @@ import runpy
 import shutil
 import subprocess
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -11,7 +12,7 @@ from scipy.stats import binomtest
 
 import loc_metrics as lm
 from engines import assert_same, cli, connection, sql
-from loc_metrics import formulas
+from loc_metrics import metrics
 from loc_metrics.interfaces.dbt import Hooks
 from tables import assert_has, calls
 
@@ -72,9 +73,8 @@ def test_no_setting_changes_a_value():
 
 
 def test_a_formula_that_uses_tn_can_be_averaged(monkeypatch):
-    averaged = (*formulas.AVERAGED_METRICS, formulas.specificity)
-    monkeypatch.setattr(formulas, "AVERAGED_METRICS", averaged)
-    monkeypatch.setattr(formulas, "MACRO_ONLY_METRICS", (formulas.fpr,))
+    averaged = replace(metrics.CLASS_METRICS["specificity"], averages=metrics.AVERAGES)
+    monkeypatch.setitem(metrics.CLASS_METRICS, "specificity", averaged)
     table = pl.DataFrame({"truth": [["a"], ["b", "c"]], "prediction": [["a", "b"], ["b"]]})
     expected = lm.multilabel_summary(table)
     assert_has(expected, item_specificity=0.75, micro_specificity=2 / 3)

@@ -130,7 +130,7 @@ def test_a_missing_extra_is_named(module, program, extra):
     )
 
 
-LAYERS = "errors arithmetic formulas catalog core counting sources measures classification scores ontology incompleteness analysis output interfaces __init__ __main__"
+LAYERS = "errors arithmetic formulas metrics catalog core counting sources measures classification scores ontology incompleteness analysis output interfaces __init__ __main__"
 
 
 def test_folders_and_modules_import_one_way():

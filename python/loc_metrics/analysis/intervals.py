@@ -161,7 +161,7 @@ def _each(study: Study, resampler: Resampler) -> Iterator[Estimated]:
 
 def _bounded(own: Estimated, of: Scorer, level: float) -> list[Array]:
     lower, upper = own.spread.bounds(level)
-    is_inflated = np.isin(own.metrics, catalog.DECLARED[of.__name__].inflated)
+    is_inflated = [catalog.DECLARED[of.__name__].metrics[name].biased_up for name in own.metrics]
     return [own.value, np.where(is_inflated, (2 * lower - own.value).clip(min=0), lower), upper]
 
 

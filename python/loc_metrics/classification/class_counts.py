@@ -1,19 +1,16 @@
 """True and false positives and negatives per group and class, and the metrics made of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from loc_metrics import formulas
-from loc_metrics.arithmetic import Value, apply
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import find_cells, sum_by
 from loc_metrics.core.groups import every_pair
 from loc_metrics.core.rates import mean_by, or_zero, remainder
-
-AVERAGES = ("micro", "macro", "weighted")
+from loc_metrics.metrics import Metric, per_class_metrics
 
 
 def find_slots(
@@ -66,26 +63,26 @@ class ClassCounts:
 
     def metrics(self, zero_division: float | None) -> dict[str, Array]:
         return {
-            metric.__name__: or_zero(apply(metric, self.floats), zero_division)
-            for metric in formulas.CLASS_METRICS
+            metric.name: or_zero(metric.of(self.floats), zero_division)
+            for metric in per_class_metrics()
         }
 
     def averages(
         self,
-        metrics: Iterable[Callable[..., Value]],
+        metrics: Iterable[Metric],
         kinds: Iterable[str],
         zero_division: float | None,
     ) -> dict[str, Array]:
         """Columns named `<kind>_<metric>`, with a row per group."""
-        each = {metric: or_zero(apply(metric, self.floats), zero_division) for metric in metrics}
+        each = {metric: or_zero(metric.of(self.floats), zero_division) for metric in metrics}
         columns = {}
         for kind in kinds:
             pooled = {k: self.total(v) for k, v in self.floats.items()} if kind == "micro" else {}
             weights = self.support if kind == "weighted" else None
             for metric, values in each.items():
                 if pooled:
-                    average = apply(metric, pooled)
+                    average = metric.of(pooled)
                 else:
                     average = mean_by(self.group, values, len(self.n), weights)
-                columns[f"{kind}_{metric.__name__}"] = or_zero(average, zero_division)
+                columns[f"{kind}_{metric.name}"] = or_zero(average, zero_division)
         return columns

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from loc_metrics import formulas
-from loc_metrics.classification.class_counts import AVERAGES, ClassCounts, find_slots
+from loc_metrics.classification.class_counts import ClassCounts, find_slots
 from loc_metrics.classification.ordinal import disagreements
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
@@ -17,6 +17,11 @@ from loc_metrics.core.labels import Classes, Label, number_labels
 from loc_metrics.core.rates import or_zero, ratio
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
+from loc_metrics.metrics import (
+    AVERAGES,
+    averaged_metrics,
+    macro_only_metrics,
+)
 
 
 @dataclass(frozen=True)
@@ -117,8 +122,8 @@ class Confusion:
             "coverage": or_zero(ratio(self.total(self.is_called), reported.n), zero_division),
             "n_labels": np.bincount(reported.group, minlength=self.groups),
             **agreement,
-            **reported.averages(formulas.AVERAGED_METRICS, AVERAGES, zero_division),
-            **reported.averages(formulas.MACRO_ONLY_METRICS, ["macro"], zero_division),
+            **reported.averages(averaged_metrics(), AVERAGES, zero_division),
+            **reported.averages(macro_only_metrics(), ["macro"], zero_division),
             "n_never_predicted": reported.total(reported.tp + reported.fp == 0),
         }
 

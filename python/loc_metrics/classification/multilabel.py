@@ -5,11 +5,9 @@ from functools import partial
 
 import polars as pl
 
-from loc_metrics import formulas
 from loc_metrics.classification.set_matching import SetMatching, read_set_counts
 from loc_metrics.classification.single_label import (
-    AVERAGE_DIRECTIONS,
-    CLASS_DIRECTIONS,
+    AVERAGED,
     class_table,
 )
 from loc_metrics.core.labels import Label
@@ -19,15 +17,22 @@ from loc_metrics.counting.job import Job
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import Threshold
-from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, directions, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    HIGHER,
+    LOWER,
+    Metric,
+    averaged_metrics,
+    per_class_metrics,
+)
 from loc_metrics.sources import Data, StorageOptions
 
 
 @measure(
     reads=shapes.label_sets,
     keys=["label"],
-    metrics=CLASS_DIRECTIONS,
+    metrics=per_class_metrics(),
     main=["f1", "recall", "precision"],
     chart="per_class",
 )
@@ -69,14 +74,14 @@ def multilabel_per_class(
 
 @measure(
     reads=shapes.label_sets,
-    metrics={
-        "exact_match": HIGHER,
-        "any_match": HIGHER,
-        "hamming_loss": LOWER,
-        **directions(formulas.AVERAGED_METRICS, "item_"),
-        **AVERAGE_DIRECTIONS,
-        "item_jaccard": HIGHER,
-    },
+    metrics=[
+        Metric("exact_match", HIGHER, "rate"),
+        Metric("any_match", HIGHER, "rate"),
+        Metric("hamming_loss", LOWER, "mean"),
+        *(Metric(f"item_{metric.name}", metric.better, "mean") for metric in averaged_metrics()),
+        *AVERAGED,
+        Metric("item_jaccard", HIGHER, "mean"),
+    ],
     main=["exact_match", "micro_f1", "macro_f1"],
 )
 def multilabel_summary(

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import apply
-from loc_metrics.classification.class_counts import AVERAGES, ClassCounts, find_slots
+from loc_metrics.classification.class_counts import ClassCounts, find_slots
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.coded import Coded, concatenate, numbered
@@ -21,6 +21,10 @@ from loc_metrics.core.rates import mean_by, or_zero, remainder
 from loc_metrics.core.unstable import Int128
 from loc_metrics.counting.counts import Batch, Counts, tally
 from loc_metrics.counting.job import Job
+from loc_metrics.metrics import (
+    AVERAGES,
+    averaged_metrics,
+)
 
 IN_TRUTH, IN_PREDICTION = 1, 2
 ARROW_TYPES: dict[pl.DataType, pa.DataType] = {
@@ -144,8 +148,8 @@ class SetCounts:
             "exact_match": mean(items.fp + items.fn == 0),
             "any_match": mean(items.tp > 0),
             "hamming_loss": mean(hamming_loss),
-            **{f"item_{m.__name__}": mean(apply(m, counts)) for m in formulas.AVERAGED_METRICS},
-            **classes.averages(formulas.AVERAGED_METRICS, AVERAGES, zero_division),
+            **{f"item_{m.name}": mean(m.of(counts)) for m in averaged_metrics()},
+            **classes.averages(averaged_metrics(), AVERAGES, zero_division),
             "item_jaccard": mean(apply(formulas.jaccard, counts)),
         }
 

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from loc_metrics import formulas
-from loc_metrics.classification.class_counts import AVERAGES, ClassCounts
+from loc_metrics.classification.class_counts import ClassCounts
 from loc_metrics.classification.confusion import read_confusion
 from loc_metrics.core.cells import count_cells
 from loc_metrics.core.groups import Groups
@@ -18,12 +17,19 @@ from loc_metrics.counting.job import Job
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import Threshold
-from loc_metrics.measures.declaration import HIGHER, Recipe, directions, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    AVERAGES,
+    HIGHER,
+    Metric,
+    averaged_metrics,
+    macro_only_metrics,
+    per_class_metrics,
+)
 from loc_metrics.sources import Data, StorageOptions
 
-CLASS_DIRECTIONS = directions(formulas.CLASS_METRICS)
-AVERAGE_DIRECTIONS = directions(formulas.AVERAGED_METRICS, *(f"{kind}_" for kind in AVERAGES))
+AVERAGED = [metric.averaged(average) for average in AVERAGES for metric in averaged_metrics()]
 
 
 @measure(reads=shapes.label_pairs, keys=["truth", "prediction"], chart="confusion_matrix")
@@ -71,7 +77,7 @@ def confusion_matrix(
 @measure(
     reads=shapes.label_pairs,
     keys=["label"],
-    metrics=CLASS_DIRECTIONS,
+    metrics=per_class_metrics(),
     main=["f1", "recall", "precision"],
     chart="per_class",
 )
@@ -111,11 +117,14 @@ def per_class(
 
 @measure(
     reads=shapes.label_pairs,
-    metrics={
-        **dict.fromkeys(["coverage", "accuracy", "mcc", "kappa"], HIGHER),
-        **AVERAGE_DIRECTIONS,
-        **directions(formulas.MACRO_ONLY_METRICS, "macro_"),
-    },
+    metrics=[
+        Metric("coverage", HIGHER, "rate"),
+        Metric("accuracy", HIGHER, "rate"),
+        Metric("mcc", HIGHER, range=(-1, 1)),
+        Metric("kappa", HIGHER, range=(-1, 1)),
+        *AVERAGED,
+        *(metric.averaged("macro") for metric in macro_only_metrics()),
+    ],
     main=["accuracy", "mcc", "macro_f1"],
 )
 def summary(

@@ -9,18 +9,19 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overl
 import polars as pl
 
 from loc_metrics import catalog
-from loc_metrics.arithmetic import apply
 from loc_metrics.core.study import Influence
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.arguments import documented
 from loc_metrics.measures.shapes import Arguments, Reading, Shape
+from loc_metrics.metrics import (
+    Metric,
+    by_name,
+)
 from loc_metrics.sources import Data, EagerData, Frame, open_source
 
 Options = ParamSpec("Options")
 Derive: TypeAlias = Callable[[Counts, Job], pl.DataFrame]
-
-HIGHER, LOWER = 1, -1
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,13 @@ class Measure:
     body: Callable[..., Any]
     reads: Shape | None = None
     keys: Sequence[str] = ()
-    metrics: Mapping[str, int] = field(default_factory=dict)
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
     main: Sequence[str] = ()
     chart: str | None = None
     command: str | None = None
     study: Callable[..., Frame] | None = None
     lists_faults: bool = False
     influence: Callable[[Arguments], Influence | None] | None = None
-    inflated: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -121,13 +121,12 @@ def measure(
     *,
     reads: Shape | None = None,
     keys: Sequence[str] = (),
-    metrics: Mapping[str, int] | None = None,
+    metrics: Sequence[Metric] = (),
     main: Sequence[str] = (),
     chart: str | None = None,
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
     influence: Callable[[Arguments], Influence | None] | None = None,
-    inflated: Sequence[str] = (),
     lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
@@ -137,7 +136,7 @@ def measure(
         reads: The shape of table that it counts. The body then returns a `Recipe`, and leaves the
             arguments that name data and columns alone. Without it, the body returns the result.
         keys: The result's columns that tell the rows of one group apart.
-        metrics: The columns that get intervals, each with HIGHER or LOWER for what is better.
+        metrics: The records of the columns that get intervals.
         main: The metrics that a chart of intervals shows by default.
         chart: The function of `lm.plot` that draws the result.
         command: The command's name, if not the function's; None for no command.
@@ -145,8 +144,6 @@ def measure(
             names of the groups, of the unit and of the model, and what to make of its `Study`.
         influence: From the arguments, each row's effect on a class's metrics, which lie in 0..1.
             It takes the place of resampling.
-        inflated: The metrics that add up the sizes of many small errors, which chance alone makes
-            larger. Their intervals reach twice as far down.
         lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """
@@ -163,19 +160,9 @@ def measure(
         vars(function)["__signature__"] = signature
         documented(function, arguments)
         name = command if command != "" else body.__name__.replace("_", "-")
-        described = (keys, metrics or {}, main, chart, name, study, lists_faults)
-        declared = Measure(function, body, reads, *described, influence, inflated)
+        described = (keys, by_name(metrics), main, chart, name, study, lists_faults)
+        declared = Measure(function, body, reads, *described, influence)
         catalog.DECLARED[body.__name__] = declared
         return cast("TableFunction[Options]", function)
 
     return declare
-
-
-def directions(metrics: Sequence[Callable[..., Any]], *prefixes: str) -> dict[str, int]:
-    """The `metrics` of columns that are named after count formulas. Fewer errors are better."""
-
-    def direction(metric: Callable[..., Any]) -> int:
-        few, many = (apply(metric, {"tp": 2, "tn": 2, "fp": n, "fn": n}) for n in (1, 3))
-        return HIGHER if few > many else LOWER
-
-    return {p + metric.__name__: direction(metric) for p in prefixes or [""] for metric in metrics}

@@ -1,5 +1,6 @@
 """The CAFA evaluation of function predictions: curves, optima, one score, and counts by protein."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -12,7 +13,12 @@ from loc_metrics.core.groups import Columns
 from loc_metrics.core.ordering import run_lengths, run_sums
 from loc_metrics.core.rates import remainder
 from loc_metrics.core.threads import Cluster
-from loc_metrics.measures.declaration import HIGHER, LOWER, measure
+from loc_metrics.measures.declaration import measure
+from loc_metrics.metrics import (
+    HIGHER,
+    LOWER,
+    Metric,
+)
 from loc_metrics.ontology.arguments import (
     ARGUMENTS,
     Ids,
@@ -56,14 +62,17 @@ PROTEIN_COLUMNS = (
 )
 
 
-def _directions(names: Sequence[str]) -> dict[str, int]:
+def _records(names: Sequence[str]) -> list[Metric]:
     distances = ("remaining_uncertainty", "misinformation", "s2", "smin", "normalized_smin")
-    return {name: LOWER if name in distances else HIGHER for name in names}
+    return [
+        Metric(name, LOWER, range=(0, math.inf)) if name in distances else Metric(name, HIGHER)
+        for name in names
+    ]
 
 
 @measure(
     keys=["namespace", "threshold"],
-    metrics=_directions(CURVE_METRICS),
+    metrics=_records(CURVE_METRICS),
     main=["f1"],
     chart="cafa_curve",
     study=partial(over_cafa, design_of=curve_design),
@@ -105,7 +114,7 @@ def cafa_curve(
 
 @measure(
     keys=["namespace"],
-    metrics=_directions(SUMMARY_METRICS),
+    metrics=_records(SUMMARY_METRICS),
     main=["fmax", "information_fmax", "smin"],
     command="cafa",
     study=over_cafa,
@@ -147,7 +156,9 @@ def cafa_summary(
 
 
 @measure(
-    metrics={"score": HIGHER}, study=partial(over_cafa, design_of=score_design), arguments=ARGUMENTS
+    metrics=[Metric("score", HIGHER, "optimum")],
+    study=partial(over_cafa, design_of=score_design),
+    arguments=ARGUMENTS,
 )
 def cafa_score(
     predictions: Data,

@@ -7,7 +7,11 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.groups import Columns
-from loc_metrics.measures.declaration import HIGHER, measure
+from loc_metrics.measures.declaration import measure
+from loc_metrics.metrics import (
+    HIGHER,
+    Metric,
+)
 from loc_metrics.ontology.arguments import ARGUMENTS, Ids, Mode, Propagation
 from loc_metrics.ontology.evaluation import Evaluation
 from loc_metrics.ontology.inputs import Submission
@@ -22,7 +26,7 @@ TERM_COLUMNS = ("namespace", "term", "support", "roc_auc", "average_precision")
 
 @measure(
     keys=["namespace", "term"],
-    metrics={"roc_auc": HIGHER, "average_precision": HIGHER},
+    metrics=[Metric("roc_auc", HIGHER, "area"), Metric("average_precision", HIGHER, "area")],
     study=partial(over_cafa, design_of=term_design),
     arguments=ARGUMENTS,
 )

@@ -18,8 +18,12 @@ from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    HIGHER,
+    Metric,
+)
 from loc_metrics.scores.areas import (
     AREAS,
     Sums,
@@ -55,7 +59,7 @@ SUMMARY_AREAS = (
 @measure(
     reads=shapes.class_scores,
     keys=["label"],
-    metrics=dict.fromkeys(AREAS, HIGHER),
+    metrics=[Metric(name, HIGHER, "area") for name in AREAS],
     influence=area_influence,
 )
 def auc(
@@ -104,7 +108,7 @@ def auc(
 
 @measure(
     reads=shapes.class_scores,
-    metrics=dict.fromkeys(SUMMARY_AREAS, HIGHER),
+    metrics=[Metric(name, HIGHER, "area") for name in SUMMARY_AREAS],
     main=["macro_auc", "macro_average_precision"],
 )
 def auc_summary(

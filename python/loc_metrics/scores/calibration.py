@@ -18,8 +18,12 @@ from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_size
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    HIGHER,
+    Metric,
+)
 from loc_metrics.scores.bins import (
     MOST_BINS,
     Bins,
@@ -38,7 +42,7 @@ from loc_metrics.sources import Data, StorageOptions
 @measure(
     reads=shapes.class_scores,
     keys=["label", "lower", "upper"],
-    metrics={"observed": HIGHER},
+    metrics=[Metric("observed", HIGHER, "rate")],
     chart="calibration_curve",
 )
 def calibration_curve(

@@ -17,8 +17,14 @@ from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    CLASS_METRICS,
+    HIGHER,
+    LOWER,
+    Metric,
+)
 from loc_metrics.scores.areas import Sums, add_up, mean_curve_area, mean_curve_sums
 from loc_metrics.scores.calls import Calls, read_calls
 from loc_metrics.scores.rows import read_thresholds, scores_at
@@ -28,10 +34,11 @@ from loc_metrics.scores.targets import Reached, coverage_targets, precision_targ
 from loc_metrics.scores.walk import Range, walk
 from loc_metrics.sources import Data, StorageOptions
 
-POINT = {
-    **dict.fromkeys(["coverage", "micro_precision", "macro_precision", "macro_recall"], HIGHER),
-    "macro_fpr": LOWER,
-}
+POINT = [
+    Metric("coverage", HIGHER, "rate"),
+    Metric("micro_precision", HIGHER, "rate"),
+    *(CLASS_METRICS[name].averaged("macro") for name in ("precision", "recall", "fpr")),
+]
 
 
 @measure(reads=shapes.confidences, keys=["threshold"], metrics=POINT, chart="coverage_curve")
@@ -163,7 +170,10 @@ def coverage_at_precision(
     return exactly(derive)
 
 
-@measure(reads=shapes.confidences, metrics={"confidence_auc": HIGHER, "aurc": LOWER})
+@measure(
+    reads=shapes.confidences,
+    metrics=[Metric("confidence_auc", HIGHER, "area"), Metric("aurc", LOWER, "area")],
+)
 def coverage_summary(
     data: Data,
     truth: Columns = "truth",

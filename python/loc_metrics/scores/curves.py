@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from loc_metrics import formulas
-from loc_metrics.arithmetic import apply
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import or_zero
@@ -16,8 +14,11 @@ from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import HIGHER, LOWER, Derive, Recipe, directions, measure
+from loc_metrics.measures.declaration import Derive, Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    CLASS_METRICS,
+)
 from loc_metrics.scores.areas import (
     MeanRate,
     outcomes_of,
@@ -31,13 +32,13 @@ from loc_metrics.scores.steps import Totals
 from loc_metrics.scores.walk import Range, walk
 from loc_metrics.sources import Data, StorageOptions
 
-CURVE_METRICS = (formulas.recall, formulas.precision, formulas.fpr)
+CURVE_METRICS = [CLASS_METRICS[name] for name in ("recall", "precision", "fpr")]
 
 
 @measure(
     reads=shapes.class_scores,
     keys=["label", "threshold"],
-    metrics=directions(CURVE_METRICS),
+    metrics=CURVE_METRICS,
     chart="threshold_curve",
 )
 def threshold_curve(
@@ -80,7 +81,7 @@ def threshold_curve(
         points = Totals.joined(walk(rows, visit)).rising(grid, len(totals) // 2)
         slot, margin = points.segment, tolerance(rows.size, totals)
         outcomes = with_negatives(points.sums, totals[1::2][slot], totals[::2][slot], margin)
-        rates = {m.__name__: or_zero(apply(m, outcomes), zero_division) for m in CURVE_METRICS}
+        rates = {m.name: or_zero(m.of(outcomes), zero_division) for m in CURVE_METRICS}
         group, label = np.divmod(slot, len(scored.columns))
         columns = {"threshold": points.threshold, **outcomes, **rates}
         return groups.table(group, {"label": scored.classes.series(label), **columns})
@@ -91,7 +92,7 @@ def threshold_curve(
 @measure(
     reads=shapes.class_scores,
     keys=["threshold"],
-    metrics={"macro_recall": HIGHER, "macro_fpr": LOWER},
+    metrics=[CLASS_METRICS[name].averaged("macro") for name in ("recall", "fpr")],
     chart="macro_roc_curve",
 )
 def macro_roc_curve(

@@ -24,8 +24,13 @@ from loc_metrics.errors import InputError, listed, require_size
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import in_order
-from loc_metrics.measures.declaration import HIGHER, LOWER, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import ColumnName, Scores
+from loc_metrics.metrics import (
+    HIGHER,
+    LOWER,
+    Metric,
+)
 from loc_metrics.scores.bins import (
     MOST_BINS,
     Bins,
@@ -44,14 +49,15 @@ MOST_TOP_K = 1_000_000
 
 @measure(
     reads=shapes.class_scores,
-    metrics={
-        **dict.fromkeys(["log_loss", "brier"], LOWER),
-        **dict.fromkeys(["d2_log_loss", "d2_brier"], HIGHER),
-        "ece": LOWER,
-        "top_k_accuracy": HIGHER,
-    },
+    metrics=[
+        Metric("log_loss", LOWER, "mean", range=(0, np.inf)),
+        Metric("brier", LOWER, "mean", range=(0, np.inf)),
+        Metric("d2_log_loss", HIGHER, range=(-np.inf, 1)),
+        Metric("d2_brier", HIGHER, range=(-np.inf, 1)),
+        Metric("ece", LOWER, biased_up=True),
+        Metric("top_k_accuracy", HIGHER, "mean"),
+    ],
     main=["log_loss", "brier", "ece"],
-    inflated=["ece"],
 )
 def probability_summary(
     data: Data,

@@ -22,8 +22,11 @@ from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import Recipe, directions, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
+from loc_metrics.metrics import (
+    CLASS_METRICS,
+)
 from loc_metrics.scores.areas import gaining_outcomes
 from loc_metrics.scores.columns import ClassScores, read_class_scores
 from loc_metrics.scores.curves import with_negatives
@@ -40,7 +43,7 @@ REPORTED = (formulas.recall, formulas.precision, formulas.fpr, formulas.f1, form
 @measure(
     reads=shapes.class_scores,
     keys=["label"],
-    metrics=directions(REPORTED),
+    metrics=[CLASS_METRICS[formula.__name__] for formula in REPORTED],
     main=["recall", "precision", "f1"],
 )
 def best_threshold(

@@ -12,7 +12,7 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import Value
-from loc_metrics.classification.class_counts import AVERAGES, ClassCounts
+from loc_metrics.classification.class_counts import ClassCounts
 from loc_metrics.classification.confusion import Confusion, read_confusion
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair
@@ -25,6 +25,7 @@ from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
 from loc_metrics.interfaces.expressions.census import as_coded, judged
 from loc_metrics.interfaces.expressions.plans import Column, derived, plain, read_totals, totals
+from loc_metrics.metrics import AVERAGES, CLASS_METRICS
 from loc_metrics.sources.frames import count_frame
 
 Results: TypeAlias = Mapping[str, Array]
@@ -58,9 +59,9 @@ class Calls:
         self.scored = self.labels if label is None else self._listed([label])
 
     def class_metric(self, formula: Callable[..., Value]) -> pl.Expr:
-        kinds = [self.average or "macro"]
+        kinds, metric = [self.average or "macro"], CLASS_METRICS[formula.__name__]
         return self._from_classes(
-            formula.__name__, lambda classes: classes.averages([formula], kinds, self.zero_division)
+            formula.__name__, lambda classes: classes.averages([metric], kinds, self.zero_division)
         )
 
     def counts(self) -> pl.Expr:

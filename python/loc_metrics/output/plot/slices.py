@@ -5,6 +5,9 @@ import polars as pl
 
 from loc_metrics import catalog
 from loc_metrics.errors import InputError, require_columns
+from loc_metrics.metrics import (
+    LOWER,
+)
 from loc_metrics.output.plot.data import Chart, chart_of, order_of, panels, spelt, with_groups
 from loc_metrics.sources import Frame
 
@@ -35,7 +38,8 @@ def slices(result: Frame, metric: str | None = None) -> Chart:
             "is_whole": table["depth"] == 0,
         }
     ).drop_nulls("value")
-    ranked = table.sort("value", descending=scored.metrics.get(metric, 1) < 0, maintain_order=True)
+    is_loss = metric in scored.metrics and scored.metrics[metric].better == LOWER
+    ranked = table.sort("value", descending=is_loss, maintain_order=True)
     worst = order_of(ranked.filter(~pl.col("is_whole")), "slice")[:MOST_ROWS]
     table = table.filter(pl.col("is_whole") | pl.col("slice").is_in(worst))
     base = chart_of(table, 280, ROW_HEIGHT * max(len(worst), 1)).encode(

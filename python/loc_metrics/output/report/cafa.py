@@ -91,7 +91,7 @@ def _summary(
     found = estimates_of(len(keys), best.rename({"n": "proteins"}), intervals)
     contest = Contest(
         metrics[0],
-        catalog.DECLARED["cafa_summary"].metrics[metrics[0]],
+        catalog.DECLARED["cafa_summary"].metrics[metrics[0]].better,
         {key: own[metrics[0]] for key, own in found.items()},
         arguments["level"],
         arguments["resamples"],

@@ -91,7 +91,9 @@ def interval_figures(intervals: pl.DataFrame, metrics: Sequence[str]) -> list[Fi
 
 
 def _directions(function: Function) -> dict[str, int]:
-    return dict(catalog.DECLARED[function.__name__].metrics)
+    return {
+        name: metric.better for name, metric in catalog.DECLARED[function.__name__].metrics.items()
+    }
 
 
 def _unlabelled(table: Predictions, result: pl.DataFrame) -> pl.DataFrame:
