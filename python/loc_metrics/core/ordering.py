@@ -11,7 +11,10 @@ import numpy as np
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.sorting import FEWEST_SHARED_ROWS, sort
-from loc_metrics.core.threads import in_pieces
+from loc_metrics.core.threads import in_pieces, slices
+
+CACHED_ROWS = 1 << 15
+BUCKETS_PER_THRESHOLD = 16
 
 
 class Key(Protocol):
@@ -191,6 +194,49 @@ def count_at_most(ordered: Array, values: Array, start: Array | int, width: int)
         position += passes * (width // 2 or 1)
         width = 0 if width == 1 else half
     return position
+
+
+def thresholds_passed(scores: Array, thresholds: Array) -> Array:
+    """How many of the sorted thresholds each score passes, in the score's own float type.
+
+    >>> thresholds_passed(np.array([0.1, 0.7, 0.9], np.float32), np.array([0.5, 0.7, 0.8])).tolist()
+    [0, 2, 3]
+    """
+    passed = np.empty(len(scores), np.int32)
+    with np.errstate(all="ignore"):
+        if scores.dtype.kind == "f":
+            thresholds = thresholds.astype(scores.dtype)
+        start, width = _first_guess(thresholds, scores)
+        for rows in slices(len(scores), CACHED_ROWS):
+            passed[rows] = count_at_most(thresholds, scores[rows], start(scores[rows]), width)
+    return np.minimum(passed, len(thresholds), out=passed)
+
+
+def _first_guess(thresholds: Array, scores: Array) -> tuple[Callable[[Array], Array | int], int]:
+    """Where each score's search begins, and how many thresholds it must look at.
+
+    The span of the thresholds is cut into buckets of equal width, so that a multiplication finds
+    a score's bucket. Only the few thresholds in that bucket are left to search.
+    """
+    finite, buckets = thresholds[np.isfinite(thresholds)], BUCKETS_PER_THRESHOLD * len(thresholds)
+    if len(finite) < 3 or len(scores) < buckets:
+        return lambda _: 0, len(thresholds)
+    dtype = np.result_type(scores, thresholds, np.float32)
+    low, high = finite[[0, -1]].astype(dtype)
+    scale = buckets / (high - low)
+    if not 0 < scale < np.inf:
+        return lambda _: 0, len(thresholds)
+
+    def bucket(values: Array) -> Array:
+        """It never falls as the value rises, however it rounds."""
+        place = values.astype(dtype, copy=False).clip(low, high)
+        place -= low
+        place *= scale
+        return place.astype(np.int32)
+
+    inside = np.bincount(bucket(thresholds))
+    first = np.cumsum(inside) - inside
+    return lambda values: first.take(bucket(values), mode="clip"), int(inside.max())
 
 
 def _width(column: Key) -> int:

@@ -75,23 +75,38 @@ def add_up(parts: Iterable[Sums], segments: int) -> dict[str, Array]:
 
 
 def area_sums(own: Outcomes) -> dict[str, Array]:
-    """The sums behind `areas_from`."""
-    hits, tp, fp = (values.astype(float, copy=False) for values in (own.hits, own.tp, own.fp))
-    return {
-        "outranked": np.add.reduceat(outranked(hits, own.misses, fp), own.firsts),
-        "precisions": np.add.reduceat(hits * formulas.precision(tp, fp), own.firsts),
-    }
+    terms = area_terms(own.hits, own.misses, own.tp, own.fp)
+    return {name: np.add.reduceat(values, own.firsts) for name, values in terms.items()}
 
 
 def outranked(hits: Array, misses: Array, fp: Array) -> Array:
-    """Each step's pairs in which the negative is above the positive. A tie counts half."""
-    return np.asarray(hits * (fp - 0.5 * misses))
+    return np.asarray(hits * weight_above(misses, fp))
+
+
+def weight_above(new: Array, so_far: Array) -> Array:
+    """How much of one side outscores a row at each step. Those that tie with it count half."""
+    return np.asarray(so_far - 0.5 * new)
+
+
+def area_terms(new_tps: Array, new_fps: Array, tps: Array, fps: Array) -> dict[str, Array]:
+    """What each step adds to the sums behind `areas_from`. The arrays may have any shape.
+
+    `new_tps` and `new_fps` are the positives and the negatives that have the step's score, and
+    `tps` and `fps` are those that have at least that score.
+    """
+    new_tps = new_tps.astype(float, copy=False)
+    return {
+        "misordered_pairs": new_tps * weight_above(new_fps, fps),
+        # Where nothing passes, the added negative turns 0/0 into 0.
+        "precisions": new_tps * formulas.precision(tps, fps + (tps == 0)),
+    }
 
 
 def areas_from(sums: Mapping[str, Array], positives: Array, negatives: Array) -> dict[str, Array]:
+    """ROC AUC and average precision, from each curve's sums of `area_terms`."""
     pairs = positives.astype(float) * negatives
     return {
-        "roc_auc": (1 - ratio(sums["outranked"], pairs)).clip(0, 1),
+        "roc_auc": (1 - ratio(sums["misordered_pairs"], pairs)).clip(0, 1),
         "average_precision": ratio(sums["precisions"], positives).clip(0, 1),
     }
 

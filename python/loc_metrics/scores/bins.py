@@ -20,6 +20,8 @@ from loc_metrics.measures.score_columns import bind_scores
 MOST_BINS = 10_000
 # 0.05, and room for the rounding of Float32.
 SUM_TOLERANCE = 0.050001
+# A probability this near to 0..1 is clipped: 1e-4, and the same room.
+CLIP_TOLERANCE = 0.0001001
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,11 @@ from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.coded import numbered
 from loc_metrics.core.numbers import read_numbers
-from loc_metrics.core.ordering import count_at_most, gathered
-from loc_metrics.core.threads import slices
+from loc_metrics.core.ordering import gathered, thresholds_passed
 from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.kept_rows import joined, without_missing
 from loc_metrics.errors import InputError
-
-CACHED_ROWS = 1 << 15
-SLOTS_PER_THRESHOLD = 16
 
 
 @dataclass(frozen=True)
@@ -57,39 +53,7 @@ def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
     return None if thresholds is None else read_numbers_argument("thresholds", thresholds)
 
 
-def levels(scores: Array, thresholds: Array) -> Array:
-    """How many of the sorted thresholds each score passes, in the score's own float type."""
-    passed = np.empty(len(scores), np.int32)
-    with np.errstate(all="ignore"):
-        if scores.dtype.kind == "f":
-            thresholds = thresholds.astype(scores.dtype)
-        start, width = _first_guess(thresholds, scores)
-        for rows in slices(len(scores), CACHED_ROWS):
-            passed[rows] = count_at_most(thresholds, scores[rows], start(scores[rows]), width)
-    return np.minimum(passed, len(thresholds), out=passed)
-
-
-def _first_guess(thresholds: Array, scores: Array) -> tuple[Callable[[Array], Array | int], int]:
-    """Where each score's search begins, from a table of equal slots, and how far it must go."""
-    finite, slots = thresholds[np.isfinite(thresholds)], SLOTS_PER_THRESHOLD * len(thresholds)
-    if len(finite) < 3 or len(scores) < slots:
-        return lambda _: 0, len(thresholds)
-    dtype = np.result_type(scores, thresholds, np.float32)
-    low, high = finite[[0, -1]].astype(dtype)
-    scale = slots / (high - low)
-    if not 0 < scale < np.inf:
-        return lambda _: 0, len(thresholds)
-
-    def slot(values: Array) -> Array:
-        """It never falls as the value rises, however it rounds."""
-        place = values.astype(dtype, copy=False).clip(low, high)
-        place -= low
-        place *= scale
-        return place.astype(np.int32)
-
-    inside = np.bincount(slot(thresholds))
-    first = np.cumsum(inside) - inside
-    return lambda own: first.take(slot(own), mode="clip"), int(inside.max())
+levels = thresholds_passed
 
 
 def level_codes(score: Array, thresholds: Array) -> Array:
