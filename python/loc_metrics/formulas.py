@@ -143,6 +143,11 @@ def youden(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
     return unwrap(recall)(tp, fn) - unwrap(fpr)(fp, tn)
 
 
+def multiclass_accuracy(total: Callable[[Value], Value], tp: Value, fn: Value) -> Value:
+    """The share of rows whose prediction is right; `total` sums over classes."""
+    return unwrap(recall)(total(tp), total(fn))
+
+
 def multiclass_mcc(
     total: Callable[[Value], Value], tp: Value, fp: Value, fn: Value, tn: Value, abstained: Value
 ) -> Value:
