@@ -6506,13 +6506,15 @@ loc__outcomes AS (
 loc__candidates AS MATERIALIZED (
     SELECT slot, s, tp, fp, fn, tn, (fp::DOUBLE + fn)::DOUBLE / n AS errors, CASE
         WHEN costs IS NOT NULL THEN -(try_cast(costs::VARCHAR AS DOUBLE[])[1] * fp + try_cast(costs::VARCHAR AS DOUBLE[])[2] * fn)::DOUBLE / n::DOUBLE / list_max(try_cast(costs::VARCHAR AS DOUBLE[]))
+        WHEN maximize = 'recall' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'precision' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
+        WHEN maximize = 'specificity' THEN (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
         WHEN maximize = 'f1' THEN (2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
         WHEN maximize = 'mcc' THEN ((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0))
-        WHEN maximize = 'jaccard' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
-        WHEN maximize = 'precision' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))
-        WHEN maximize = 'recall' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0))
-        WHEN maximize = 'specificity' THEN (tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
         WHEN maximize = 'npv' THEN (tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'jaccard' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0))
+        WHEN maximize = 'accuracy' THEN ((tp::DOUBLE + tn::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0))
+        WHEN maximize = 'youden' THEN (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0) - fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0))
     END AS merit
     FROM loc__outcomes
     WHERE merit IS NOT NULL
@@ -6533,8 +6535,8 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr', 'f1', 'mcc'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ('f1', 'mcc', 'jaccard', 'precision', 'recall', 'specificity', 'npv')
-                THEN 'maximize must be one of f1, mcc, jaccard, precision, recall, specificity, npv.'
+        CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ('recall', 'precision', 'specificity', 'f1', 'mcc', 'npv', 'jaccard', 'accuracy', 'youden')
+                THEN 'maximize must be one of recall, precision, specificity, f1, mcc, npv, jaccard, accuracy, youden.'
             WHEN costs IS NOT NULL AND maximize <> 'f1' THEN 'costs does not go with maximize, as it minimises the cost instead.'
             WHEN costs IS NOT NULL AND NOT coalesce(
                     len(try_cast(costs::VARCHAR AS DOUBLE[])) = 2 AND list_min(try_cast(costs::VARCHAR AS DOUBLE[])) >= 0

@@ -143,6 +143,19 @@ def youden(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
     return unwrap(recall)(tp, fn) - unwrap(fpr)(fp, tn)
 
 
+@checked
+def share(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """The share of all rows that pass a threshold."""
+    return (tp + fp) / (tp + fp + fn + tn)
+
+
+@checked
+def lift(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
+    """Precision over prevalence: how much richer in the class the rows that pass are."""
+    prevalence = (tp + fn) / (tp + fp + fn + tn)
+    return unwrap(precision)(tp, fp) / prevalence
+
+
 def multiclass_accuracy(total: Callable[[Value], Value], tp: Value, fn: Value) -> Value:
     """The share of rows whose prediction is right; `total` sums over classes."""
     return unwrap(recall)(total(tp), total(fn))

@@ -2,7 +2,7 @@
 {% import "scores.sql" as scores %}
 -- The best threshold on each class's score.
 
-{% set objectives = constant("scores.thresholds:Objective").__args__ %}
+{% set objectives = metrics.CLASS_METRICS.values() | selectattr("better", "eq", metrics.HIGHER) | names %}
 {% set limits = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "fpr"} %}
 {% set prices = "try_cast(costs::VARCHAR AS DOUBLE[])" %}
 
