@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loc_metrics.core.arrays import Array, is_list, is_text, to_arrow, to_numpy, validity
+from loc_metrics.core.arrays import Array, is_list, to_arrow, to_numpy, validity
+from loc_metrics.core.common_types import alike
 from loc_metrics.errors import InputError
 
 FEWEST_VIEWS = 1 << 14
@@ -85,7 +86,7 @@ def list_items(lists: pa.Array) -> tuple[Array, Coded]:
 
 def concatenate(columns: Sequence[Coded]) -> Coded:
     """Stack columns that were coded apart."""
-    shared = encode(pa.concat_arrays(_same_type([column.values for column in columns])))
+    shared = encode(pa.concat_arrays(alike([column.values for column in columns])))
     codes = np.empty(sum(len(column.codes) for column in columns), shared.codes.dtype)
     value = row = 0
     for column in columns:
@@ -192,24 +193,3 @@ def _encode_lists(lists: pa.Array) -> Coded:
         nulls = lists.is_null() if lists.null_count else None
         lists = pa.LargeListArray.from_arrays(to_arrow(offsets), items.decode(), mask=nulls)
     return Coded(coded.codes, lists.take(to_arrow(first)))
-
-
-def _same_type(arrays: list[pa.Array]) -> list[pa.Array]:
-    """Writers disagree on widths, and pandas turns integers with nulls into floats."""
-    first = arrays[0].type
-    if all(array.type == first for array in arrays):
-        return arrays
-    kinds = {array.type for array in arrays if array.null_count < len(array)} or {first}
-    kind = _common_type(kinds)
-    return [
-        array.cast(kind) if array.null_count < len(array) else pa.nulls(len(array), kind)
-        for array in arrays
-    ]
-
-
-def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    """The type that holds them all. Raises ArrowTypeError if there is none."""
-    if all(map(is_text, kinds)):
-        return pa.large_string()
-    schemas = [pa.schema({"values": kind}) for kind in kinds]
-    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

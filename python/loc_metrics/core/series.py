@@ -19,13 +19,14 @@ def column(name: str) -> pl.Expr:
     return cs.by_name(name).as_expr()
 
 
-def series_to_arrow(series: pl.Series) -> pa.Array:
+def series_to_arrow(series: pl.Series, shares_text: bool = True) -> pa.Array:
+    """Text that is shared with Polars needs no copy, but Arrow cannot gather from or filter it."""
     if series.dtype in (Int128, UInt128):
         series = series.cast(pl.Decimal(38, 0))
     elif series.dtype == pl.Object:
         raise InputError(f"Column {series.name!r} holds Python objects. Cast it first.")
     is_text = series.dtype in (pl.String, pl.List(pl.String))
-    return series.rechunk().to_arrow(compat_level=arrow_layout(shares_text=is_text))
+    return series.rechunk().to_arrow(compat_level=arrow_layout(shares_text and is_text))
 
 
 def frame_to_arrow(frame: pl.DataFrame) -> pa.Table:

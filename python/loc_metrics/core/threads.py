@@ -40,7 +40,7 @@ def run_tasks(
     tasks = iter(tasks)
     if executor is not None:
         if not isinstance(executor, Executor):
-            _require_our_version(executor)
+            require_our_version(executor)
             # Dask would otherwise reuse the result of an equal task, though the file has changed.
             executor = executor.get_executor(pure=False)
         yield from _submit(work, tasks, executor, in_flight)
@@ -53,7 +53,7 @@ def run_tasks(
         yield from _submit(work, chain(first, tasks), pool, 2 * threads)
 
 
-def _require_our_version(client: Any) -> None:
+def require_our_version(client: Any) -> None:
     """A worker dies on a task that it cannot import, so this asks by the standard library alone."""
     from importlib.metadata import version
 

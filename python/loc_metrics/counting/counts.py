@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import count_cells, find_cells, sum_by, sum_cells
 from loc_metrics.core.coded import Coded, concatenate
+from loc_metrics.core.common_types import NoCommonTypeError
 from loc_metrics.core.numbers import require_summable
 from loc_metrics.counting.kept_rows import Rows, keep_rows, renumbered
 from loc_metrics.counting.stores import MEMORY, Store
@@ -108,7 +108,7 @@ def _stacked_key(parts: list[Counts], position: int) -> Coded:
     columns = [part.keys[position] for part in parts]
     try:
         return concatenate(columns)
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
+    except NoCommonTypeError:
         origins = {
             column.values.type: part.origin
             for part, column in zip(parts, columns, strict=True)

@@ -1,6 +1,6 @@
 """What to count, in a form that can be sent to a worker."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from loc_metrics.core import threads
 from loc_metrics.core.arrays import is_text
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import refuse_fractions
@@ -25,12 +26,21 @@ MANY_LABELS = 40_000
 class Job:
     """The columns that a measure reads, and how a batch of them is counted.
 
-    The keys of the counts begin with the groups. The label columns come next, unless `count`
-    looks into their values and makes keys of its own, which `reads_labels` declares.
-    `score_labels` has the label that each score column stands for, and `has_labels` says that the
-    user listed the classes, and `has_sets` that text may join several labels.
-    The `reshapes` run first, in order. `extras` follow the labels in a
-    batch, for `count` to look into and take out.
+    The keys of the counts begin with the groups, and the label columns come next.
+
+    Attributes:
+        count: From a batch to its counts.
+        reads_labels: `count` looks into the labels, and makes keys of its own in their place.
+        score_labels: The label that each score column stands for.
+        has_labels: The user listed the classes.
+        has_sets: Text may join several labels.
+        reshapes: What is done to each batch before it is counted, in order.
+        extras: Columns that follow the labels in a batch, for `count` to look into and take out.
+        named_classes: The classes that the user named by 0/1 columns, by `positions=` or by the
+            score columns of multi-label rows.
+        built_sets: The label columns that were built from those, and so are not 0/1 vectors.
+        run_tasks: Runs the tasks that count files. An exact result has its own, which decides
+            where the rows wait.
     """
 
     groups: tuple[str, ...]
@@ -44,6 +54,9 @@ class Job:
     has_sets: bool = False
     reshapes: tuple[Reshape, ...] = ()
     extras: tuple[str, ...] = ()
+    named_classes: tuple[Any, ...] = ()
+    built_sets: tuple[str, ...] = ()
+    run_tasks: Callable[..., Iterator[Counts]] = threads.run_tasks
 
     @property
     def keys(self) -> tuple[str, ...]:

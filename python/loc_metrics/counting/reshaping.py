@@ -29,6 +29,7 @@ class Reshape:
     where: pl.Expr | None = None
     models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     schema: Mapping[str, pl.DataType] = field(default_factory=dict)
+    stacked_as: str = MODEL
 
     @property
     def expressions(self) -> list[pl.Expr]:
@@ -38,7 +39,7 @@ class Reshape:
         """The columns that these are copied from. Those that are computed have none."""
         if self.models:
             own = self.models.values()
-            names = [of.get(name, name) for name in names if name != MODEL for of in own]
+            names = [of.get(name, name) for name in names if name != self.stacked_as for of in own]
         return [name for name in dict.fromkeys(names) if name not in self.computed]
 
     def widened(self, rows: pl.DataFrame, length: int) -> pl.DataFrame:
@@ -59,7 +60,7 @@ class Reshape:
         stacked = [
             plan.with_columns(
                 *(_plain(plan, stored).alias(name) for name, stored in own.items()),
-                pl.lit(model, pl.String).alias(MODEL),
+                pl.lit(model, pl.String).alias(self.stacked_as),
             )
             for model, own in self.models.items()
         ]
@@ -71,7 +72,7 @@ class Reshape:
                 yield batch
             for model, own in self.models.items():
                 chosen = {name: batch[stored] for name, stored in own.items() if stored in batch}
-                yield {**batch, **chosen, MODEL: repeated(model, _length(batch))}
+                yield {**batch, **chosen, self.stacked_as: repeated(model, _length(batch))}
 
     def _computed(self, batch: Columns) -> Columns:
         if self.where is None and not self.computed:

@@ -67,6 +67,10 @@ class Source(ABC):
         """How many rows there are at most, where that is known without a scan."""
         return None
 
+    def repeatable(self) -> "Source":
+        """This table, as a source that can be scanned more than once."""
+        return self
+
     def compute(
         self,
         compute: Compute,

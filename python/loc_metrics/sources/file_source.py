@@ -72,9 +72,9 @@ class FileSource(Source):
         with self.unchanged():
             tasks = self._tasks(reader.request.batch_rows)
             reader = _sharing_threads(reader, len(tasks))
-            parts = run_tasks(partial(reader.count, job), tasks, self.executor)
+            parts = job.run_tasks(partial(reader.count, job), tasks, self.executor)
             counts = merge(self._reporting(parts, len(tasks)))
-        return derive(replace(counts, keys=self._typed_keys(job, counts.keys)))
+            return derive(replace(counts, keys=self._typed_keys(job, counts.keys)))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False

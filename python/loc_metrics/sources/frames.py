@@ -1,15 +1,18 @@
 """Polars DataFrames and LazyFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.threads import TASKS_PER_THREAD, run_tasks, slices, thread_count
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import require_columns
+from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import (
     HEAD_ROWS,
     SMALL_BATCH_ROWS,
@@ -54,6 +57,40 @@ def restore_groups(result: pl.DataFrame, schema: pl.Schema, groups: Sequence[str
     if any(schema[name] == pl.Enum for name in changed):
         result = result.sort(map(column, groups), nulls_last=True, maintain_order=True)
     return result
+
+
+def frame_of(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """A mapping of columns, matched by position. A 2-D array is a column of vectors."""
+    series = [_series_of(str(name), values) for name, values in columns.items()]
+    if len({len(values) for values in series}) > 1:
+        lengths = ", ".join(f"{values.name!r} has {len(values):,}" for values in series)
+        raise InputError(f"The columns must have the same number of rows, but {lengths}.")
+    return pl.DataFrame(series)
+
+
+def _series_of(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series | pa.Array | pa.ChunkedArray):
+        return pl.Series(name, values)
+    if hasattr(values, "toarray"):
+        # A sparse matrix, as scikit-learn's binarizers can give.
+        values = values.toarray()
+    is_array = hasattr(values, "__array__")
+    dimensions = (
+        len(np.shape(values)) if is_array else int(isinstance(values, list | tuple | range))
+    )
+    if dimensions not in (1, 2):
+        raise InputError(
+            f"Column {name!r} must be a list or an array, with a value or a vector for each row."
+        )
+    if dimensions == 2:
+        matrix = np.asarray(values)
+        items = _series_of(name, matrix.ravel())
+        return items.reshape(matrix.shape)
+    try:
+        # pandas writes NaN for a missing label among text.
+        return pl.Series(name, pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise InputError(f"Column {name!r} needs values of one type: {error}.") from None
 
 
 class FrameSource(Source):

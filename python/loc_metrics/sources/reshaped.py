@@ -11,7 +11,7 @@ from loc_metrics.core.series import column
 from loc_metrics.core.unstable import register_io_source
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.reshaping import KEPT, Reshape
+from loc_metrics.counting.reshaping import KEPT, MODEL, Reshape
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import Derive, Frame, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
@@ -41,6 +41,9 @@ class Reshaped(Source):
     def rows(self) -> int | None:
         rows = self.source.rows()
         return rows and rows * max(len(self.reshape.models), 1)
+
+    def repeatable(self) -> Source:
+        return replace(self, source=self.source.repeatable())
 
     def derive(self, job: Job, derive: Derive) -> Frame:
         if not self.is_row_wise:
@@ -83,9 +86,10 @@ def reshaped(
     where: pl.Expr | None = None,
     models: Mapping[str, Mapping[str, str]] | None = None,
     expected: Sequence[str] = (),
+    stacked_as: str = MODEL,
 ) -> Source:
     """The columns that are `expected` help to find the header of a text file."""
-    reshape = Reshape((), computed or {}, where, models or {})
+    reshape = Reshape((), computed or {}, where, models or {}, stacked_as=stacked_as)
     if reshape.where is None and not reshape.computed and not reshape.models:
         return source
     expressions = [*reshape.expressions, *([] if where is None else [where.alias(KEPT)])]

@@ -70,6 +70,12 @@ class StreamSource(Source):
     def rows(self) -> int | None:
         return self.length
 
+    def repeatable(self) -> Source:
+        """A stream that passes only once is kept in memory."""
+        if isinstance(self.data, pa.RecordBatchReader):
+            self.data = self.data.read_all()
+        return self
+
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         def count(batch: pa.RecordBatch) -> Counts:
             columns = {name: batch[name] for name in job.numbers}
