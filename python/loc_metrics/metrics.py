@@ -6,8 +6,8 @@ metric where its measure is.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 from loc_metrics import formulas
 from loc_metrics.arithmetic import Value, apply
@@ -32,9 +32,15 @@ class Metric:
         range: The least and the greatest value that it can have.
         formula: For a metric of one class, its function of tp, fp, fn and tn.
         numerator: For a rate of one class, the outcomes that it counts, such as tp.
-        denominator: The outcomes among which it counts them, such as tp and fn.
+        denominator: The counts whose sum is the rows that it rests on, such as tp and fn for
+            recall, or the column n for accuracy.
         in_per_class: Whether `per_class` has it as a column.
         averages: The averages over classes that `summary` has as columns.
+        multiclass: Its form for all classes at once: a function of `total`, which sums over the
+            classes, and of the counts.
+        has_averages: Whether `average=` combines the classes' values. If not, it gives the
+            multiclass form.
+        average: Which average over the classes it is, if it is one: micro, macro or weighted.
         biased_up: It adds up the sizes of many small errors, which chance alone makes larger.
     """
 
@@ -47,6 +53,9 @@ class Metric:
     denominator: tuple[str, ...] = ()
     in_per_class: bool = False
     averages: tuple[str, ...] = ()
+    multiclass: Callable[..., Value] | None = None
+    has_averages: bool = True
+    average: str | None = None
     biased_up: bool = False
 
     def of(self, outcomes: Mapping[str, Value]) -> Value:
@@ -56,25 +65,18 @@ class Metric:
 
     def averaged(self, average: str) -> "Metric":
         """The record of its average over the classes, such as `macro_recall`."""
-        return Metric(f"{average}_{self.name}", self.better, range=self.range)
+        name, denominator = f"{average}_{self.name}", self.denominator
+        return Metric(name, self.better, range=self.range, denominator=denominator, average=average)
+
+    def at_chosen_threshold(self) -> "Metric":
+        """The record of the same column in a result whose threshold the rows choose."""
+        return replace(self, statistic="optimum")
 
 
-def class_metric(
-    formula: Callable[..., Value],
-    better: int,
-    *,
-    range: tuple[float, float] = (0, 1),
-    numerator: tuple[str, ...] = (),
-    denominator: tuple[str, ...] = (),
-    in_per_class: bool = False,
-    averages: tuple[str, ...] = (),
-) -> Metric:
-    """The record of a formula of tp, fp, fn and tn. With a denominator, it is a rate."""
-    statistic: Statistic = "rate" if denominator else "smooth"
-    columns = in_per_class, averages
-    return Metric(
-        formula.__name__, better, statistic, range, formula, numerator, denominator, *columns
-    )
+def class_metric(formula: Callable[..., Value], better: int, **fields: Any) -> Metric:
+    """The record of a formula of tp, fp, fn and tn. With a numerator, it is a rate."""
+    statistic: Statistic = "rate" if fields.get("numerator") else "smooth"
+    return Metric(formula.__name__, better, statistic, formula=formula, **fields)
 
 
 def by_name(metrics: Iterable[Metric]) -> dict[str, Metric]:
@@ -116,12 +118,23 @@ CLASS_METRICS = by_name(
             averages=("macro",),
         ),
         class_metric(formulas.f1, HIGHER, in_per_class=True, averages=AVERAGES),
-        class_metric(formulas.mcc, HIGHER, range=(-1, 1), in_per_class=True),
+        class_metric(
+            formulas.mcc,
+            HIGHER,
+            range=(-1, 1),
+            in_per_class=True,
+            multiclass=formulas.multiclass_mcc,
+        ),
         class_metric(formulas.fnr, LOWER, numerator=("fn",), denominator=("tp", "fn")),
         class_metric(formulas.npv, HIGHER, numerator=("tn",), denominator=("tn", "fn")),
         class_metric(formulas.jaccard, HIGHER, numerator=("tp",), denominator=("tp", "fp", "fn")),
         class_metric(
-            formulas.accuracy, HIGHER, numerator=("tp", "tn"), denominator=("tp", "fp", "fn", "tn")
+            formulas.accuracy,
+            HIGHER,
+            numerator=("tp", "tn"),
+            denominator=("tp", "fp", "fn", "tn"),
+            multiclass=formulas.multiclass_accuracy,
+            has_averages=False,
         ),
         class_metric(formulas.youden, HIGHER, range=(-1, 1)),
     ]
