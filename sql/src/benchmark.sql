@@ -42,7 +42,7 @@ CASE WHEN information IS NOT NULL THEN {{ graph.no_match("loc__information", "in
 CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END
 {% endset %}
 
-{% set problems = [graph.cycle, graph.no_match("loc__truth", "truth"), information_problems, empty] %}
+{% set problems = [graph.problems, graph.no_match("loc__truth", "truth"), information_problems, empty] %}
 
 {% set no_predictions %}
 CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))

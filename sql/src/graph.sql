@@ -6,11 +6,37 @@ part of the truth (see parts.sql). Where the truth is not split, part and link a
 coalesce({{ column }}, error('Column ''{{ name }}'' holds a null or NaN. Drop those rows.'))
 {%- endmacro %}
 
+{# Kaggle's files call the protein EntryID. After a `*`, a column called protein keeps its name. #}
+{% set protein = "struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein" %}
+
+{# A user's table with a row for each protein and term, which is loc__term. #}
+{% macro long(table) -%}
+(SELECT *, {{ protein }}, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM {{ shared.source(table) }} loc__table)
+{%- endmacro %}
+
+{% set pair = filled("a.protein", "protein") ~ " AS protein, " ~ filled("a.loc__term", "term") ~ " AS term" %}
+
 {% macro annotations(name, table) %}
-{{ name }} AS MATERIALIZED (
-    SELECT {{ filled("a.protein", "protein") }} AS protein, {{ filled("a.term", "term") }}::VARCHAR AS term
-    FROM query_table({{ table }}) a
-),
+{{ name }} AS MATERIALIZED (SELECT {{ pair }} FROM {{ long(table) }} a),
+{% endmacro %}
+
+{# A 0/1 column that is the same in all of a protein's rows may just describe the protein. #}
+{% macro false_rows(table, spared="['model'] || loc__names(group_by)") %}
+(SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+    FROM (
+        SELECT name FROM (
+            SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+            FROM (
+                SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                    list_transform(['protein', 'entryid', 'term'] || {{ spared }}, lambda other: lower(other))) AS DOUBLE)
+                FROM {{ shared.source(table) }}
+            ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+            WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+        )
+        GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+            AND (bool_or(lowest < highest) OR lower(name) IN {{ constant("ontology.layouts:LABEL_NAMES") }})
+    ))
 {% endmacro %}
 
 {# The group columns that the rows have. A model column always sets groups apart. #}
@@ -24,9 +50,9 @@ loc__given AS MATERIALIZED (
     SELECT k, protein, term, s FROM (
         SELECT struct_pack(*{{ keys }}) AS k,
             {{ named }} AS named,
-            {{ filled("a.protein", "protein") }} AS protein, {{ filled("a.term", "term") }}::VARCHAR AS term,
+            {{ pair }},
             loc__number({{ score }}, 'score') AS s
-        FROM {{ shared.source(table) }} a
+        FROM {{ long(table) }} a
     )
 ),
 loc__given_keys AS MATERIALIZED (
@@ -47,7 +73,7 @@ loc__groups AS (SELECT k, sid AS gid, sid AS mid, 1 AS part FROM loc__given_keys
 
 {# loc__terms, loc__live, loc__edges and loc__closure. Flat labels are the terms of `tables`. #}
 {% macro graph(tables) %}
-loc__flat AS (
+loc__flat AS MATERIALIZED (
     SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
     FROM ({% for table in tables %}{{ " UNION " if not loop.first }}SELECT DISTINCT term FROM {{ table }}{% endfor %})
 ),
@@ -85,7 +111,15 @@ loc__closure(tid, ancestor) AS MATERIALIZED (
 ),
 {% endmacro %}
 
-{% set cycle %}
+{% set separator = constant("ontology.vocabulary:USUAL_SEPARATOR") | text %}
+{% set problems %}
+(SELECT min('The term ''' || term || ''' looks like several. Name the characters between them with separators.')
+    FROM loc__flat WHERE (ontology IS NULL OR term NOT IN (SELECT term FROM loc__live))
+        AND (regexp_matches(term, {{ constant("ontology.vocabulary:TWO_IDS") | text }}) OR term IN (
+            SELECT whole FROM (
+                SELECT term AS whole, unnest(regexp_split_to_array(term, {{ separator }})) AS piece
+                FROM loc__flat WHERE regexp_matches(term, {{ separator }})
+            ) GROUP BY whole HAVING bool_and(piece = '' OR piece IN (SELECT term FROM loc__ontology))))),
 (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
     FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child)
 {% endset %}

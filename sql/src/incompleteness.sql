@@ -61,13 +61,13 @@ loc__true AS (FROM loc__both WHERE was),
     "CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
     THEN 'The two releases share no annotated protein. Check that the ids match.' END"] %}
 
-{% call shared.table("annotation_growth", "old, new, ontology, information := NULL, include_roots := false, include_new_proteins := false") %}
+{% call shared.table("annotation_growth", "old, new, ontology, information := NULL, include_roots := false, include_new_proteins := false, separators := NULL") %}
 {{ graph.annotations("loc__truth", "old") }}
 {{ graph.annotations("loc__later", "new") }}
 {{ graph.graph(["loc__truth", "loc__later"]) }}
 {{ graph.proteins(["loc__truth", "loc__later WHERE include_new_proteins"]) }}
 {{ releases(graph.pairs("loc__truth"), graph.pairs("loc__later")) }}
-{% call shared.result(order=["space", "pid"], problems=problems, grouped=false) %}
+{% call shared.result(order=["space", "pid"], problems=[graph.false_rows("old", "[]"), graph.false_rows("new", "[]")] + problems, grouped=false) %}
 SELECT namespace, protein, n_true AS known, added, removed, added / nullif(n_true, 0) AS rho,
     true_ia AS known_information, added_ia AS added_information
 FROM (
@@ -80,13 +80,13 @@ WHERE n_true > 0 OR include_new_proteins
 {% endcall %}
 
 {% set stages = {"old": "was", "grown": "(was OR stays)", "new": "stays"} %}
-{% call shared.table("observed_change", "predictions, old, new, ontology, threshold, information := NULL, group_by := [], include_roots := false") %}
+{% call shared.table("observed_change", "predictions, old, new, ontology, threshold, information := NULL, group_by := [], include_roots := false, separators := NULL") %}
 {{ graph.given("predictions", "a.score") }}
 {{ parts.split("old") }}
 loc__later AS MATERIALIZED (
     SELECT struct_pack(*{{ graph.keys }}) AS k,
-        {{ graph.filled("a.protein", "protein") }} AS protein, {{ graph.filled("a.term", "term") }}::VARCHAR AS term
-    FROM {{ shared.source("new") }} a
+        {{ graph.pair }}
+    FROM {{ graph.long("new") }} a
 ),
 loc__later_keys AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS lid FROM loc__later GROUP BY k),
 loc__spelt_later AS {{ parts.spelt("loc__later_keys", "lid") }},
@@ -129,7 +129,7 @@ loc__rated AS (
         {{ formula("recall", tp="tp_old", fn="fn_old") }} AS old_recall
     FROM loc__pooled
 ),
-{% call shared.result(order=["space"], problems=[graph.bad_scores] + problems + [benchmark.no_predictions, benchmark.bad_cuts]) %}
+{% call shared.result(order=["space"], problems=[graph.bad_scores, graph.false_rows("old"), graph.false_rows("new")] + problems + [benchmark.no_predictions, benchmark.bad_cuts]) %}
 SELECT namespace, n_true AS known, added, tp_grown - tp_old AS added_predicted, removed, growth AS rho,
     (tp_grown - tp_old) / nullif(added, 0) AS new_recall,
     {% for stage in stages %}

@@ -6,7 +6,7 @@
 
 {% set units = constant("ontology.grid:STEP_UNITS") %}
 {% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
-{% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full'" %}
+{% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full', separators := NULL" %}
 
 {# loc__judged: each propagated prediction for the benchmark's proteins, and whether it is true. #}
 {% macro judged(information="information") %}
@@ -14,11 +14,14 @@ loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
 {{ graph.given("predictions", "a.score") }}
 {{ parts.split("truth", "proteins") }}
 {{ graph.annotations("loc__known", "coalesce(known, 'loc__nothing_known')") }}
-{{ graph.graph(["loc__given", "loc__truth"]) }}
+{{ graph.graph(["loc__given", "loc__truth", "loc__known"]) }}
 {{ benchmark.scored_terms(restricted=true, information=information) }}
 loc__ignored AS MATERIALIZED {{ graph.pairs("loc__known") }},
 loc__true AS MATERIALIZED (
     FROM {{ parts.true_pairs | indent(4) }} JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+    WHERE NOT EXISTS (FROM loc__chosen_proteins WHERE has_namespace) OR (pid, space) IN (
+        SELECT (pid, space) FROM loc__chosen_proteins c JOIN loc__proteins USING (spelling)
+        JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM c.namespace)
 ),
 {{ benchmark.units() }}
 {{ graph.propagated("max_terms") }}
@@ -46,6 +49,8 @@ sum(ia * (is_true AND {{ where }})::INTEGER) AS hit_ia, sum(ia * (NOT is_true AN
 {% set step_grid = "loc__cafa_grid(NULL, threshold_step)" %}
 
 {% set option_problems %}
+(SELECT min('proteins has the namespace ' || coalesce('''' || namespace || '''', 'NULL') || ', but the ontology does not. Spell it alike, or drop that column.')
+    FROM loc__chosen_proteins c ANTI JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM c.namespace WHERE has_namespace),
 CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
     WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
     WHEN NOT threshold_step BETWEEN {{ 1 / MOST_THRESHOLDS }} AND 1
@@ -60,8 +65,8 @@ CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
     WHEN known IS NOT NULL AND ontology IS NOT NULL THEN {{ graph.no_match("loc__known", "known table") | trim }} END
 {% endset %}
 
-{% set problems = [graph.bad_propagation, graph.bad_scores, option_problems, graph.cycle, graph.no_match("loc__truth", "truth"),
-    benchmark.empty, benchmark.no_predictions] %}
+{% set problems = [graph.bad_propagation, graph.bad_scores, option_problems, graph.problems, graph.no_match("loc__truth", "truth"),
+    graph.false_rows("truth"), graph.false_rows("coalesce(known, 'loc__nothing_known')", "[]"), benchmark.empty, benchmark.no_predictions] %}
 
 {% macro grid_problems(grid, is_stepped, is_exact) %}
 (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END

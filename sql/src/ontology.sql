@@ -2,7 +2,13 @@
 {% import "graph.sql" as graph %}
 -- Ancestors and information.
 
-{% call shared.table("propagate", "annotations, ontology, group_by := [], propagation := 'max'") %}
+{% call shared.scalar("loc__term_list", "Internal: the terms of a cell, which holds one, a list or joined text.") %}
+(x, separators) AS CASE WHEN typeof(x) LIKE '%]' THEN try_cast(x AS VARCHAR[])
+    WHEN separators IS NULL AND (x IS NULL OR NOT starts_with(x::VARCHAR, '[') OR NOT loc__is_list_text(x)) THEN [x::VARCHAR]
+    ELSE loc__set(x::VARCHAR, separators, 'term', false) END
+{% endcall %}
+
+{% call shared.table("propagate", "annotations, ontology, group_by := [], propagation := 'max', separators := NULL") %}
 {{ graph.predictions("annotations", "struct_extract_at(struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__one'))), 1)") }}
 {{ graph.graph(["loc__given"]) }}
 {{ graph.proteins(["loc__given"]) }}
@@ -12,7 +18,8 @@ loc__shape AS (
     SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN ('score', 'loc__none'))) AS shape
     FROM (SELECT *, 1 AS loc__none FROM query_table(annotations) LIMIT 0)
 ),
-{{ shared.refusal([graph.bad_propagation, graph.cycle, graph.bad_scores, graph.no_match("loc__given", "annotations")]) }}
+{{ shared.refusal([graph.bad_propagation, graph.problems, graph.bad_scores,
+    "CASE WHEN NOT EXISTS (FROM (SELECT any_value(shape) AS shape FROM loc__shape) WHERE contains(typeof(shape), 'score')) THEN " ~ graph.false_rows("annotations") ~ " END", graph.no_match("loc__given", "annotations")]) }}
 SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')) FROM (
     SELECT unnest(k), protein, term,
         unnest(cast_to_type({'score': s, 'loc__none': 1}, replace_type((FROM loc__shape), NULL::FLOAT, NULL::DOUBLE)))
@@ -22,7 +29,7 @@ SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')) FROM (
 )
 {% endcall %}
 
-{% call shared.table("information_accretion", "annotations, ontology, base := 2") %}
+{% call shared.table("information_accretion", "annotations, ontology, base := 2, separators := NULL") %}
 {{ graph.annotations("loc__given", "annotations") }}
 {{ graph.graph(["loc__given"]) }}
 {{ graph.proteins(["loc__given"]) }}
@@ -54,7 +61,8 @@ loc__counts AS (
     FROM loc__terms LEFT JOIN loc__eligible e USING (tid) LEFT JOIN loc__having h USING (tid)
 ),
 {% call shared.result(order=["tid"], grouped=false, problems=[
-    "CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END", graph.cycle, graph.no_match("loc__given", "annotations")]) %}
+    "CASE WHEN NOT base > 1 THEN 'base must be a number above 1.' END", graph.problems,
+    graph.false_rows("annotations", "[]"), graph.no_match("loc__given", "annotations")]) %}
 SELECT term, {{ formula("accretion", base="CASE WHEN base > 1 THEN base END") }} AS information
 FROM loc__counts
 {% endcall %}

@@ -23,15 +23,22 @@ FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FR
 {% macro split(truth, proteins="NULL") %}
 loc__whole_truth AS MATERIALIZED (
     SELECT struct_pack(*{{ graph.keys }}) AS k,
-        {{ graph.filled("a.protein", "protein") }} AS protein, {{ graph.filled("a.term", "term") }}::VARCHAR AS term,
+        {{ graph.pair }},
         -- Only a result of cafa_benchmark has both these columns.
         struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
-    FROM {{ shared.source(truth) }} a
+    FROM {{ graph.long(truth) }} a
 ),
 loc__listed_proteins AS (SELECT unnest(loc__names({{ proteins }})) AS protein),
+loc__chosen_proteins AS MATERIALIZED (
+    SELECT protein::VARCHAR AS spelling, contains(typeof(marks), 'namespace') AS has_namespace,
+        cast_to_type(marks, {'loc__one': 1, 'namespace': ''}).namespace AS namespace
+    FROM (
+        SELECT *, {{ graph.protein }}, struct_pack(*COLUMNS(lambda name: name IN ('namespace', 'loc__one'))) AS marks
+        FROM {{ shared.source("loc__table_name(" ~ proteins ~ ", 'loc__listed_proteins')") }}
+    )
+),
 loc__truth AS MATERIALIZED (
-    FROM loc__whole_truth WHERE {{ proteins }} IS NULL OR protein::VARCHAR IN (
-        SELECT chosen.protein::VARCHAR FROM query_table(loc__table_name({{ proteins }}, 'loc__listed_proteins')) chosen)
+    FROM loc__whole_truth WHERE {{ proteins }} IS NULL OR protein::VARCHAR IN (SELECT spelling FROM loc__chosen_proteins)
 ),
 loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
 loc__spelt_parts AS {{ spelt("loc__parts", "part") }},

@@ -14,22 +14,21 @@ from loc_metrics.core.rates import ratio
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import measure
-from loc_metrics.ontology.arguments import ARGUMENTS
+from loc_metrics.ontology.arguments import ARGUMENTS, Ids
 from loc_metrics.ontology.cafa import protein_counts
 from loc_metrics.ontology.evaluation import (
     Evaluation,
     Settings,
-    load_truth,
     namespace_thresholds,
     prepare,
     without,
 )
-from loc_metrics.ontology.inputs import PAIR, Submission, field_files, load_annotations
+from loc_metrics.ontology.inputs import Submission, load_annotations
 from loc_metrics.ontology.running import over_evaluation
 from loc_metrics.ontology.submissions import over_annotations
 from loc_metrics.ontology.tables import outline_of, table_of
 from loc_metrics.ontology.vocabulary import index_of
-from loc_metrics.sources import Data, Frame, open_source
+from loc_metrics.sources import Data, Frame
 
 GROWTH_COLUMNS = (
     *("namespace", "protein", "known", "added", "removed", "rho"),
@@ -53,6 +52,8 @@ def annotation_growth(
     *,
     include_roots: bool = False,
     include_new_proteins: bool = False,
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """How many terms each protein had, gained and lost between two releases, ancestors included.
 
@@ -68,10 +69,10 @@ def annotation_growth(
     >>> annotation_growth(old, new, None).select("known", "added", "removed", "rho").row(0)
     (2, 1, 1, 0.5)
     """
-    settings = Settings(information, include_roots=include_roots)
+    settings = Settings.among(locals())
 
     def compute(earlier: pl.DataFrame) -> pl.DataFrame:
-        later = load_annotations(new)
+        later = load_annotations(new, settings.layout)
         proteins = index_of(earlier["protein"], later["protein"]) if include_new_proteins else None
         evaluation = prepare(earlier, ontology, settings, later=[later], proteins=proteins)
         before, after = evaluation.benchmark, _later_keys(evaluation, later)
@@ -93,7 +94,9 @@ def annotation_growth(
         kept = {name: values[units] for name, values in columns.items()}
         return table_of(GROWTH_COLUMNS, {**evaluation.unit_columns(units), **kept})
 
-    return over_annotations(old, compute, outline_of(GROWTH_COLUMNS, protein=old))
+    return over_annotations(
+        old, settings.layout, compute, outline_of(GROWTH_COLUMNS, settings.layout, protein=old)
+    )
 
 
 @measure(keys=["namespace"], arguments=ARGUMENTS)
@@ -107,6 +110,8 @@ def observed_change(
     information: Data | None = None,
     group_by: str | Sequence[str] = (),
     include_roots: bool = False,
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """How F1 and S2 moved between two releases, beside the change that the closed form expects.
 
@@ -130,10 +135,8 @@ def observed_change(
     @cache
     def later() -> pl.DataFrame:
         """With the group columns that it has, so that each part meets its own later rows."""
-        source = open_source(new)
-        names = source.names(PAIR) if field_files(source, PAIR) is None else []
-        groups = dict.fromkeys(["model", *group_columns(group_by)])
-        return load_truth(source, [name for name in groups if name in names])
+        layout = Settings.among(arguments).layout
+        return load_annotations(new, layout, ["model", *group_columns(group_by)])
 
     def evaluate(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
         before, after = evaluation.benchmark, _later_keys(evaluation, later())

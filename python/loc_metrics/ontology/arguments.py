@@ -33,7 +33,7 @@ ARGUMENTS = {
     "the predictions.",
     "terms": "Score only these terms: a list, a table with a `term` column, or a file of ids.",
     "proteins": "Cut the benchmark to these proteins: a list, a table with a `protein` column, or "
-    "a file of ids.",
+    "a file of ids. A table's `namespace` column gives each namespace its own list.",
     "max_terms": "Keep this many of the best predictions per protein and namespace, before "
     "propagation.",
     "propagation": 'With "max" a term takes the highest score at or below it. With "fill" it '
@@ -42,6 +42,9 @@ ARGUMENTS = {
     "normalization": 'With "cafa", precision is averaged over the proteins predicted at the '
     'threshold, and all else over the benchmark. "pred" averages all over the former, and "gt" '
     "over the latter.",
+    "separators": "The characters that stand between several terms in one cell.",
+    "positions": "The term of each place, where a protein's row has a vector of scores or of 0 and "
+    "1: a list, a table with a `term` column, or a file of ids.",
     "mode": 'With "partial", a model is held only to the proteins for which it predicts something '
     "in the namespace, at any score.",
 }

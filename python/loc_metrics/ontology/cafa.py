@@ -31,7 +31,7 @@ from loc_metrics.ontology.arguments import (
 from loc_metrics.ontology.evaluation import Evaluation, namespace_thresholds
 from loc_metrics.ontology.graph import Annotations
 from loc_metrics.ontology.grid import Grid, read_grid
-from loc_metrics.ontology.inputs import Submission
+from loc_metrics.ontology.inputs import Submission, read_layout
 from loc_metrics.ontology.measures import (
     CURVE_METRICS,
     SUMMARY_METRICS,
@@ -95,6 +95,8 @@ def cafa_curve(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    separators: str | None = None,
+    positions: Ids | None = None,
     executor: Cluster | None = None,
 ) -> Frame:
     """The CAFA measures at each threshold, per model and namespace.
@@ -137,6 +139,8 @@ def cafa_summary(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    separators: str | None = None,
+    positions: Ids | None = None,
     executor: Cluster | None = None,
 ) -> Frame:
     """Fmax and Smin in their several forms, and AUPR, per model and namespace.
@@ -178,6 +182,8 @@ def cafa_score(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    separators: str | None = None,
+    positions: Ids | None = None,
     executor: Cluster | None = None,
 ) -> Frame:
     """One score per model: the mean of a `cafa_summary` measure over the namespaces.
@@ -225,6 +231,8 @@ def cafa_per_protein(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """Each benchmark protein's counts at one threshold.
 
@@ -261,7 +269,11 @@ def cafa_per_protein(
             scored.submission.done()
         return pl.concat(tables)
 
-    return over_evaluation(locals(), count, outline_of(PROTEIN_COLUMNS, protein=truth))
+    return over_evaluation(
+        locals(),
+        count,
+        outline_of(PROTEIN_COLUMNS, read_layout(separators, positions), protein=truth),
+    )
 
 
 def protein_counts(benchmark: Benchmark, scored: Scored, thresholds: Array) -> dict[str, Array]:

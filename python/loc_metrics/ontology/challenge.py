@@ -15,7 +15,7 @@ from loc_metrics.measures.declaration import measure
 from loc_metrics.ontology.arguments import ARGUMENTS, Ids
 from loc_metrics.ontology.evaluation import without
 from loc_metrics.ontology.graph import Annotations, Graph
-from loc_metrics.ontology.inputs import load_annotations, load_vocabulary
+from loc_metrics.ontology.inputs import load_annotations, load_ids, load_vocabulary, read_layout
 from loc_metrics.ontology.submissions import over_annotations
 from loc_metrics.ontology.tables import GAINED_COLUMNS, outline_of, table_of
 from loc_metrics.ontology.targets import cut_to, load_proteins, require_shared_protein, targets_of
@@ -29,7 +29,13 @@ MOST_NAIVE_ROWS = 100_000_000
 
 @measure(keys=GAINED_COLUMNS, arguments=ARGUMENTS)
 def cafa_benchmark(
-    old: Data, new: Data, ontology: Data | None, *, proteins: Ids | None = None
+    old: Data,
+    new: Data,
+    ontology: Data | None,
+    *,
+    proteins: Ids | None = None,
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """The terms that proteins gained between two releases, ancestors included.
 
@@ -42,12 +48,13 @@ def cafa_benchmark(
     >>> cafa_benchmark(old, new, None).drop("namespace").rows()
     [('no', 'Q', 'A'), ('partial', 'P', 'B')]
     """
+    layout = read_layout(separators, positions)
 
     def compute(earlier: pl.DataFrame) -> pl.DataFrame:
-        later = load_annotations(new)
+        later, chosen = load_annotations(new, layout), load_proteins(proteins)
         require_shared_protein(earlier["protein"], "the old release", later, "the new one")
         vocabulary = load_vocabulary(ontology, lambda: [earlier["term"], later["term"]])
-        graph, targets = vocabulary.graph, targets_of(cut_to(later, proteins, "the new release"))
+        graph, targets = vocabulary.graph, targets_of(cut_to(later, chosen, "the new release"))
 
         def pairs(table: pl.DataFrame, name: str) -> Array:
             vocabulary.require_match(table["term"], name)
@@ -58,7 +65,8 @@ def cafa_benchmark(
         before = pairs(earlier, "old release")
         had = np.zeros((len(targets.protein), graph.namespaces), bool)
         had[before // graph.terms, graph.namespace[before % graph.terms]] = True
-        protein, term = np.divmod(without(pairs(later, "new release"), before), graph.terms)
+        gained = targets.listed(without(pairs(later, "new release"), before), chosen, vocabulary)
+        protein, term = np.divmod(gained, graph.terms)
         kinds = np.where(had, 2, ~had.any(axis=1, keepdims=True))
         space = graph.namespace[term]
         knowledge, space, protein, name = sort_rows(
@@ -74,14 +82,20 @@ def cafa_benchmark(
 
     def outline(keys: pl.DataFrame) -> pl.DataFrame:
         flat = {} if ontology is not None else {"term": new}
-        return outline_of(GAINED_COLUMNS, protein=new, **flat)(keys)
+        return outline_of(GAINED_COLUMNS, layout, protein=new, **flat)(keys)
 
-    return over_annotations(old, compute, outline)
+    return over_annotations(old, layout, compute, outline)
 
 
 @measure(keys=["protein", "term"], arguments=ARGUMENTS)
 def naive_predictions(
-    annotations: Data, proteins: Ids, ontology: Data | None, *, min_score: float = 0
+    annotations: Data,
+    proteins: Ids,
+    ontology: Data | None,
+    *,
+    min_score: float = 0,
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """CAFA's Naive baseline: the same score for every protein, from how common each term is.
 
@@ -100,7 +114,8 @@ def naive_predictions(
     """
     if not 0 <= min_score <= 1:
         raise InputError(f"min_score= must be between 0 and 1, not {min_score}.")
-    ids = index_of(load_proteins(proteins)).ids
+    ids = index_of(load_ids(proteins, "protein")["protein"].drop_nulls()).ids
+    layout = read_layout(separators, positions)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
@@ -124,8 +139,10 @@ def naive_predictions(
         return ids.to_frame("protein").join(terms, how="cross", maintain_order="left_right")
 
     flat = annotations if ontology is None else None
-    outline = outline_of(NAIVE_COLUMNS, protein=ids.to_frame("protein").lazy(), term=flat)
-    return over_annotations(annotations, compute, outline)
+    outline = outline_of(
+        NAIVE_COLUMNS, layout, protein=pl.DataFrame({"protein": ids, "term": ids}), term=flat
+    )
+    return over_annotations(annotations, layout, compute, outline)
 
 
 def _having(graph: Graph, block: Annotations) -> Array:

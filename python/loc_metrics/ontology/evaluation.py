@@ -3,33 +3,40 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.checks import read_numbers_argument, require_filled
+from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.groups import Columns, require_free_names
 from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
 from loc_metrics.ontology.arguments import Ids, Mode, Normalization, Propagation
 from loc_metrics.ontology.information import Weights, read_weights
 from loc_metrics.ontology.inputs import (
-    PAIR,
     Submission,
-    field_files,
+    annotation_columns,
     load_annotations,
-    load_terms,
+    load_ids,
     load_vocabulary,
+    read_layout,
 )
+from loc_metrics.ontology.layouts import Layout
 from loc_metrics.ontology.scored import MOST_PREDICTIONS, Scored, read_submission, unknown_rows
 from loc_metrics.ontology.tables import GAINED_COLUMNS, table_of
-from loc_metrics.ontology.targets import Targets, cut_to, require_shared_protein, targets_of
+from loc_metrics.ontology.targets import (
+    Targets,
+    cut_to,
+    load_proteins,
+    require_shared_protein,
+    targets_of,
+)
 from loc_metrics.ontology.truth import Benchmark
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, report
 from loc_metrics.sources import Data, open_source
-from loc_metrics.sources.base import Source
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Settings:
     proteins: Ids | None = None
     mode: Mode = "full"
     normalization: Normalization = "cafa"
+    separators: str | None = None
+    positions: Ids | None = None
 
     def __post_init__(self) -> None:
         require_choice("propagation", self.propagation, get_args(Propagation))
@@ -50,6 +59,10 @@ class Settings:
         require_choice("normalization", self.normalization, get_args(Normalization))
         if self.max_terms is not None:
             require_size("max_terms", self.max_terms, MOST_PREDICTIONS)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return read_layout(self.separators, self.positions)
 
     @staticmethod
     def among(arguments: Mapping[str, Any]) -> "Settings":
@@ -137,8 +150,9 @@ def prepare(
     split_by: Sequence[str] = (),
 ) -> Evaluation:
     """`submissions` and `later` releases give their terms to a flat vocabulary."""
-    whole = load_truth(truth, split_by)
-    table = cut_to(whole, settings.proteins, "the truth")
+    whole = load_truth(truth, settings.layout, split_by)
+    chosen_proteins = load_proteins(settings.proteins)
+    table = cut_to(whole, chosen_proteins, "the truth")
 
     def terms_in_use() -> Iterator[pl.Series]:
         yield from (frame["term"] for frame in (table, *later))
@@ -151,20 +165,20 @@ def prepare(
     report("the truth", unknown)
     is_scored = ~graph.is_root | settings.include_roots
     if settings.terms is not None:
-        chosen = load_terms(settings.terms)  # type: ignore[arg-type]
+        chosen = load_ids(settings.terms, "term")["term"]
         is_scored &= np.isin(np.arange(graph.terms), vocabulary.resolve(chosen)[1])
     keys, ignored = graph.pair_keys(annotations), np.empty(0, np.int64)
     if settings.known is None:
         _require_nothing_known(table)
     else:
-        earlier = load_annotations(settings.known)
+        earlier = load_annotations(settings.known, settings.layout)
         mend = ", or leave known= out if nothing was known"
         require_shared_protein(earlier["protein"], "known=", whole, "the truth", mend)
         if ontology is not None:
             vocabulary.require_match(earlier["term"], "known= table")
         ignored = graph.pair_keys(targets.annotations(earlier, vocabulary)[0])
         keys = without(keys, ignored)
-    keys = keys[is_scored[keys % graph.terms]]
+    keys = targets.listed(keys[is_scored[keys % graph.terms]], chosen_proteins, vocabulary)
     if len(keys) == 0:
         raise InputError(
             "The benchmark is empty: every true term is a root, is in known=, or is not in terms=."
@@ -179,19 +193,11 @@ def prepare(
     return Evaluation(vocabulary, targets, benchmark, lacked, weights, settings)
 
 
-def truth_columns(truth: Source) -> list[str]:
-    return truth.names(PAIR) if field_files(truth, PAIR) is None else []
-
-
-def load_truth(truth: Data, split_by: Sequence[str]) -> pl.DataFrame:
-    """The pairs and their keys; of a result of `cafa_benchmark`, all the columns."""
+def load_truth(truth: Data, layout: Layout, keys: Sequence[str]) -> pl.DataFrame:
+    """The pairs, and the keys that it has; of a result of `cafa_benchmark`, all the columns."""
     source = open_source(truth)
-    is_gained = set(GAINED_COLUMNS) <= set(truth_columns(source))
-    if not (split_by or is_gained):
-        return load_annotations(source)
-    table = source.read(list(dict.fromkeys([*split_by, *(GAINED_COLUMNS if is_gained else PAIR)])))
-    require_filled(table.select(PAIR))
-    return table
+    is_gained = set(GAINED_COLUMNS) <= set(annotation_columns(source))
+    return load_annotations(source, layout, [*keys, *GAINED_COLUMNS * is_gained])
 
 
 def _require_nothing_known(truth: pl.DataFrame) -> None:

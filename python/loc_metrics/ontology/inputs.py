@@ -2,19 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from loc_metrics.core.checks import require_filled
 from loc_metrics.core.groups import require_free_names
 from loc_metrics.errors import InputError
+from loc_metrics.ontology.arguments import Ids
 from loc_metrics.ontology.files.columns import declared_model, parse_columns, share_a_pair
 from loc_metrics.ontology.files.gaf import is_gaf, parse_gaf
 from loc_metrics.ontology.files.lines import first_lines
 from loc_metrics.ontology.files.obo import parse_obo
+from loc_metrics.ontology.layouts import PAIR as PAIR
+from loc_metrics.ontology.layouts import PLAIN, Layout, protein_column
 from loc_metrics.ontology.vocabulary import (
     ONTOLOGY_COLUMNS,
     Vocabulary,
@@ -29,7 +34,6 @@ from loc_metrics.sources.formats.base import Request
 from loc_metrics.sources.formats.delimited import Delimited
 from loc_metrics.sources.formats.parquet import is_parquet
 
-PAIR = ("protein", "term")
 SHARD_NAME = re.compile(r"(part[-._]|data_)?([0-9]+|[0-9a-f]{8,})[-._]")
 
 
@@ -82,15 +86,55 @@ def holds_scores(source: FileSource) -> bool:
     return bool(re.search(r"(?m)^[^!#\s]+[ \t]+[^\t\n]+[ \t]+[-+.,0-9eE]+\s*$", start))
 
 
-def load_annotations(data: Data, evidence: str | Collection[str] | None = None) -> pl.DataFrame:
-    source = open_source(data)
+def read_layout(separators: str | None, positions: Ids | None) -> Layout:
+    if isinstance(positions, set | frozenset):
+        raise InputError("positions= needs the terms in their order, and a set has none.")
+    if isinstance(positions, Mapping):
+        positions = _in_order_of_place(positions)
+    return Layout(separators, None if positions is None else load_ids(positions, "term")["term"])
+
+
+def _in_order_of_place(mapping: Mapping[Any, Any]) -> list[Any]:
+    """From places to terms, or from terms to places."""
+    for by_place in (mapping, {place: term for term, place in mapping.items()}):
+        if set(by_place) == set(range(len(mapping))):
+            return [by_place[place] for place in range(len(mapping))]
+    raise InputError("positions= as a mapping needs each place from 0 up, once.")
+
+
+def annotation_columns(source: Source) -> list[str]:
+    """The named columns. Text in the field's formats has some only under a header like Kaggle's."""
     if (text := field_files(source, PAIR)) is None:
-        return require_filled(source.read(PAIR))
+        return source.names(PAIR)
+    first = first_lines(text.files[0], text.options.encoding)[0].replace('"', "")
+    separators = re.escape(text.options.separator or "\t")
+    return source.names(["term"]) if re.split(separators, first)[1:2] == ["term"] else []
+
+
+def load_annotations(
+    data: Data,
+    layout: Layout = PLAIN,
+    keys: Sequence[str] = (),
+    evidence: str | Collection[str] | None = None,
+) -> pl.DataFrame:
+    """A row for each protein and term, with those of the `keys` that the table has."""
+    source = open_source(data)
+    text, present = field_files(source, PAIR), annotation_columns(source)
+    keys = [name for name in dict.fromkeys(keys) if name in present and name not in PAIR]
+    if text is None or keys:
+        names = layout.columns(source, keys, scored=False)
+        if text is not None:
+            del names[protein_column(present)]
+            names[present[0]] = "protein"
+        return pl.concat(layout.blocks(source.read(list(names)).rename(names), keys))
     encoding = text.options.encoding
     gafs = [file for file in text.files if is_gaf(file, encoding)]
     tables = [parse_gaf(gafs, encoding, evidence)] if gafs else []
-    others = [file for file in text.files if file not in gafs]
-    return pl.concat([*tables, *_parse_all(replace(text, files=others), PAIR)])
+    for file in (file for file in text.files if file not in gafs):
+        rows = pl.concat(parse_columns(file, text.options, PAIR))
+        with blaming(file):
+            tables += layout.blocks(rows)
+    return pl.concat(tables)
 
 
 def load_information(data: Data) -> pl.DataFrame:
@@ -100,14 +144,16 @@ def load_information(data: Data) -> pl.DataFrame:
     return pl.concat(_parse_all(text, names))
 
 
-def load_terms(data: Data | Collection[str], name: str = "term") -> pl.Series:
-    """A list of terms or, under another column's `name`, of other ids."""
-    if isinstance(data, list | tuple | set | frozenset | pl.Series):
-        return data if isinstance(data, pl.Series) else pl.Series(list(data))
+def load_ids(data: Ids, name: str) -> pl.DataFrame:
+    """A list of terms or of proteins, as the column `name`, with a table's `namespace` if any."""
+    if isinstance(data, list | tuple | set | frozenset | range | np.ndarray | pl.Series):
+        return pl.Series(name, data if isinstance(data, pl.Series) else list(data)).to_frame()
     source = open_source(data)  # type: ignore[arg-type]
-    if (text := field_files(source, [name])) is None:
-        return source.read([name]).to_series()
-    return pl.concat(_parse_all(text, [name])).to_series()
+    if (text := field_files(source, [name])) is not None:
+        return pl.concat(_parse_all(text, [name]))
+    present = source.names([name])
+    stored = protein_column(present) if name == "protein" else name
+    return source.read([stored, *{"namespace"}.intersection(present)]).rename({stored: name})
 
 
 def load_vocabulary(ontology: Data | None, terms: Callable[[], Iterable[pl.Series]]) -> Vocabulary:
@@ -124,12 +170,14 @@ def load_obo(source: FileSource) -> pl.DataFrame:
     return pl.concat(parse_obo(file, source.options.encoding) for file in source.files)
 
 
-def require_shards(source: FileSource, keys: Sequence[str] = ()) -> None:
+def require_shards(source: FileSource, layout: Layout, keys: Sequence[str]) -> None:
     """Files that score a pair under the same `keys` are two submissions, unless numbered."""
     if all(SHARD_NAME.match(os.path.basename(file.location)) for file in source.files):
         return
     tables = (
-        replace(source, files=[file]).read_as_typed([*PAIR, *keys]).cast(pl.String)
+        pl.concat(_predictions(replace(source, files=[file]), layout, keys))
+        .drop("score")
+        .cast(pl.String)
         for file in source.files
     )
     if share_a_pair(tables):
@@ -139,7 +187,9 @@ def require_shards(source: FileSource, keys: Sequence[str] = ()) -> None:
         )
 
 
-def file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission] | None:
+def file_submissions(
+    source: Source, groups: tuple[str, ...], layout: Layout
+) -> list[Submission] | None:
     """A submission for each text file or declared model, unless they are the shards of a table."""
     if not isinstance(source, FileSource):
         return None
@@ -157,7 +207,7 @@ def file_submissions(source: Source, groups: tuple[str, ...]) -> list[Submission
     return [
         Submission(
             pl.DataFrame({"model": [name]} if is_folder or groups else None),
-            partial(_predictions, replace(source, files=own)),
+            partial(_predictions, replace(source, files=own), layout),
             partial(source.progress, position / len(models)),
         )
         for position, (name, own) in enumerate(models, 1)
@@ -184,15 +234,25 @@ def _models(source: FileSource) -> dict[str, list[DataFile]]:
     return models
 
 
-def _predictions(source: FileSource) -> Iterator[pl.DataFrame]:
+def _predictions(
+    source: FileSource, layout: Layout = PLAIN, keys: Sequence[str] = ()
+) -> Iterator[pl.DataFrame]:
     for file in source.files:
         own = replace(source, files=[file])
         if (text := field_files(own, PAIR)) is None:
             with blaming(file):
-                table = require_filled(own.read_as_typed(PAIR, ["score"]))
-            yield table.cast({"score": pl.Float64})
+                names = layout.columns(own, keys, scored=True)
+                rows = own.read_as_typed(list(names), number_columns(names)).rename(names)
+                blocks = layout.blocks(rows, keys, scored=True)
+                yield from (block.cast({"score": pl.Float64}) for block in blocks)
         else:
-            yield from _parse_all(text, (*PAIR, "score"))
+            for rows in _parse_all(text, (*PAIR, "score")):
+                yield from layout.blocks(rows, scored=True)
+
+
+def number_columns(names: Mapping[str, str]) -> list[str]:
+    """Vectors are read as they are stored, and so may be text."""
+    return ["score"] if {"term", "score"} <= set(names) else []
 
 
 def _parse_all(source: FileSource, names: Sequence[str]) -> Iterator[pl.DataFrame]:

@@ -14,7 +14,7 @@ from loc_metrics.metrics import (
 )
 from loc_metrics.ontology.arguments import ARGUMENTS, Ids, Mode, Propagation
 from loc_metrics.ontology.evaluation import Evaluation
-from loc_metrics.ontology.inputs import Submission
+from loc_metrics.ontology.inputs import Submission, read_layout
 from loc_metrics.ontology.running import over_evaluation
 from loc_metrics.ontology.study import over_cafa, term_design
 from loc_metrics.ontology.tables import outline_of
@@ -45,6 +45,8 @@ def cafa_per_term(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """Each term's ROC AUC and average precision over the benchmark's proteins.
 
@@ -78,5 +80,11 @@ def cafa_per_term(
         return pl.concat(tables)
 
     return over_evaluation(
-        locals(), compute, outline_of(TERM_COLUMNS, term=None if ontology is not None else truth)
+        locals(),
+        compute,
+        outline_of(
+            TERM_COLUMNS,
+            read_layout(separators, positions),
+            term=None if ontology is not None else truth,
+        ),
     )

@@ -14,7 +14,7 @@ from loc_metrics.core.ordering import run_starts, sort_rows
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.measures.declaration import measure
-from loc_metrics.ontology.arguments import ARGUMENTS, Propagation
+from loc_metrics.ontology.arguments import ARGUMENTS, Ids, Propagation
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
     PAIR,
@@ -23,6 +23,7 @@ from loc_metrics.ontology.inputs import (
     holds_scores,
     load_annotations,
     load_vocabulary,
+    read_layout,
 )
 from loc_metrics.ontology.scored import score_values
 from loc_metrics.ontology.submissions import over_annotations, over_submissions
@@ -39,6 +40,8 @@ def propagate(
     *,
     group_by: str | Sequence[str] = (),
     propagation: Propagation = "max",
+    separators: str | None = None,
+    positions: Ids | None = None,
 ) -> Frame:
     """Give each annotation its ancestors, roots included.
 
@@ -54,11 +57,11 @@ def propagate(
     [('P', 'A'), ('P', 'B')]
     """
     require_choice("propagation", propagation, ("max", "fill"))
-    source = open_source(annotations)
+    source, layout = open_source(annotations), read_layout(separators, positions)
     if (text := field_files(source, PAIR)) is None:
         has_scores = "score" in source.names([*PAIR, "score"])
     elif not (has_scores := holds_scores(text)):
-        source = open_source(load_annotations(text))
+        source = open_source(load_annotations(text, layout))
     numbers = ["score"] if has_scores else []
 
     def compute(submissions: list[Submission]) -> pl.DataFrame:
@@ -72,12 +75,19 @@ def propagate(
         )
 
     flat = annotations if ontology is None else None
-    outline = outline_of([*PAIR, *numbers], protein=annotations, term=flat)
-    return over_submissions(source, group_by, compute, outline, numbers)
+    outline = outline_of([*PAIR, *numbers], layout, protein=annotations, term=flat)
+    return over_submissions(source, layout, group_by, compute, outline, has_scores)
 
 
 @measure(keys=["term"], arguments=ARGUMENTS)
-def information_accretion(annotations: Data, ontology: Data | None, *, base: float = 2) -> Frame:
+def information_accretion(
+    annotations: Data,
+    ontology: Data | None,
+    *,
+    base: float = 2,
+    separators: str | None = None,
+    positions: Ids | None = None,
+) -> Frame:
     """Each term's information: −log P(term | all its parents), in bits unless `base` is given.
 
     The probability is counted over the proteins of `annotations`, with one pseudo-count above and
@@ -92,7 +102,7 @@ def information_accretion(annotations: Data, ontology: Data | None, *, base: flo
     """
     if not 1 < base < math.inf:
         raise InputError(f"base= must be a number above 1, not {base}.")
-    names = ("term", "information")
+    names, layout = ("term", "information"), read_layout(separators, positions)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
@@ -107,8 +117,8 @@ def information_accretion(annotations: Data, ontology: Data | None, *, base: flo
         term = vocabulary.names(np.arange(graph.terms))
         return table_of(names, {"term": term, "information": information}).sort("term")
 
-    outline = outline_of(names, term=annotations if ontology is None else None)
-    return over_annotations(annotations, compute, outline)
+    outline = outline_of(names, layout, term=annotations if ontology is None else None)
+    return over_annotations(annotations, layout, compute, outline)
 
 
 def _propagated(vocabulary: Vocabulary, table: pl.DataFrame, name: str, fill: bool) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from loc_metrics.ontology.inputs import Submission, load_annotations, load_information, load_obo
+from loc_metrics.ontology.layouts import PLAIN
 from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.ontology.vocabulary import build_vocabulary
 from loc_metrics.sources import StorageOptions, files
@@ -58,7 +59,7 @@ def read_annotations(
     [('P', 'GO:1')]
     """
     source = files(path, separator=separator, encoding=encoding, storage_options=storage_options)
-    pairs = load_annotations(source, evidence).sort(pl.all())
+    pairs = load_annotations(source, evidence=evidence).sort(pl.all())
     return pairs.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))
 
 
@@ -98,7 +99,7 @@ def read_predictions(
         decimal_comma=decimal_comma,
         storage_options=storage_options,
     )
-    return over_submissions(source, (), stack, lambda groups: groups).lazy().collect()
+    return over_submissions(source, PLAIN, (), stack, lambda groups: groups).lazy().collect()
 
 
 def read_information(

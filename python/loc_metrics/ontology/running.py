@@ -7,8 +7,8 @@ import polars as pl
 
 from loc_metrics.core.series import column
 from loc_metrics.counting.job import group_columns
-from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare, truth_columns
-from loc_metrics.ontology.inputs import Submission
+from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare
+from loc_metrics.ontology.inputs import Submission, annotation_columns
 from loc_metrics.ontology.submissions import over_submissions
 from loc_metrics.sources import Frame, open_source
 
@@ -31,7 +31,7 @@ def over_evaluation(
     truth, order = open_source(arguments["truth"]), groups
     if "model" not in groups:
         order = ("model", *groups)
-    present = truth_columns(truth)
+    present = annotation_columns(truth)
     split_by = [name for name in order if name in present]
 
     def arranged(table: pl.DataFrame) -> pl.DataFrame:
@@ -50,11 +50,11 @@ def over_evaluation(
     def without_rows(keys: pl.DataFrame) -> pl.DataFrame:
         given = arguments["truth"]
         if split_by:
-            table = given if isinstance(given, pl.LazyFrame) else load_truth(truth, split_by)
-            schema = table.collect_schema()
+            rows = given.clear() if isinstance(given, pl.LazyFrame) else truth
+            schema = load_truth(rows, settings.layout, split_by).schema
             keys = pl.DataFrame(schema={**keys.schema, **{name: schema[name] for name in split_by}})
         return arranged(outline(keys))
 
     return over_submissions(
-        arguments["predictions"], groups, evaluate, without_rows, split_by=split_by
+        arguments["predictions"], settings.layout, groups, evaluate, without_rows, split_by=split_by
     )

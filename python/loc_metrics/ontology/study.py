@@ -11,7 +11,7 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.study import Sample, Study, different_units
 from loc_metrics.errors import InputError
-from loc_metrics.ontology.evaluation import Evaluation
+from loc_metrics.ontology.evaluation import Evaluation, Settings
 from loc_metrics.ontology.grid import read_grid
 from loc_metrics.ontology.inputs import Submission
 from loc_metrics.ontology.measures import require_measure
@@ -69,7 +69,11 @@ def curve_design(options: Arguments) -> Design:
 
 def term_design(options: Arguments) -> Design:
     grid = read_term_options(support := options["min_support"], options["threshold_step"])
-    outline = outline_of(["term"], term=options["truth"] if options["ontology"] is None else None)
+    outline = outline_of(
+        ["term"],
+        Settings.among(options).layout,
+        term=options["truth"] if options["ontology"] is None else None,
+    )
     return Design(
         partial(weighable_terms, grid=grid, min_support=support),
         keys=lambda evaluation: [evaluation.vocabulary.ids.ids.alias("term")],

@@ -6,6 +6,7 @@ import polars as pl
 
 from loc_metrics.core.groups import Columns, require_free_names, to_series
 from loc_metrics.ontology.inputs import load_annotations
+from loc_metrics.ontology.layouts import PLAIN, Layout
 from loc_metrics.sources import Data
 
 GAINED_COLUMNS = ("knowledge", "namespace", "protein", "term")
@@ -29,7 +30,7 @@ def table_of(names: Sequence[str], columns: Columns) -> pl.DataFrame:
 
 
 def outline_of(
-    names: Sequence[str], **ids_from: Data | None
+    names: Sequence[str], layout: Layout = PLAIN, **ids_from: Data | None
 ) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """The result without rows, after the groups. Ids are text unless they came as integers."""
 
@@ -39,8 +40,8 @@ def outline_of(
         types |= dict.fromkeys(COUNT_COLUMNS, pl.Int64())
         for name, data in ids_from.items():
             if data is not None:
-                frame = data if isinstance(data, pl.LazyFrame) else load_annotations(data)
-                if (dtype := frame.collect_schema().get(name, pl.String())).is_integer():
+                rows = data.clear() if isinstance(data, pl.LazyFrame) else data
+                if (dtype := load_annotations(rows, layout).schema[name]).is_integer():
                     types[name] = dtype
         return pl.DataFrame(
             schema=groups.schema | {name: types.get(name, pl.Float64) for name in names}

@@ -14,7 +14,7 @@ from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed
 from loc_metrics.ontology.arguments import Ids
 from loc_metrics.ontology.graph import Annotations
-from loc_metrics.ontology.inputs import load_terms
+from loc_metrics.ontology.inputs import load_ids
 from loc_metrics.ontology.vocabulary import Index, Vocabulary, index_of
 
 Keys: TypeAlias = Sequence[Array | pl.Series]
@@ -54,6 +54,23 @@ class Targets:
         found, target = self.find(table, self.proteins.find(table["protein"]), rows)
         return Annotations(target, term[found], np.zeros(len(found), np.int32)), unknown
 
+    def listed(self, keys: Array, proteins: pl.DataFrame | None, vocabulary: Vocabulary) -> Array:
+        """The pair keys whose protein is on the list of the term's namespace, if each has one."""
+        if proteins is None or "namespace" not in proteins.columns:
+            return keys
+        graph, given = vocabulary.graph, proteins["namespace"].cast(pl.String)
+        if unknown := set(given.unique()) - set(vocabulary.namespaces):
+            raise InputError(
+                f"proteins= has the namespace {min(unknown, key=str)!r}, but the ontology has "
+                f"{listed(vocabulary.namespaces)}. Spell it alike, or drop that column."
+            )
+        rows, namespace = _matches([given], [vocabulary.namespaces])
+        # The last row takes the proteins that the truth lacks, whose number is -1.
+        is_listed = np.zeros((len(self.proteins.ids) + 1, graph.namespaces), bool)
+        is_listed[self.proteins.find(proteins["protein"])[rows], namespace] = True
+        target, term = np.divmod(keys, graph.terms)
+        return np.asarray(keys[is_listed[self.protein[target], graph.namespace[term]]])
+
     def find_parts(self, table: pl.DataFrame) -> tuple[Array, Array]:
         """Pairs of a row and a part that agree in the keys that both have."""
         shared = self.shared_with(table)
@@ -82,11 +99,11 @@ def targets_of(
     return Targets(proteins, protein.astype(np.int32), part.astype(np.int32), keys)
 
 
-def cut_to(table: pl.DataFrame, proteins: Ids | None, what: str) -> pl.DataFrame:
+def cut_to(table: pl.DataFrame, proteins: pl.DataFrame | None, what: str) -> pl.DataFrame:
     """The rows of these proteins, which must have some."""
     if proteins is None:
         return table
-    wanted = load_proteins(proteins)
+    wanted = proteins["protein"]
     require_shared_protein(wanted, "proteins=", table, what)
     return table.filter(index_of(wanted).find(table["protein"]) >= 0)
 
@@ -102,8 +119,8 @@ def require_shared_protein(
         )
 
 
-def load_proteins(proteins: Ids) -> pl.Series:
-    return load_terms(proteins, "protein").drop_nulls()  # type: ignore[arg-type]
+def load_proteins(proteins: Ids | None) -> pl.DataFrame | None:
+    return None if proteins is None else load_ids(proteins, "protein").drop_nulls("protein")
 
 
 def _matches(left: Keys, right: Keys) -> tuple[Array, Array]:

@@ -15,6 +15,9 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.ontology.graph import MOST_TERMS, Graph, peel_layers, term_on_cycle
 
 ONTOLOGY_COLUMNS = ("term", "parent", "namespace", "live_term")
+# What shows that one cell holds several terms. The macros use these patterns too.
+USUAL_SEPARATOR = r"\s*[,;|]\s*"
+TWO_IDS = r"[A-Za-z]:\d+\W+[A-Za-z]+:\d"
 log = logging.getLogger("loc_metrics")
 
 
@@ -30,6 +33,8 @@ class Index:
 
     def find(self, ids: pl.Series) -> Array:
         """The position of each id, or -1."""
+        if isinstance(ids.dtype, pl.Enum) and not ids.has_nulls():
+            return np.asarray(self.find(ids.dtype.categories)[ids.to_physical().to_numpy()])
         codes = ids.cast(pl.String).cast(self._enum, strict=False).to_physical()
         return codes.cast(pl.Int32).fill_null(-1).to_numpy()
 
@@ -65,8 +70,21 @@ class Vocabulary:
         if (lengths == 1).all():
             return np.arange(len(terms)), self.live[self.live_start[position]], set()
         unknown = set(terms.filter(lengths == 0).unique().cast(pl.String))
+        self.refuse_joined(pl.Series(list(unknown), dtype=pl.String))
         rows = np.repeat(np.arange(len(terms)), lengths)
         return rows, self.live[spread(self.live_start[position], lengths)], unknown
+
+    def refuse_joined(self, terms: pl.Series) -> None:
+        """Several terms in one cell would be dropped as one unknown term, or never be matched."""
+        terms = terms.filter(terms.str.contains(f"{USUAL_SEPARATOR}|{TWO_IDS}"))
+        pieces = terms.str.replace_all(USUAL_SEPARATOR, ",").str.split(",")
+        is_known = pl.element().is_in(self.ids.ids.cast(pl.String).implode()) | (pl.element() == "")
+        is_joined = terms.str.contains(TWO_IDS) | pieces.list.eval(is_known).list.all()
+        if is_joined.any():
+            raise InputError(
+                f"The term {terms.filter(is_joined).min()!r} looks like several. Name the "
+                "characters between them with separators=."
+            )
 
     def require_match(self, terms: pl.Series, what: str) -> None:
         if len(self.resolve(terms.unique())[0]) == 0:
@@ -84,7 +102,9 @@ def flat_vocabulary(*terms: pl.Series) -> Vocabulary:
     )
     each = np.arange(size + 1, dtype=np.int32)
     spaces = pl.Series([None], dtype=pl.String)
-    return Vocabulary(graph, ids, each, each[:-1], each[:-1], spaces, np.zeros(size + 1, np.int32))
+    flat = Vocabulary(graph, ids, each, each[:-1], each[:-1], spaces, np.zeros(size + 1, np.int32))
+    flat.refuse_joined(ids.ids.cast(pl.String))
+    return flat
 
 
 def build_vocabulary(ontology: pl.DataFrame) -> Vocabulary:

@@ -7,6 +7,8 @@ import polars as pl
 
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.files.lines import Lines, first_lines, parse_lines
+from loc_metrics.ontology.layouts import PAIR
+from loc_metrics.ontology.vocabulary import TWO_IDS
 from loc_metrics.sources.data_file import DataFile
 from loc_metrics.sources.formats.base import Options
 
@@ -16,6 +18,8 @@ NUMBERS = ("score", "information")
 # A term's id ends at a space, whereas a flat label may hold one.
 SPACE_BESIDE_ID = r" [A-Za-z]+:\d+$|^[A-Za-z]+:\d+ "
 SECTION = "section"
+# In a file of annotations, a third column is not read, but it may show a mistake.
+THIRD = "label"
 
 
 def parse_columns(file: DataFile, options: Options, names: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -25,7 +29,7 @@ def parse_columns(file: DataFile, options: Options, names: Sequence[str]) -> Ite
         if SECTION in rows.columns:
             models += rows[SECTION].drop_nulls().to_list()
             rows = rows.filter(pl.col(SECTION).is_null())
-        yield rows.select(names)
+        yield rows.drop("number", "spare", SECTION, strict=False)
     if sum(line.startswith("MODEL") for line in models) > 1:
         rows = pl.concat(parse_lines(file, options.encoding, parse), how="diagonal")
         rows = rows.with_columns(part=pl.col(SECTION).is_not_null().cum_sum())
@@ -60,6 +64,7 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     text = text.replace(options.separator.encode(), b"\t") if options.separator else text
     # A single column takes a spare one, which a MODEL line's value may be in.
     read = [*names, "spare"] if len(names) == 1 else list(names)
+    read += [THIRD] * (tuple(names) == PAIR)
     has_spaces = b" " in text
     numbers = () if has_spaces or options.decimal_comma else NUMBERS
     rows, first = Lines(lines.number, text).fields(read, numbers), pl.col(names[0])
@@ -81,6 +86,10 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
         rows = rows.with_columns(number.cast(pl.Float64, strict=False).fill_nan(None))
         expected += ". For numbers such as 0,5 set decimal_comma="
     lines.refuse(rows, pl.any_horizontal(pl.col(names).is_null()), expected)
+    if THIRD in read and rows[THIRD].null_count() < rows.height:
+        prefixes = (pl.col(name).str.extract(r"^[A-Za-z]+:", 0) for name in ("term", THIRD))
+        one_cell = "one column of terms. Join several with commas, and set separators="
+        lines.refuse(rows, next(prefixes) == next(prefixes), one_cell)
     if sections is None or sections.is_empty():
         return rows
     return pl.concat([rows, sections], how="diagonal").sort("number")
@@ -90,7 +99,11 @@ def _parted_by_spaces(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     fields = pl.exclude("number").str.strip_chars(" ")
     rows = rows.with_columns(pl.when(fields != "").then(fields))
     lacks_tabs = pl.any_horizontal(
-        pl.col(names).is_null() | pl.col(names).str.contains(SPACE_BESIDE_ID)
+        pl.col(names).is_null()
+        | (
+            pl.col(names).str.contains(SPACE_BESIDE_ID)
+            & ~pl.col(names).str.contains(f"^[A-Za-z]*{TWO_IDS}")
+        )
     )
     if len(names) == 1:
         lacks_tabs |= pl.col("spare").is_null()

@@ -8,10 +8,10 @@ import polars as pl
 
 from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.measures.shapes import Arguments
-from loc_metrics.ontology.evaluation import load_truth
+from loc_metrics.ontology.evaluation import Settings, load_truth
 from loc_metrics.ontology.inputs import (
-    PAIR,
     Submission,
+    annotation_columns,
     field_files,
     load_annotations,
     load_information,
@@ -47,9 +47,9 @@ class Evaluation:
 def read_inputs(arguments: Arguments, groups: tuple[str, ...]) -> dict[str, Any]:
     """The predictions always have a model, and lack most rows of proteins outside the truth."""
     source = open_source(arguments["truth"])
-    names = source.names(PAIR) if field_files(source, PAIR) is None else []
+    names, layout = annotation_columns(source), Settings.among(arguments).layout
     split_by = [name for name in dict.fromkeys([MODEL, *groups]) if name in names]
-    truth = load_truth(source, split_by)
+    truth = load_truth(source, layout, split_by)
     proteins = index_of(truth["protein"])
 
     def needed(rows: pl.DataFrame) -> pl.DataFrame:
@@ -69,12 +69,18 @@ def read_inputs(arguments: Arguments, groups: tuple[str, ...]) -> dict[str, Any]
         )
 
     given = open_source(arguments["predictions"])
-    predictions = over_submissions(given, groups, stack, lambda keys: keys, split_by=split_by)
+    predictions = over_submissions(
+        given, layout, groups, stack, lambda keys: keys, split_by=split_by
+    )
     rows = predictions.lazy().collect()
     model = (
         pl.col(MODEL).cast(pl.String).fill_null("(none)") if MODEL in rows else pl.lit(LONE_MODEL)
     )
-    readers = {"ontology": _ontology, "information": load_information, "known": load_annotations}
+    readers = {
+        "ontology": _ontology,
+        "information": load_information,
+        "known": lambda known: load_annotations(known, layout),
+    }
     return {
         "predictions": rows.with_columns(model.alias(MODEL)),
         "truth": truth,
