@@ -17,8 +17,11 @@ import polars.selectors as cs
 from loc_metrics.errors import InputError, listed
 from loc_metrics.sources import saved
 
-TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl")
-CHART_ENDINGS = (".png", ".svg", ".html")
+PAPER_FORMATS = {".md": "markdown", ".tex": "latex"}
+TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl", *PAPER_FORMATS)
+CHART_ENDINGS = (".png", ".svg", ".pdf", ".html")
+# Persian and Indic words, and some emoji, are written with these invisible joiners.
+JOINERS = "\u200c\u200d"
 WRITTEN_ROWS = 100_000
 
 
@@ -57,6 +60,10 @@ def save_table(table: pl.DataFrame | pl.LazyFrame, path: str | os.PathLike[str])
     with replacing(path) as draft:
         if ending == ".parquet":
             table.lazy().sink_parquet(draft)
+        elif ending in PAPER_FORMATS:
+            from loc_metrics.output.tables import format_table
+
+            draft.write_text(format_table(table, PAPER_FORMATS[ending]), encoding="utf-8")
         elif isinstance(table, pl.LazyFrame) and separator:
             table.sink_csv(draft, separator=separator)
         elif isinstance(table, pl.LazyFrame) and ending == ".jsonl":
@@ -68,8 +75,8 @@ def save_table(table: pl.DataFrame | pl.LazyFrame, path: str | os.PathLike[str])
 
 
 def printable(value: object) -> str:
-    """Text with its control characters spelt out, so that a terminal or a chart only shows it."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    """Text with its control characters escaped, so that a terminal or a chart only shows it."""
+    return "".join(c if c.isprintable() or c in JOINERS else repr(c)[1:-1] for c in str(value))
 
 
 def shown(value: object) -> str:
@@ -84,7 +91,7 @@ def shown(value: object) -> str:
 def as_csv_types(table: pl.DataFrame) -> pl.DataFrame:
     """Text in place of what CSV has no form for: durations, bytes, lists and structs."""
     table = _as_json_types(table)
-    return table.with_columns(_json_values(own) for own in table if own.dtype.is_nested())
+    return table.with_columns(_json_values(column) for column in table if column.dtype.is_nested())
 
 
 def _as_json_types(table: pl.DataFrame) -> pl.DataFrame:
@@ -97,8 +104,8 @@ def _json_values(values: pl.Series) -> pl.Series:
         values.to_frame("v").to_struct().struct.json_encode().str.slice(len('{"v":')).str.head(-1)
     )
     if values.dtype.is_float():
-        spelt = values.cast(pl.String).str.replace("inf", "1e999")
-        text = text.zip_with(values.is_finite().fill_null(True), spelt)
+        numbers = values.cast(pl.String).str.replace("inf", "1e999")
+        text = text.zip_with(values.is_finite().fill_null(True), numbers)
     return text.zip_with(values.is_not_null(), pl.Series([None], dtype=pl.String)).alias(
         values.name
     )
@@ -109,7 +116,8 @@ def _write_json(table: pl.DataFrame, path: Path, is_array: bool) -> None:
         file.write(b"[" * is_array)
         for number, rows in enumerate(_as_json_types(table).iter_slices(WRITTEN_ROWS)):
             fields = [
-                f"{json.dumps(own.name)}:" + _json_values(own).fill_null("null") for own in rows
+                f"{json.dumps(column.name)}:" + _json_values(column).fill_null("null")
+                for column in rows
             ]
             records = pl.select("{" + pl.concat_str(fields, separator=",") + "}").to_series()
             text = "," * bool(number) + ",".join(records) if is_array else "\n".join(records) + "\n"
