@@ -22,6 +22,11 @@ def marks_in(node, role):
         yield from [item] if item.get("role") == role else marks_in(item, role)
 
 
+def text_of(item):
+    """A long name has several lines."""
+    return "".join(item["text"])
+
+
 class Drawing:
     def __init__(self, chart):
         self.scene = vl_convert.vegalite_to_scenegraph(chart.to_dict())["scenegraph"]
@@ -32,7 +37,7 @@ class Drawing:
         return [mark["items"] for mark in found if mark["marktype"] == kind and mark["items"]]
 
     def texts(self, role, within=None):
-        return [i["text"] for mark in marks_in(within or self.scene, role) for i in mark["items"]]
+        return [text_of(i) for mark in marks_in(within or self.scene, role) for i in mark["items"]]
 
     def axes(self, side):
         axes = (mark["items"][0] for mark in marks_in(self.scene, "axis"))
@@ -46,7 +51,7 @@ class Drawing:
     def ticks(self, coordinate):
         for axis in self.axes("bottom" if coordinate == "x" else "left"):
             for labels in marks_in(axis, "axis-label"):
-                return {item["text"]: item[coordinate] for item in labels["items"]}
+                return {text_of(item): item[coordinate] for item in labels["items"]}
 
     def value(self, item, field):
         ticks = sorted(self.ticks(field[0]).items(), key=lambda tick: tick[1])

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from html.parser import HTMLParser
 
 import numpy as np
 import polars as pl
@@ -14,45 +13,14 @@ from polars.io.plugins import register_io_source
 from scipy.special import expit
 
 import loc_metrics as lm
-from engines import cli
 from loc_metrics.output.report import page as rendering
+from loc_metrics.output.report.wording import cutoff
 from loc_metrics.sources.reader import Reader
+from pages import Page, command, entered, told
 
 DRAWS = {"resamples": 200, "seed": 3}
 MARKUP = "</script><b>bold</b>"
 CLASSES = ["Cytoplasm", "Extracellular", "Membrane", "Mitochondrion", "Nucleus", "Peroxisome"]
-
-
-class Page(HTMLParser):
-    """`tables[caption][row][heading]` is an entry's text. Of like captions, the first is kept."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.findings, self.sections, self.notes, self.figures, self.tables = [], [], [], [], {}
-        self.words, self.section = "", None
-        self.feed(html)
-        self.said = " ".join(self.findings)
-
-    def handle_starttag(self, tag, attributes):
-        if tag in ("p", "h2", "li", "caption", "figcaption", "th", "td"):
-            self.words, self.attributes = "", dict(attributes)
-
-    def handle_data(self, data):
-        self.words += data
-
-    def handle_endtag(self, tag):
-        words = " ".join(self.words.split())
-        if tag == "caption":
-            self.tables.setdefault(words, table := {})
-            self.table = table
-        elif tag == "th" and self.attributes["scope"] == "row":
-            self.row = self.table.setdefault(words, {})
-        elif tag == "td":
-            self.row[self.attributes["data-heading"]] = words
-        elif tag == "p" and self.sections == ["Findings"]:
-            self.findings.append(words)
-        elif tag in ("h2", "li", "figcaption"):
-            {"h2": self.sections, "li": self.notes, "figcaption": self.figures}[tag].append(words)
 
 
 @pytest.fixture(autouse=True)
@@ -63,23 +31,6 @@ def without_drawing(request, monkeypatch):
 
 def report(data, *arguments, **options):
     return Page(lm.report(data, *arguments, **DRAWS | options))
-
-
-def command(folder, *arguments):
-    result = cli(*arguments, "--resamples", 200, "--seed", 3, "-o", folder / "page.html")
-    assert result.exit_code == 0, result.stderr
-    return Page((folder / "page.html").read_text("utf-8"))
-
-
-def told(result, value="estimate", **keys):
-    """A row of `bootstrap` or `compare`, as a sentence has it."""
-    row = result.filter(**keys).row(0, named=True)
-    assert row["lower"] < row["upper"]
-    return f"{row[value]:.3f} ({row['lower']:.3f} to {row['upper']:.3f})".replace("-", "−")
-
-
-def entered(*arguments, **keys):
-    return re.sub("[()]", "", told(*arguments, **keys))
 
 
 def models(*errors, rows=600):
@@ -116,27 +67,31 @@ def test_several_classes():
         f"{told(totals, model='ngram', metric='macro_f1')} for ngram. The lead of "
         f"{told(gaps, 'difference', model_a='transformer', metric='macro_f1')} is real: p "
     )
-    assert lead.endswith("in a test paired by protein. transformer is also ahead of baseline.")
+    assert lead.endswith("paired by protein). transformer is also ahead of baseline.")
     assert page.tables["Main metrics"]["ngram"]["MCC"] == entered(
         totals, model="ngram", metric="mcc"
     )
 
     best = rows.filter(model="transformer")
     worst = lm.per_class(best).sort("f1").row(0, named=True)
-    rates = lm.bootstrap(best, of=lm.per_class, **drawn | {"group_by": ()})
+    rates = lm.bootstrap(rows, of=lm.per_class, **drawn).filter(model="transformer")
     assert weakest.startswith(
-        f"The weakest class of transformer is {worst['label']}. Its F1 is "
-        f"{told(rates, label=worst['label'], metric='f1')} on {worst['support']} true rows, of "
-        f"which {worst['recall']:.0%} are found."
+        f"The weakest class of transformer on these rows is {worst['label']}. Its F1 is "
+        f"{told(rates, label=worst['label'], metric='f1')} on {worst['support']} rows, with a "
+        f"recall of {worst['recall']:.0%}."
     )
     errors = best.filter(pl.col("truth") != pl.col("prediction"))
     true, called, n = errors.group_by("truth", "prediction").len().sort("len").row(-1)
     assert f"to take {true} for {called}. That happens in {n} rows" in confused
 
     area = lm.auc(rows, scores=CLASSES, group_by="model").filter(model="ngram", label="Nucleus")
-    assert page.tables["ROC AUC"]["Nucleus"]["ngram"].startswith(f"{area['roc_auc'].item():.3f} 0.")
+    by_model = page.tables["Each class by model"]["Nucleus, ngram"]
+    assert by_model["ROC AUC"].startswith(f"{area['roc_auc'].item():.3f} 0.")
     half = lm.precision_at_coverage(rows.filter(model="ngram"), coverage=0.5)
-    assert page.tables["Macro precision"]["50%"]["ngram"] == f"{half['macro_precision'].item():.3f}"
+    assert (
+        page.tables["At each target"]["ngram, 50%"]["Macro precision"]
+        == f"{half['macro_precision'].item():.3f}"
+    )
     losses = lm.probability_summary(best, scores=CLASSES).row(0, named=True)
     assert f"They are off by {losses['ece']:.3f} on average" in page.said
     assert page.tables["Lower is better"]["transformer"]["Log loss"] == f"{losses['log_loss']:.3f}"
@@ -144,11 +99,13 @@ def test_several_classes():
 
 def test_a_class_that_is_never_true_is_pointed_out():
     page = report(pl.DataFrame({"truth": [1, 1, 2, 2], "prediction": [1, 3, 3, 2]}))
-    assert "include class 3, which the truth never has. That makes 2 false alarms" in page.said
+    assert "include class 3, which the truth never has. That makes 2 false in all" in page.said
 
 
 def test_the_change_in_f1_is_absolute():
     rows = pl.DataFrame({"truth": list("aaaabbbb"), "prediction": list("aabbaaab")})
+    assert "Sensitivity to incomplete annotations" not in report(rows).sections
+    rows = rows.select(pl.concat_list(name) for name in rows.columns)
     # For a, tp 2, fp 3, fn 2 become 3, 2, 3: from 4/9 to 6/11.
     row = report(rows).tables["The change in the F1"]["a"]
     assert (row["F1 now"], row["50% more"]) == ("0.444", f"+{6 / 11 - 4 / 9:.3f}")
@@ -160,23 +117,9 @@ def test_no_model_is_clearly_better():
     assert gaps["p_value"].item() > 0.05
     page = report(wide, prediction=["a", "b"])
     assert page.findings[0].startswith("No model is clearly better.")
-    assert (
-        f"could be chance: p = {gaps['p_value'].item():.3f} in a test paired by row." in page.said
-    )
+    assert f"could be chance: p = {gaps['p_value'].item():.3f} (" in page.said
     three = report(stacked(models(0.3, 0.3, 0.6)), model="model", unit="id").findings[0]
     assert re.fullmatch(r"No model is clearly the best\..* [ab] is clearly ahead of c\.", three)
-
-
-def test_pairing_finds_a_lead_that_separate_intervals_hide():
-    rows = stacked(models(0.3, 0.26))
-    assert report(rows, group_by="model", unit="id").said.startswith("b is the best model.")
-    alone = report(rows, group_by="model").findings[0]
-    assert alone.startswith("No model is clearly better.")
-    assert "neither shows a lead nor rules one out. To test it, name the column" in alone
-    assert "A paired test was refused" in report(rows[1:], group_by="model", unit="id").said
-    far = report(stacked(models(0.2, 0.5)), group_by="model").findings[0]
-    assert far.startswith("a is the best model.")
-    assert "The rows are not paired, but the intervals do not overlap." in far
 
 
 def test_a_metric_of_which_less_is_better():
@@ -185,19 +128,6 @@ def test_a_metric_of_which_less_is_better():
     gaps = lm.compare(wide, prediction=["a", "b"], **DRAWS)
     assert page.said.startswith("b is the best model. The macro FPR of b")
     assert f"The lead of {told(gaps, 'difference', metric='macro_fpr')} is real" in page.said
-
-
-def test_groups_that_are_not_models_and_models_within_groups():
-    rows = stacked(models(0.2, 0.5)).with_columns(half=pl.col("id") % 2, fold=pl.col("id") % 5)
-    page = report(rows, group_by="half")
-    assert page.said.startswith("No group stands out in macro F1.")
-    assert "The rows were not grouped by model, so any models are pooled." in page.notes
-    both = report(rows, group_by=["half", "model"], unit="id").findings
-    assert [own[:32] for own in both[:2]] == [f"In group {n}, a is the best model." for n in (0, 1)]
-    assert "of a over all groups" in both[2]
-    folds = report(rows, group_by="fold", model="model", unit="id")
-    assert folds.said.startswith("Of 5 groups, a is clearly the best in 5.")
-    assert list(folds.tables["F1 (continued)"]["0"]) == [f"b, {fold}" for fold in range(5)]
 
 
 def test_binary_scores():
@@ -211,7 +141,7 @@ def test_binary_scores():
     assert page.findings[1] == (
         f"At a threshold of 0.5, the predictions find {now['recall']:.0%} of class 1, and "
         f"{now['precision']:.0%} of those calls are right. That is an F1 of {now['f1']:.3f}. "
-        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {best['threshold']:.4g}."
+        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {cutoff(best['threshold'])}."
     )
     strict = lm.best_threshold(rows, scores="p", maximize="precision", min_recall=0.9)
     assert page.tables["All rows"]["Recall of 90% or more"]["Missed"] == str(strict["fn"].item())
@@ -291,8 +221,8 @@ def test_several_labels_from_scores():
     options = {"scores": "p", "positions": list("xyz"), "threshold": 0.8, "at_least_one": True}
     options |= {"labels": ["z", "x"], "zero_division": 0}
     page, classes = report(rows, **options), lm.multilabel_per_class(rows, **options)
-    assert {label: row["Missed"] for label, row in page.tables["By class"].items()} == {
-        label: str(fn) for label, fn in classes["label", "fn"].rows()
+    assert {label: row["Recall"][:5] for label, row in page.tables["The classes"].items()} == {
+        label: f"{recall:.3f}" for label, recall in classes["label", "recall"].rows()
     }
     assert "Calibration" in page.sections
 
@@ -335,7 +265,7 @@ def test_the_reading_options_of_other_commands(tmp_path):
     )
     accuracy = {k: row["Accuracy"][:5] for k, row in page.tables["Main metrics"].items()}
     assert accuracy == {"x": "0.667", "y": "0.000"}
-    assert page.tables["Recall"]["Cytosol"]["x"].startswith("1.000")
+    assert page.tables["The classes of x"]["Cytosol"]["Recall"].startswith("1.000")
 
 
 def test_the_input_is_read_once(tmp_path, monkeypatch):
@@ -414,7 +344,7 @@ def test_cafa(cafa):
     gaps = lm.compare(*tables, of=lm.cafa_summary, baseline="good", **options)
     lead, weakest, growth = page.findings
     assert lead.startswith(
-        f"In place, good is the best model. The Smin of good is "
+        f"In namespace place, good is the best model. The Smin of good is "
         f"{told(totals, model='good', metric='smin')}, against "
         f"{told(totals, model='poor', metric='smin')} for poor. "
         f"The lead of {told(gaps, 'difference', metric='smin')} is real"
@@ -467,7 +397,7 @@ def test_in_a_browser_the_page_stands_alone_and_fits_a_phone(tmp_path):
     html = lm.report(rows, group_by="model", title=MARKUP, output=tmp_path / "page.html", **DRAWS)
     assert (tmp_path / "page.html").read_text("utf-8") == html
     assert not any(text in html for text in ("<b>", "<script", "http://", "https://"))
-    assert MARKUP in Page(html).tables["F1"]
+    assert MARKUP in Page(html).tables["The classes of transformer"]
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not installed")

@@ -7,7 +7,6 @@ from loc_metrics.errors import import_extra
 import_extra("altair", "plot")
 
 from loc_metrics.output.plot.cafa import cafa_curve
-from loc_metrics.output.plot.calibration import calibration_curve
 from loc_metrics.output.plot.changes import (
     annotation_growth,
     expected_change,
@@ -16,14 +15,20 @@ from loc_metrics.output.plot.changes import (
 )
 from loc_metrics.output.plot.classes import confusion_matrix, multilabel_per_class, per_class
 from loc_metrics.output.plot.curves import (
+    calibration_curve,
     coverage_curve,
     macro_roc_curve,
     precision_at_coverage,
     threshold_curve,
 )
 from loc_metrics.output.plot.export import save
-from loc_metrics.output.plot.intervals import bootstrap, compare, simulate_ranking
-from loc_metrics.output.plot.slices import slices, weak_slices
+from loc_metrics.output.plot.intervals import (
+    bootstrap,
+    compare,
+    simulate_ranking,
+    slices,
+    weak_slices,
+)
 
 __all__ = [
     "annotation_growth",

@@ -1,4 +1,4 @@
-"""Charts of curves. Long ones are thinned for drawing only."""
+"""Charts of curves over thresholds or scores. Long ones are thinned for drawing only."""
 
 from typing import Any, Literal
 
@@ -9,15 +9,16 @@ from loc_metrics.errors import require_choice
 from loc_metrics.output.plot.data import (
     UNIT_SCALE,
     Chart,
+    as_text,
     chart_of,
     colour,
     panels,
-    spelt,
     thinned,
     with_groups,
 )
 from loc_metrics.sources import Frame
 
+RARE_SCORE = 0.05
 TITLES = {
     "coverage": "Coverage",
     "precision": "Precision",
@@ -44,7 +45,7 @@ def threshold_curve(result: Frame, kind: Literal["roc", "pr"] = "roc") -> Chart:
     x, y = ("fpr", "recall") if kind == "roc" else ("recall", "precision")
     table, groups = with_groups(result, "label", [x, y])
     table = thinned(table, x, y, ["group", "label"])
-    table = table.with_columns(label=spelt([table["label"]], table.height))
+    table = table.with_columns(label=as_text([table["label"]], table.height))
     if kind == "roc":
         lines = _roc(table, x, y, "label", "Class")
     else:
@@ -59,6 +60,46 @@ def macro_roc_curve(result: Frame) -> Chart:
     x, y = "macro_fpr", "macro_recall"
     table, groups = with_groups(result, "threshold", [x, y])
     chart: Chart = _roc(thinned(table.drop("threshold"), x, y, ["group"]), x, y, "group", groups)
+    return chart
+
+
+def calibration_curve(result: Frame) -> Chart:
+    """Observed against predicted probability, with a panel for each class and a line per group.
+
+    A point's area shows its number of rows, or their weight, and its bar the Wilson bounds.
+    """
+    columns = ("n", "mean_score", "observed", "observed_lower", "observed_upper")
+    table, groups = with_groups(result, "label", columns)
+    table = table.with_columns(label=as_text([table["label"]], table.height))
+    table = table.with_columns(is_first=pl.col("label").is_first_distinct(), zero=0, one=1)
+    # The points of a rare class would all lie in one corner of a linear scale.
+    is_rare = (table["mean_score"] < RARE_SCORE).sum() > table.height / 2
+    scale = alt.Scale(domain=[0, 1], type="sqrt") if is_rare else UNIT_SCALE
+    axis = (
+        alt.Axis(values=[0, 0.01, 0.05, 0.1, 0.2, 0.5, 1], format="~g") if is_rare else alt.Axis()
+    )
+    base = chart_of(table, 260, 260)
+    diagonal = (
+        base.transform_filter(alt.datum.is_first)
+        .mark_rule(color="#bbb", strokeDash=[4, 4])
+        .encode(x="zero:Q", y="zero:Q", x2="one:Q", y2="one:Q")
+    )
+    points = base.encode(
+        x=alt.X("mean_score:Q", title="Predicted probability", scale=scale, axis=axis),
+        y=alt.Y("observed:Q", title="Observed share", scale=scale, axis=axis),
+        **colour(table, "group", groups),
+    )
+    bars = points.mark_rule(opacity=0.5, color="#4c78a8").encode(
+        y=alt.Y("observed_lower:Q", title="Observed share"), y2="observed_upper:Q"
+    )
+    size = alt.Size(
+        "n:Q",
+        title="Rows" if table["n"].dtype.is_integer() else "Weight",
+        scale=alt.Scale(range=[10, 200]),
+    )
+    marks = points.mark_circle(opacity=0.9).encode(size=size)
+    layers = alt.layer(diagonal, bars, points.mark_line(strokeWidth=1.5), marks)
+    chart: Chart = panels(layers, table, "label")
     return chart
 
 

@@ -96,7 +96,7 @@ def report(
     True
     """
     arguments = dict(locals())
-    save = _saver(output, level)
+    save = page_saver(output, level)
     from loc_metrics.output.report import overview, roles
 
     table = roles.read_predictions(open_source(data, executor, storage_options), arguments)
@@ -141,7 +141,7 @@ def cafa_report(
         recall_ratio: The recall on the new annotations over the present recall.
     """
     arguments = dict(locals())
-    save = _saver(output, level)
+    save = page_saver(output, level)
     from loc_metrics.output.report import cafa
 
     return save(cafa.page_of(arguments, printable(title)))
@@ -152,7 +152,7 @@ def require_extra() -> None:
         import_extra(module, "plot")
 
 
-def _saver(output: str | os.PathLike[str] | None, level: float) -> Callable[[str], str]:
+def page_saver(output: str | os.PathLike[str] | None, level: float) -> Callable[[str], str]:
     """What can be refused is refused before the work begins."""
     require_extra()
     tails(level)

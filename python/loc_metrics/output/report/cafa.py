@@ -20,12 +20,25 @@ from loc_metrics.ontology.per_term import cafa_per_term
 from loc_metrics.output import plot
 from loc_metrics.output.report import growth
 from loc_metrics.output.report.cafa_inputs import Evaluation, read_inputs
-from loc_metrics.output.report.estimates import Key, by_metric, estimates_of, parts, spelt
-from loc_metrics.output.report.leads import MOST_TOLD, Contest, placed
-from loc_metrics.output.report.loading import require_few
-from loc_metrics.output.report.overview import interval_figures
-from loc_metrics.output.report.page import Figure, Finding, Section, render
-from loc_metrics.output.report.wording import counted, joined, name, number, percent, term
+from loc_metrics.output.report.estimates import (
+    Key,
+    by_metric,
+    estimates_of,
+    interval_figures,
+    split_by,
+)
+from loc_metrics.output.report.leads import MOST_TOLD, Contest
+from loc_metrics.output.report.page import Figure, Finding, Section, render, require_few_groups
+from loc_metrics.output.report.wording import (
+    captioned,
+    counted,
+    joined,
+    name,
+    names,
+    number,
+    percent,
+    term,
+)
 
 MOST_LINES = 10
 MOST_TERMS = 10
@@ -45,7 +58,7 @@ def page_of(arguments: Arguments, title: str) -> str:
         keys = best.columns[: best.columns.index("namespace") + 1]
         if best.is_empty():
             raise InputError("No protein has a true term to score, so there is nothing to report.")
-        require_few(keys, best.height, MOST_GROUPS)
+        require_few_groups(keys, best.height, MOST_GROUPS)
         summary, contest = _summary(evaluation, best, keys)
         sections = [
             summary,
@@ -53,10 +66,10 @@ def page_of(arguments: Arguments, title: str) -> str:
             *_terms(evaluation, contest, keys),
             growth.cafa_section(evaluation, contest.leaders, best, keys),
         ]
-    places = parts(best, keys[1:])
+    places = split_by(best, keys[1:])
     facts = ["CAFA evaluation", counted(best.height // len(places), "model")]
     facts += [
-        counted(own["n"].sort()[-1], "protein") + f" in {spelt(place, 'all')}"
+        counted(own["n"].sort()[-1], "protein") + f" in {names(place, 'all')}"
         for place, own in list(places.items())[:MOST_TOLD]
     ]
     return render(title, facts, sections, _notes(arguments))
@@ -90,14 +103,11 @@ def _summary(
     intervals = evaluation.result(bootstrap, cafa_summary)
     found = estimates_of(len(keys), best.rename({"n": "proteins"}), intervals)
     contest = Contest(
-        metrics[0],
-        catalog.DECLARED["cafa_summary"].metrics[metrics[0]].better,
+        catalog.DECLARED["cafa_summary"].metrics[metrics[0]],
+        keys,
         {key: own[metrics[0]] for key, own in found.items()},
         arguments["level"],
-        arguments["resamples"],
-        True,
-        partial(evaluation.result, compare, cafa_summary),
-        "protein",
+        {"paired by protein": partial(evaluation.result, compare, cafa_summary)},
     )
 
     def more(key: Key) -> str:
@@ -110,10 +120,11 @@ def _summary(
     columns = ["proteins", *metrics, "fmax_threshold", "coverage"]
     tables = [
         by_metric(
-            spelt(place, "All terms"),
+            names(place, "All terms"),
             "Model",
             {key[:1]: found[key] for key in [*ranked, *found] if key[1:] == place},
             list(dict.fromkeys(columns)),
+            arguments["predictions"]["score"],
         )
         for place, ranked in contest.rankings.items()
     ]
@@ -122,8 +133,8 @@ def _summary(
         "and a lower Smin. Coverage is the share of the proteins with any prediction."
     )
     figures = [
-        replace(figure, caption=spelt([figure.caption, *place]))
-        for place, own in parts(intervals, keys[1:]).items()
+        replace(figure, caption=captioned(figure.caption, place))
+        for place, own in split_by(intervals, keys[1:]).items()
         for figure in interval_figures(
             own, [m for m in metrics if m != "information_fmax"][:2] or metrics
         )
@@ -137,13 +148,13 @@ def _curves(evaluation: Evaluation, contest: Contest, keys: list[str]) -> Sectio
     if evaluation.arguments["information"] is not None:
         kinds["ru-mi"] = "Semantic distance"
     figures = []
-    for place, own in parts(evaluation.result(cafa_curve), keys[1:]).items():
+    for place, own in split_by(evaluation.result(cafa_curve), keys[1:]).items():
         models = [key[0] for key in contest.rankings[place][:MOST_LINES]]
         own = own.filter(pl.col(MODEL).is_in(models)).insert_column(
             1, pl.lit("").alias("namespace")
         )
         for kind, title in kinds.items() if models else ():
-            figures.append(Figure(spelt([title, *place]), plot.cafa_curve(own, kind)))
+            figures.append(Figure(captioned(title, place), plot.cafa_curve(own, kind)))
     text = "Each line runs through the thresholds, and its point marks Fmax or Smin."
     if any(len(ranked) > MOST_LINES for ranked in contest.rankings.values()):
         text += f" Only the best {MOST_LINES} models are drawn."
@@ -156,19 +167,19 @@ def _terms(evaluation: Evaluation, contest: Contest, keys: list[str]) -> list[Se
         return []
     predictions = evaluation.arguments["predictions"]
     leading = predictions.filter(pl.col(MODEL).is_in([key[0] for key in leaders]))
-    found = parts(
+    found = split_by(
         Evaluation({**evaluation.arguments, "predictions": leading}).result(cafa_per_term), keys
     )
     for key in filter(found.__contains__, leaders):
         weakest = found[key].drop_nulls("roc_auc").sort("roc_auc", "term").head(MOST_TERMS)
         terms = estimates_of(1, weakest.rename({"support": "proteins"}))
         tables.append(
-            by_metric(spelt(key), "Term", terms, ["proteins", "roc_auc", "average_precision"])
+            by_metric(names(key), "Term", terms, ["proteins", "roc_auc", "average_precision"])
         )
         for own, support, area, _ in weakest.head(1).iter_rows():
             verdict = f"the weakest term of {name(key[0])} is {name(own)}."
             evidence = f"Its ROC AUC is {number(area)}, on {counted(support, 'protein')}."
-            told.append(Finding(placed(key[1:], verdict), evidence))
+            told.append(Finding(contest.placed(key[1:], verdict), evidence))
     if not told:
         return []
     text = (

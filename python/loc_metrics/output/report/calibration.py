@@ -10,11 +10,11 @@ from loc_metrics.core.series import TEXT, column
 from loc_metrics.errors import InputError
 from loc_metrics.measures.decisions import top_label
 from loc_metrics.output import plot
-from loc_metrics.output.report.estimates import Estimate, by_metric, estimates_of, parts, spelt
+from loc_metrics.output.report.estimates import Estimate, by_metric, estimates_of, split_by
 from loc_metrics.output.report.page import Figure, Finding, Section
 from loc_metrics.output.report.predictions import Predictions
 from loc_metrics.output.report.score_roles import are_rates
-from loc_metrics.output.report.wording import capital, class_name, counted, number, percent
+from loc_metrics.output.report.wording import capital, class_name, counted, names, number, percent
 from loc_metrics.scores.calibration import calibration_curve
 from loc_metrics.scores.probabilities import probability_summary
 
@@ -36,9 +36,9 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
         columns = [*table.scores.values()] or table.confidences.values()
         kind = "a full set of probabilities" if are_rates(table.rows, columns) else "probabilities"
         verdict = f"The scores are not {kind}, so their calibration is not judged."
-        return [Section("Calibration", f"{verdict} {spelt([refusal])}", [Finding(verdict)])]
+        return [Section("Calibration", f"{verdict} {names([refusal])}", [Finding(verdict)])]
     found = estimates_of(len(table.groups), *losses)
-    for key, own in parts(curve, table.groups).items():
+    for key, own in split_by(curve, table.groups).items():
         error, noise = _error_and_noise(own, table)
         found.setdefault(key, {}).update(ece=Estimate(error), noise_limit=Estimate(noise))
     metrics = ["ece", "noise_limit", *["log_loss", "brier"] * bool(losses)]
@@ -52,7 +52,7 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
         f"{percent(table.settings['level'])} of samples of this size. The charts leave out bins "
         f"of under {FEWEST_DRAWN_ROWS} rows, and a point's area shows how many it has."
     )
-    labels = parts(curve.filter(pl.col(WORTH) > FEWEST_DRAWN_ROWS - 0.5), ["label"])
+    labels = split_by(curve.filter(pl.col(WORTH) > FEWEST_DRAWN_ROWS - 0.5), ["label"])
     figures = [
         Figure(
             "The top class" if is_top else capital(class_name(label[0])),
@@ -62,7 +62,7 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
         for label, own in (labels.items() if len(labels) <= MOST_PANELS else ())
     ]
     finding = _finding(_curve(_claims(focus)) if table.groups else curve, focus, whose, is_top)
-    tables = [by_metric("Lower is better", spelt(table.groups, ""), found, metrics)]
+    tables = [by_metric("Lower is better", names(table.groups, ""), found, metrics)]
     return [Section("Calibration", text, finding, tables, figures)]
 
 
@@ -116,7 +116,7 @@ def _curve(claims: Predictions) -> pl.DataFrame:
 def _error_and_noise(curve: pl.DataFrame, table: Predictions) -> tuple[float, float]:
     """The ECE, and its upper quantile if the scores were right. Both are means over the classes."""
     generator, errors, limits = Seeds(table.settings["seed"]).generator(), [], []
-    for own in parts(curve, ["label"]).values():
+    for own in split_by(curve, ["label"]).values():
         n, claimed, observed, rows = own.select("n", "mean_score", "observed", WORTH).to_numpy().T
         rows = np.maximum(rows.round(), 1).astype(np.int64)
         drawn = generator.binomial(rows, claimed.clip(0, 1), (DRAWS, len(n))) / rows

@@ -1,147 +1,187 @@
 """The sections on classes: how well each is found, what it is taken for, and new annotations."""
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import polars as pl
 
 from loc_metrics.classification.single_label import confusion_matrix
 from loc_metrics.core.series import column
+from loc_metrics.incompleteness.expected import expected_change
 from loc_metrics.output import plot
+from loc_metrics.output.plot.classes import MOST_NUMBERED_CLASSES
 from loc_metrics.output.report.estimates import (
+    MOST_UNFOLDED_ROWS,
+    Estimate,
     Estimates,
-    by_group,
     by_metric,
     estimates_of,
-    heading,
-    parts,
-    spelt,
+    folded_if_long,
+    split_by,
 )
 from loc_metrics.output.report.label_sets import SET_COLUMNS, label_sets
-from loc_metrics.output.report.page import Entry, Figure, Finding, Section, Table
+from loc_metrics.output.report.page import Entry, Figure, Finding, ReportTable, Section
 from loc_metrics.output.report.predictions import Predictions
 from loc_metrics.output.report.wording import (
     amount,
     class_name,
-    counted,
     joined,
     name,
+    names,
     number,
     percent,
 )
+from loc_metrics.scores.auc import auc
 
-MOST_DRAWN_CLASSES = 60
 MOST_LISTED_CLASSES = 200
+MOST_DRAWN_CLASSES = 100
+MOST_UNFOLDED_HEAT_MAPS = 3
 MOST_PAIRS = 10
 MOST_NAMED = 3
-RATES = ("f1", "precision", "recall")
+RATES = ("f1", "precision", "recall", "mcc")
+AREAS = ("roc_auc", "average_precision")
+GROWTHS = (0.1, 0.25, 0.5, 1.0)
 
 
-def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section]:
-    own = _estimates(focus)
-    found = _estimates(table) if table.groups else own
-    weakest = sorted(
-        (key for key in own if own[key]["support"].value),
-        key=lambda key: (own[key]["f1"].value or 0, -(own[key]["support"].value or 0)),
-    )
-    text = "Each class against the rest."
-    if len(own) > MOST_LISTED_CLASSES:
-        kept = set(weakest[:MOST_LISTED_CLASSES])
-        found = {key: values for key, values in found.items() if key[-1:] in kept}
-        text += f" Of {len(own):,} classes, these are the {len(kept)} with the lowest F1{whose}."
-    if table.groups:
-        marks = table.model is not None and len(table.groups) == 1
-        text += " The highest value of a row is bold, whether or not its lead is real." * marks
-        tables = [by_group(heading(own), "Class", found, own, marks) for own in RATES]
-        tables.append(by_group(heading("support"), "Class", found, "support", False))
-    else:
-        tables = [by_metric("By class", "Class", found, ["support", "fn", "fp", *RATES, "mcc"])]
-    findings = _weakest(own, weakest, whose) if table.positive is None else []
-    findings += _never_true(own, whose)
-    return [Section("Classes", text, findings, tables), _confusions(table, focus, whose, own)]
+@dataclass(frozen=True)
+class Confusion:
+    """A true class, what it is taken for, how often, and in what share of its rows."""
+
+    truth: Any
+    prediction: Any
+    n: float
+    share: float
 
 
-def _estimates(table: Predictions) -> Estimates:
-    results = [table.result(table.per_class)]
-    if results[0]["label"].n_unique() <= MOST_LISTED_CLASSES:
-        results.append(table.intervals(table.per_class))
+def class_estimates(table: Predictions) -> Estimates:
+    """By the groups and the label. The page takes all its values of a class from here."""
+    labels = table.settings["labels"]
+    if labels is not None and table.positive not in (None, *labels):
+        labels = [*labels, table.positive]
+    results = [table.result(table.per_class, labels=labels)]
+    listed = results[0]["label"].unique(maintain_order=True).to_list()
+    if len(listed) <= MOST_LISTED_CLASSES:
+        results.append(table.intervals(table.per_class, labels=labels))
+        if scored := [label for label in listed if label in table.scored_labels]:
+            results.append(table.intervals(auc, labels=scored))
     return estimates_of(len(table.groups) + 1, *results)
 
 
-def _weakest(own: Estimates, order: list[tuple[object, ...]], whose: str) -> list[Finding]:
-    named = [key for key in order[: min(MOST_NAMED, len(order) // 2)] if own[key]["f1"].value != 1]
+def sections(table: Predictions, focus: Predictions, by_group: Estimates) -> list[Section]:
+    if table.groups in ((), (table.model,)):
+        start = () if focus.name is None else (focus.name,)
+        found = {key[-1]: values for key, values in by_group.items() if key[:-1] == start}
+    else:
+        found = {label: values for (label,), values in class_estimates(focus).items()}
+    support = {label: values["support"].value or 0 for label, values in found.items()}
+    order = sorted(found, key=lambda label: (found[label]["f1"].value or 0, -support[label]))
+    weakest = [label for label in order if support[label]]
+    confusions = _confusions(focus, support)
+    # Going through them from the rarest leaves each class with its commonest.
+    taken_for = {confusion.truth: confusion for confusion in reversed(confusions)}
+
+    text, listed = "Each class against the rest.", list(found)
+    if len(found) > MOST_UNFOLDED_ROWS:
+        listed = [*weakest, *(label for label in order if not support[label])][:MOST_LISTED_CLASSES]
+        text += " The lowest F1 comes first."
+    if len(found) > MOST_LISTED_CLASSES:
+        text += f" These are {len(listed)} of the {len(found):,} classes."
+    has_areas = table.positive is None and any(AREAS[0] in values for values in found.values())
+    metrics = ["support", *RATES, *AREAS] if has_areas else ["support", "fn", "fp", *RATES]
+    rows: Estimates = {(label,): found[label] for label in listed}
+    main = by_metric(f"The classes{focus.whose}", "Class", rows, metrics, are_rows=table.are_counts)
+    tables = [_with_confusions(main, [taken_for.get(label) for label in listed])]
+    if table.groups:
+        tables.append(_by_group(table, by_group, listed, metrics))
+    findings = _never_true(found, focus)
+    if table.positive is None:
+        findings[:0] = _weakest(found, weakest, taken_for, focus)
+    return [
+        Section("Classes", text, findings, tables),
+        _confusion_section(table, focus, confusions, len(found)),
+        *([_growth_section(focus, listed)] if table.has_sets else []),
+    ]
+
+
+def _with_confusions(table: ReportTable, confusions: list[Confusion | None]) -> ReportTable:
+    entries = [
+        Entry("–", is_text=True)
+        if error is None
+        else Entry(name(error.prediction), f"{percent(error.share)} of the class", is_text=True)
+        for error in confusions
+    ]
+    rows = [(label, [*row, entry]) for (label, row), entry in zip(table.rows, entries, strict=True)]
+    return replace(table, headings=[*table.headings, "Most often taken for"], rows=rows)
+
+
+def _by_group(
+    table: Predictions, by_group: Estimates, listed: list[Any], metrics: list[str]
+) -> ReportTable:
+    """A row for each class and group, with the groups of a class together."""
+    place = {label: number for number, label in enumerate(listed)}
+    keys = sorted(by_group, key=lambda key: place.get(key[-1], len(place)))
+    if len(listed) == MOST_LISTED_CLASSES:
+        keys = [key for key in keys if key[-1] in place]
+    rows = {(key[-1], *key[:-1]): by_group[key] for key in keys}
+    caption = f"Each class by {joined(map(name, table.groups))}"
+    first = f"Class, {names(table.groups)}"
+    return folded_if_long(by_metric(caption, first, rows, metrics, are_rows=table.are_counts))
+
+
+def _weakest(
+    found: dict[Any, dict[str, Estimate]],
+    order: list[Any],
+    taken_for: dict[Any, Confusion],
+    focus: Predictions,
+) -> list[Finding]:
+    f1 = {label: found[label]["f1"] for label in order}
+    named = [label for label in order[: min(MOST_NAMED, len(order) // 2)] if f1[label].value != 1]
     if not named:
         return []
     (first, *others), best = named, order[-1]
-    rates = own[first]
     evidence = (
-        f"Its F1 is {rates['f1']} on {counted(rates['support'].value or 0, 'true row')}, of which "
-        f"{percent(rates['recall'].value or 0)} are found. "
+        f"Its F1 is {f1[first]} on {focus.amount(found[first]['support'].value or 0)}, with a "
+        f"recall of {percent(found[first]['recall'].value or 0)}."
     )
+    if error := taken_for.get(first):
+        evidence += f" It is most often taken for {class_name(error.prediction)}."
     if others:
-        told = joined(f"{class_name(key[0])} at {number(own[key]['f1'].value)}" for key in others)
-        evidence += f"Next {'come' if others[1:] else 'comes'} {told}. "
-    evidence += f"The strongest is {class_name(best[0])}, at {number(own[best]['f1'].value)}."
-    return [Finding(f"The weakest class{whose} is {name(first[0])}.", evidence)]
+        told = joined(f"{class_name(label)} at {number(f1[label].value)}" for label in others)
+        evidence += f" Next {'come' if others[1:] else 'comes'} {told}."
+    evidence += f" The strongest is {class_name(best)}, at {number(f1[best].value)}."
+    upper = f1[first].upper
+    if upper is not None and all((f1[label].lower or 0) > upper for label in order[1:]):
+        return [Finding(f"The weakest class{focus.whose} is {name(first)}.", evidence)]
+    verdict = f"The weakest class{focus.whose} on these rows is {name(first)}."
+    return [Finding(verdict, f"{evidence} Other rows might put another class last.")]
 
 
-def _never_true(own: Estimates, whose: str) -> list[Finding]:
-    false = {
-        key[0]: rates["fp"].value or 0 for key, rates in own.items() if not rates["support"].value
+def _never_true(found: dict[Any, dict[str, Estimate]], focus: Predictions) -> list[Finding]:
+    false_alarms = {
+        label: values["fp"].value
+        for label, values in found.items()
+        if values["fp"].value and not values["support"].value
     }
-    names = [class_name(label) for label, rows in false.items() if rows]
-    if not names:
+    if not false_alarms:
         return []
-    verdict = f"The predictions{whose} include {joined(names)}, which the truth never has."
-    evidence = (
-        f"That makes {counted(sum(false.values()), 'false alarm')}, and each such class has an F1 "
-        "of 0 in the macro average."
-    )
+    labels = joined(map(class_name, false_alarms))
+    verdict = f"The predictions{focus.whose} include {labels}, which the truth never has."
+    evidence = f"That makes {amount(sum(false_alarms.values()))} false in all."
     return [Finding(verdict, evidence)]
 
 
-def _confusions(table: Predictions, focus: Predictions, whose: str, own: Estimates) -> Section:
-    pairs = (_swapped_labels if table.has_sets else _wrong_labels)(focus)
-    support = {str(key[0]): values["support"].value or 0 for key, values in own.items()}
+def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion]:
+    """The commonest first."""
+    if focus.has_sets:
+        pairs = _swapped_labels(focus)
+    else:
+        pairs = focus.result(confusion_matrix).filter(pl.col("truth") != pl.col("prediction"))
     pairs = pairs.sort("n", "truth", "prediction", descending=[True, False, False])
-    top = [
-        (true, predicted, n, n / support[str(true)])
-        for true, predicted, n in pairs.iter_rows()
-        if support.get(str(true)) and (str(predicted) in support or not table.has_sets)
-    ][:MOST_PAIRS]
-    findings = []
-    if top and table.positive is None:
-        (true, predicted, n, share), *others = top[:MOST_NAMED]
-        error = f"to take {class_name(true)} for {class_name(predicted)}"
-        verdict = f"The commonest error{whose} is {error}."
-        evidence = f"That happens in {counted(n, 'row')}, {percent(share)} of that class."
-        if others:
-            told = joined(
-                f"{class_name(a)} for {class_name(b)} ({amount(n)})" for a, b, n, _ in others
-            )
-            evidence += f" Next it takes {told}."
-        findings.append(Finding(verdict, evidence))
-    rows = [
-        (f"{spelt([a])} → {spelt([b])}", [Entry(amount(n)), Entry(percent(share))])
-        for a, b, n, share in top
+    return [
+        Confusion(truth, prediction, n, n / support[truth])
+        for truth, prediction, n in pairs.iter_rows()
+        if support.get(truth)
     ]
-    headings = ["True → predicted", "Rows", "Of the true class"]
-    tables = [Table(f"The commonest errors{whose}", headings, rows)]
-    if table.has_sets:
-        text = "A pair counts the rows in which the first label is missed and the second is false."
-        return Section(
-            "Confusions", text if top else "No label is taken for another.", findings, tables
-        )
-    if len(own) > MOST_DRAWN_CLASSES:
-        return Section("Confusions", "There are too many classes for a heat map.", findings, tables)
-    figures = [
-        Figure(spelt(key), plot.confusion_matrix(counts), has_legend=False)
-        for key, counts in parts(table.result(confusion_matrix), table.groups).items()
-        if counts["truth"].null_count() < counts.height
-    ]
-    text = "In a heat map, each row is a true class, and the shade is the share of that class."
-    return Section("Confusions", text, findings, tables, figures)
-
-
-def _wrong_labels(focus: Predictions) -> pl.DataFrame:
-    return focus.result(confusion_matrix).filter(pl.col("truth") != pl.col("prediction"))
 
 
 def _swapped_labels(focus: Predictions) -> pl.DataFrame:
@@ -158,3 +198,71 @@ def _swapped_labels(focus: Predictions) -> pl.DataFrame:
         .group_by(SET_COLUMNS)
         .agg(pl.sum("n"))
     )
+
+
+def _confusion_section(
+    table: Predictions, focus: Predictions, confusions: list[Confusion], classes: int
+) -> Section:
+    findings = []
+    if confusions and table.positive is None:
+        first, *others = confusions[:MOST_NAMED]
+        error = f"to take {class_name(first.truth)} for {class_name(first.prediction)}"
+        evidence = f"That happens in {focus.amount(first.n)}, {percent(first.share)} of that class."
+        if others:
+            told = joined(
+                f"{class_name(other.truth)} for {class_name(other.prediction)} ({amount(other.n)})"
+                for other in others
+            )
+            evidence += f" Next it takes {told}."
+        findings.append(Finding(f"The commonest error{focus.whose} is {error}.", evidence))
+    # Two columns, since an arrow between two right-to-left names would read backwards.
+    rows = [
+        (
+            name(e.truth),
+            [Entry(name(e.prediction), is_text=True), Entry(amount(e.n)), Entry(percent(e.share))],
+        )
+        for e in confusions[:MOST_PAIRS]
+    ]
+    headings = ["True class", "Taken for", "Rows" if table.are_counts else "Weight", "Of the class"]
+    tables = [ReportTable(f"The commonest errors{focus.whose}", headings, rows)]
+    text, figures = "There are too many classes for a heat map.", []
+    if table.has_sets:
+        text = "A pair counts the rows in which the first label is missed and the second is false."
+    elif classes <= MOST_DRAWN_CLASSES:
+        text = "In a heat map, each row is a true class, and the shade is the share of that class."
+        figures = _heat_maps(table, focus, classes <= MOST_NUMBERED_CLASSES)
+    return Section("Confusions", text, findings, tables, figures)
+
+
+def _heat_maps(table: Predictions, focus: Predictions, are_small: bool) -> list[Figure]:
+    """One for each group if they are few. Otherwise the groups' own are folded, or left out."""
+    groups = split_by(table.result(confusion_matrix), table.groups) if are_small else {}
+    is_folded = not 0 < len(groups) <= MOST_UNFOLDED_HEAT_MAPS
+    figures = [
+        Figure(names(key), plot.confusion_matrix(counts), has_legend=False, is_folded=is_folded)
+        for key, counts in groups.items()
+        if counts["truth"].null_count() < counts.height
+    ]
+    if is_folded:
+        chart = plot.confusion_matrix(focus.result(confusion_matrix))
+        figures.append(Figure(f"The predictions{focus.whose}", chart, has_legend=not are_small))
+    return figures
+
+
+def _growth_section(focus: Predictions, listed: list[Any]) -> Section:
+    """Only a row with several labels can gain one."""
+    rates = focus.result(focus.per_class).filter(
+        pl.col("support") > 0, pl.col("label").is_in(listed)
+    )
+    changes = [expected_change(rates["precision", "recall"], rho)["delta_f1"] for rho in GROWTHS]
+    rows = [
+        (name(label), [Entry(number(f1)), *(Entry(number(change, "+")) for change in each)])
+        for label, f1, *each in zip(rates["label"], rates["f1"], *changes, strict=True)
+    ]
+    headings = ["Class", "F1 now", *(f"{percent(rho)} more" for rho in GROWTHS)]
+    text = (
+        "What would change if a class gained that share of new annotations, and the predictor "
+        "found them at its present recall. A dash: it has too few false positives for that."
+    )
+    table = folded_if_long(ReportTable(f"The change in the F1{focus.whose}", headings, rows))
+    return Section("Sensitivity to incomplete annotations", text, tables=[table])

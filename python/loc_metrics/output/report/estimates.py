@@ -1,16 +1,17 @@
-"""Results as values by group, and as the tables that set groups side by side."""
+"""Results as values by group, and as the tables and figures that set groups side by side."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from loc_metrics.core.series import column
-from loc_metrics.output.report.page import Entry, Table
-from loc_metrics.output.report.wording import amount, capital, cutoff, number, term
-from loc_metrics.output.saving import printable
+from loc_metrics.output import plot
+from loc_metrics.output.report.page import Entry, Figure, ReportTable, panel_figures
+from loc_metrics.output.report.wording import amount, capital, cutoff, names, number, term
 
+# The values that name a row of a result: its groups, and then its label or the like.
 Key: TypeAlias = tuple[Any, ...]
 
 AMOUNTS = {
@@ -21,6 +22,10 @@ AMOUNTS = {
     "fn": "Missed",
     "proteins": "Proteins",
 }
+WEIGHTS = {"n": "Weight", "support": "True weight"}
+MOST_UNFOLDED_ROWS = 24
+
+spelt = names
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Estimate:
         return Entry(number(self.value), self.interval, is_best)
 
 
-# By the group and the result's own keys, and then by the metric.
+# By the key, and then by the metric.
 Estimates: TypeAlias = dict[Key, dict[str, Estimate]]
 
 
@@ -48,52 +53,60 @@ def estimates_of(keys: int, *results: pl.DataFrame) -> Estimates:
     """From results that begin with so many keys. Those of `bootstrap` bring their intervals."""
     found: Estimates = {}
     for result in results:
-        names = result.columns[keys:]
+        columns = result.columns[keys:]
         for row in result.iter_rows():
-            own, values = found.setdefault(row[:keys], {}), row[keys:]
-            if names[0] == "metric":
-                own[values[0]] = Estimate(*values[1:4])
+            metrics = found.setdefault(row[:keys], {})
+            values = dict(zip(columns, row[keys:], strict=True))
+            if "metric" in values:
+                bounds = values["lower"], values["upper"]
+                metrics[values["metric"]] = Estimate(values["estimate"], *bounds)
             else:
-                own |= {name: Estimate(v) for name, v in zip(names, values, strict=True)}
+                metrics |= {metric: Estimate(value) for metric, value in values.items()}
     return found
 
 
-def spelt(key: Iterable[Any], empty: str = "All rows") -> str:
-    return ", ".join(printable(value) for value in key if value is not None) or empty
-
-
-def parts(result: pl.DataFrame, names: Sequence[str]) -> dict[Key, pl.DataFrame]:
+def split_by(result: pl.DataFrame, columns: Sequence[str]) -> dict[Key, pl.DataFrame]:
     """The result for each value of these columns, without them."""
-    if not names:
+    if not columns:
         return {(): result}
-    groups = result.group_by(map(column, names), maintain_order=True)
-    return {key: pl.DataFrame([c for c in own if c.name not in names]) for key, own in groups}
+    parts = result.group_by(map(column, columns), maintain_order=True)
+    return {key: pl.DataFrame([c for c in part if c.name not in columns]) for key, part in parts}
 
 
-def heading(metric: str) -> str:
-    return AMOUNTS.get(metric) or capital(term(metric))
+def heading(metric: str, are_rows: bool = True) -> str:
+    amounts = AMOUNTS if are_rows else AMOUNTS | WEIGHTS
+    return amounts.get(metric) or capital(term(metric))
 
 
-def entry(metric: str, own: Mapping[str, Estimate], is_best: bool = False) -> Entry:
-    found = own.get(metric, Estimate())
-    if found.value is not None and (metric in AMOUNTS or metric.endswith("threshold")):
-        return Entry((amount if metric in AMOUNTS else cutoff)(found.value))
-    return found.entry(is_best)
+def by_metric(
+    caption: str,
+    first: str,
+    found: Estimates,
+    metrics: Sequence[str],
+    scores: pl.Series | None = None,
+    are_rows: bool = True,
+) -> ReportTable:
+    """A row for each key, and a column for each metric.
+
+    Given the `scores`, a threshold gets only the digits that it needs. Unless the amounts
+    `are_rows`, they are called weights.
+    """
+
+    def entry(metric: str, values: Mapping[str, Estimate]) -> Entry:
+        estimate = values.get(metric, Estimate())
+        if estimate.value is not None and metric in AMOUNTS:
+            return Entry(amount(estimate.value))
+        if estimate.value is not None and metric.endswith("threshold"):
+            return Entry(cutoff(estimate.value, scores))
+        return estimate.entry()
+
+    rows = [(names(key), [entry(metric, found[key]) for metric in metrics]) for key in found]
+    return ReportTable(caption, [first, *(heading(metric, are_rows) for metric in metrics)], rows)
 
 
-def by_metric(caption: str, first: str, found: Estimates, metrics: Sequence[str]) -> Table:
-    """A row for each key, and a column for each metric."""
-    rows = [(spelt(key), [entry(metric, own) for metric in metrics]) for key, own in found.items()]
-    return Table(caption, [first, *map(heading, metrics)], rows)
+def folded_if_long(table: ReportTable) -> ReportTable:
+    return replace(table, is_folded=len(table.rows) > MOST_UNFOLDED_ROWS)
 
 
-def by_group(caption: str, first: str, found: Estimates, metric: str, marks: bool) -> Table:
-    """A row for each last key, and a column for each group. It `marks` each row's highest."""
-    groups, rows = list(dict.fromkeys(key[:-1] for key in found)), []
-    for last in dict.fromkeys(key[-1] for key in found):
-        each = [found.get((*group, last), {}) for group in groups]
-        values = [own.get(metric, Estimate()).value for own in each]
-        distinct = {value for value in values if value is not None}
-        best = [marks and len(distinct) > 1 and value == max(distinct) for value in values]
-        rows.append((spelt([last]), list(map(entry, [metric] * len(each), each, best))))
-    return Table(caption, [first, *map(spelt, groups)], rows)
+def interval_figures(intervals: pl.DataFrame, metrics: Sequence[str]) -> list[Figure]:
+    return panel_figures(plot.bootstrap(intervals, metrics), [heading(name) for name in metrics])

@@ -1,67 +1,77 @@
 """Which model is best, and whether its lead is real."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.output.report.estimates import Estimate, Key, spelt
-from loc_metrics.output.report.page import Entry, Finding, Table
-from loc_metrics.output.report.wording import capital, joined, name, p_value, percent, term
+from loc_metrics.metrics import Metric
+from loc_metrics.output.report.estimates import Estimate, Key, folded_if_long
+from loc_metrics.output.report.page import Entry, Finding, ReportTable
+from loc_metrics.output.report.wording import (
+    capital,
+    joined,
+    name,
+    names,
+    p_equals,
+    p_value,
+    percent,
+    term,
+    where,
+)
 
 MOST_TOLD = 4
 
 
-def _group(key: Key) -> str:
-    text = spelt(key)
-    return "group " * (text[0].isdigit() or text in ("true", "false")) + name(text)
-
-
 def placed(place: Key, sentence: str) -> str:
-    """The sentence, begun with the group or the namespace that it is about."""
-    return capital(f"in {_group(place)}, {sentence}" if spelt(place, "") else sentence)
+    return capital(f"in {names(place)}, {sentence}" if names(place, "") else sentence)
 
 
 @dataclass(frozen=True)
 class Lead:
-    """By how much the first model is ahead of another."""
+    """By how much one model is ahead of another, with the adjusted p-value of that gap."""
 
     gap: Estimate
     p: float | None
+    method: str
 
 
 @dataclass(frozen=True)
 class Contest:
-    """One metric of the groups. If they are models, the model is the first of a key.
+    """The models' estimates of one metric. They compete within each place: a value of the groups.
 
-    `compare` takes a baseline and the resamples, and gives the other groups' columns first.
+    Attributes:
+        keys: The columns of an estimate's key: the model's, and then those of the place.
+        tests: Calls of `compare` for all pairs, each under a phrase such as "paired by protein".
+            The first that is not refused is used. The leader is picked after the fact, so only an
+            adjustment over all pairs keeps a lucky one from passing.
     """
 
-    metric: str
-    direction: int
+    metric: Metric
+    keys: Sequence[str]
     estimates: Mapping[Key, Estimate]
     level: float
-    resamples: int
-    has_models: bool
-    compare: Callable[..., pl.DataFrame] | None = None
-    pairing: str = ""
+    tests: Mapping[str, Callable[[], pl.DataFrame]]
 
     @cached_property
     def rankings(self) -> dict[Key, list[Key]]:
-        """Where they compete, the keys that have a value, the best first."""
-        found: dict[Key, list[Key]] = {}
-        for key, own in self.estimates.items():
-            ranked = found.setdefault(key[1:] if self.has_models else (), [])
-            ranked += [key] * (own.value is not None)
-        return {place: sorted(keys, key=self._badness) for place, keys in found.items()}
+        """For each place, the keys that have a value, the best first."""
+        found: dict[Key, list[Key]] = {key[1:]: [] for key in self.estimates}
+        values = {key: e.value for key, e in self.estimates.items() if e.value is not None}
+        for key in sorted(values, key=lambda key: -self.metric.better * values[key]):
+            found[key[1:]].append(key)
+        return found
 
     @property
     def leaders(self) -> list[Key]:
         return [ranked[0] for ranked in self.rankings.values() if ranked]
+
+    def placed(self, place: Key, sentence: str) -> str:
+        """The sentence, begun with the group or the namespace that it is about."""
+        group = where(self.keys[1:], place)
+        return capital(f"in {group}, {sentence}" if group else sentence)
 
     def findings(self, more: Callable[[Key], str]) -> list[Finding]:
         """`more` gives a further sentence on a leader."""
@@ -69,129 +79,108 @@ class Contest:
             return [self._tally()]
         found = []
         for place, ranked in self.rankings.items():
-            verdict, evidence = self._judged(ranked)
+            verdict, evidence = self._verdict(ranked) if ranked[1:] else self._alone(ranked)
             sentences = filter(None, [evidence, *map(more, ranked[:1])])
-            found.append(Finding(placed(place, verdict), " ".join(sentences)))
+            found.append(Finding(self.placed(place, verdict), " ".join(sentences)))
         return found
 
-    def table(self) -> Table:
+    def table(self) -> ReportTable:
+        leads, design, _ = self._tested
         rows = []
-        for key, lead in self._tests[0].items():
-            place = spelt(key[1:], "")
-            pair = f"{spelt(self.rankings[key[1:]][0][:1])} over {spelt(key[:1])}"
+        for key, lead in leads.items():
+            pair = f"{name(self.rankings[key[1:]][0][0])} over {name(key[0])}"
             verdict = Entry("real" if self._is_beaten(key) else "unclear")
             entries = [lead.gap.entry(), Entry(p_value(lead.p)), verdict]
-            rows.append((f"{place}: {pair}" if place else pair, entries))
-        caption = f"The lead in {term(self.metric)}, paired by {self.pairing}"
-        return Table(caption, ["Models", "Lead", "Adjusted p", "Verdict"], rows)
-
-    def _badness(self, key: Key) -> float:
-        return -self.direction * (self.estimates[key].value or 0)
+            rows.append((self.placed(key[1:], pair), entries))
+        caption = f"The lead in {term(self.metric.name)}, {design}"
+        return folded_if_long(
+            ReportTable(caption, ["Models", "Lead", "Adjusted p", "Verdict"], rows)
+        )
 
     @cached_property
-    def _tests(self) -> tuple[dict[Key, Lead], str]:
-        """The lead over each model that is not first, or why there is no paired test."""
-        rivals = {key: ranked[0] for ranked in self.rankings.values() for key in ranked[1:]}
-        if self.compare is None or not rivals:
-            return {}, "To test it, name the column that pairs the models' rows as the unit."
-        # With fewer resamples, no adjusted p-value could be small enough.
-        resamples = max(self.resamples, math.ceil(4 * len(self.estimates) / (1 - self.level)))
-        found = {}
-        for leader in dict.fromkeys(first[0] for first in rivals.values()):
+    def _tested(self) -> tuple[dict[Key, Lead], str, str]:
+        """The lead over each model that is not first, the test's phrase, and any refusal."""
+        refusal = ""
+        has_rivals = any(ranked[1:] for ranked in self.rankings.values())
+        for design, compare in self.tests.items() if has_rivals else ():
             try:
-                result = self.compare(baseline=leader, resamples=resamples)
+                return self._leads(compare()), design, refusal
             except InputError as error:
-                return {}, f"A paired test was refused: {spelt([error])}"
-            places = result.columns.index("model_a")
-            for row in result.filter(pl.col("metric") == self.metric).iter_rows(named=True):
-                key = (row["model_a"], *list(row.values())[:places])
-                if rivals.get(key, [None])[0] == leader:
-                    found[key] = self._lead(row)
-        return {key: found.get(key, Lead(Estimate(), None)) for key in rivals}, ""
+                refusal += f" A test {design} was refused: {name(error)}"
+        return {}, "", refusal
 
-    def _lead(self, row: dict[str, Any]) -> Lead:
-        """The row has the other model's metric less the leader's."""
-        names = ("difference", *("lower", "upper")[:: -self.direction])
-        gaps = (None if row[own] is None else -self.direction * row[own] for own in names)
-        return Lead(Estimate(*gaps), row["p_adjusted"])
+    def _leads(self, result: pl.DataFrame) -> dict[Key, Lead]:
+        places, pairs = result.columns[: result.columns.index("model_a")], {}
+        for row in result.filter(pl.col("metric") == self.metric.name).iter_rows(named=True):
+            place, a, b = tuple(row[column] for column in places), row["model_a"], row["model_b"]
+            # A row has a less b, so a loss is the gain of the other.
+            for ahead, behind, sign in ((a, b, self.metric.better), (b, a, -self.metric.better)):
+                gaps = [
+                    row[column] and sign * row[column]
+                    for column in ("difference", "lower", "upper")
+                ]
+                gap = Estimate(gaps[0], *(gaps[1:] if sign > 0 else reversed(gaps[1:])))
+                pairs[ahead, (behind, *place)] = Lead(
+                    gap, row["p_adjusted"], row.get("method", "bootstrap")
+                )
+        return {
+            key: pairs.get((ranked[0][0], key), Lead(Estimate(), None, ""))
+            for ranked in self.rankings.values()
+            for key in ranked[1:]
+        }
 
     def _is_beaten(self, key: Key) -> bool:
-        if key not in self._tests[0]:
-            return self._are_apart(self.rankings[key[1:]][0], key)
-        p = self._tests[0][key].p
-        return p is not None and p < 1 - self.level
+        lead = self._tested[0].get(key)
+        return lead is not None and lead.p is not None and lead.p < 1 - self.level
 
-    def _are_apart(self, first: Key, second: Key) -> bool:
-        """Intervals that do not overlap show a gap, however the two samples are related."""
-        low, high = (self.estimates[key] for key in (second, first)[:: self.direction])
-        return low.upper is not None and high.lower is not None and low.upper < high.lower
-
-    def _judged(self, ranked: list[Key]) -> tuple[str, str]:
-        metric = term(self.metric)
+    def _alone(self, ranked: list[Key]) -> tuple[str, str]:
+        metric = term(self.metric.name)
         if not ranked:
             return f"the {metric} is undefined.", ""
-        if ranked[1:]:
-            return (self._models if self.has_models else self._groups)(ranked)
-        own = self.estimates[ranked[0]]
-        whose = f" of {name(ranked[0][0])}" if self.has_models else ""
-        interval = f"Its {percent(self.level)} interval is {own.interval}." if own.interval else ""
-        return f"the {metric}{whose} is {Estimate(own.value)}.", interval
-
-    def _groups(self, ranked: list[Key]) -> tuple[str, str]:
-        first, last = ranked[0], ranked[-1]
-        span = (
-            f"It runs from {self.estimates[last]} for {_group(last)} "
-            f"to {self.estimates[first]} for {_group(first)}."
+        (key,) = ranked
+        estimate, whose = self.estimates[key], f" of {name(key[0])}" if key else ""
+        interval = f"Its {percent(self.level)} interval is {estimate.interval}."
+        return f"the {metric}{whose} is {Estimate(estimate.value)}.", interval * bool(
+            estimate.interval
         )
-        if not self._are_apart(first, last):
-            verdict = f"no group stands out in {term(self.metric)}."
-            return verdict, f"{span} Those two intervals overlap."
-        luck = ", though the extremes of many groups can part by chance" * (len(ranked) > 5)
-        verdict = f"the {term(self.metric)} is best for {_group(first)}."
-        return verdict, f"{span} Those two intervals do not overlap{luck}."
 
-    def _models(self, ranked: list[Key]) -> tuple[str, str]:
+    def _verdict(self, ranked: list[Key]) -> tuple[str, str]:
         first, *others = ranked
-        level = [key for key in others if not self._is_beaten(key)]
-        rival, (leads, obstacle) = (level or others)[0], self._tests
-        a, b = name(first[0]), name(rival[0])
+        close = [key for key in others if not self._is_beaten(key)]
+        rival, (leads, design, refusal) = (close or others)[0], self._tested
+        leader = name(first[0])
         text = (
-            f"The {term(self.metric)} of {a} is {self.estimates[first]}, "
-            f"against {self.estimates[rival]} for {b}. "
+            f"The {term(self.metric.name)} of {leader} is {self.estimates[first]}, "
+            f"against {self.estimates[rival]} for {name(rival[0])}."
         )
-        if rival in leads:
-            lead, p = leads[rival], p_value(leads[rival].p)
+        if (lead := leads.get(rival)) and lead.p is not None:
             text += (
-                f"The lead of {lead.gap} {'could be chance' if level else 'is real'}: "
-                f"p {p if p[0] == '<' else '= ' + p} in a test paired by {self.pairing}."
+                f" The lead of {lead.gap} {'could be chance' if close else 'is real'}: "
+                f"{p_equals(lead.p)} ({lead.method}, {design})."
             )
-        elif level:
-            text += (
-                f"The intervals overlap, which neither shows a lead nor rules one out. {obstacle}"
-            )
-        else:
-            text += (
-                "The rows are not paired, but the intervals do not overlap. So the lead is real, "
-                "provided that the models were scored on comparable rows."
-            )
-        beaten = [name(key[0]) for key in others if key not in level and key != rival]
-        if level[1:]:
-            text += f" Nor is {a} clearly ahead of {joined(name(key[0]) for key in level[1:])}."
+        elif leads:
+            text += " There is too little data to test that gap."
+        beaten = [name(key[0]) for key in others if key not in close and key != rival]
+        if close[1:]:
+            text += f" Nor is {leader} clearly ahead of {joined(name(k[0]) for k in close[1:])}."
         if beaten:
-            text += f" {a} is {'clearly' if level else 'also'} ahead of {joined(beaten)}."
-        if not level:
-            return f"{a} is the best model.", text
-        return f"no model is clearly {'the best' if others[1:] else 'better'}.", text
+            text += f" {leader} is {'clearly' if close else 'also'} ahead of {joined(beaten)}."
+        if not close:
+            return f"{leader} is the best model.", text + refusal
+        return f"no model is clearly {'the best' if others[1:] else 'better'}.", text + refusal
 
     def _tally(self) -> Finding:
-        wins: dict[Any, int] = {}
-        for ranked in self.rankings.values():
+        """One finding for many places."""
+        wins: dict[object, list[str]] = {}
+        for place, ranked in self.rankings.items():
             if ranked[1:] and all(map(self._is_beaten, ranked[1:])):
-                wins[ranked[0][0]] = wins.get(ranked[0][0], 0) + 1
-        order = sorted(wins, key=lambda model: -wins[model])
-        groups, (leads, obstacle) = len(self.rankings), self._tests
-        told = joined(f"{name(model)} is clearly the best in {wins[model]}" for model in order)
-        verdict = f"Of {groups} groups, {told}." if wins else "No model is clearly the best."
-        how = f"a test paired by {self.pairing}" if leads else "intervals that do not overlap"
-        evidence = f"That is by {term(self.metric)} and {how}, in each group apart. {obstacle}"
-        return Finding(verdict, evidence.strip())
+                wins.setdefault(ranked[0][0], []).append(where(self.keys[1:], place))
+        order = sorted(wins, key=lambda model: -len(wins[model]))
+        groups = f"{len(self.rankings)} groups of {joined(map(name, self.keys[1:]))}"
+        told = joined(f"{name(model)} is clearly the best in {len(wins[model])}" for model in order)
+        _, design, refusal = self._tested
+        evidence = [f"{name(model)} leads in {joined(wins[model])}." for model in order[:MOST_TOLD]]
+        if design:
+            evidence.append(f"That is by {term(self.metric.name)}, {design}, in each group apart.")
+        verdict = f"Of the {groups}, {told or 'none has a clearly best model'}."
+        return Finding(verdict, " ".join(evidence) + refusal)

@@ -9,11 +9,10 @@ import polars as pl
 from loc_metrics.core.groups import number_groups
 from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError, listed
+from loc_metrics.output.report.page import require_few_groups
 from loc_metrics.scores.rows import rows_of
 from loc_metrics.sources.base import Source
 
-MOST_GROUPS = 50
 ROWS = "\x1frows"
 NO_VALUE = "(none)"
 
@@ -47,22 +46,16 @@ def load(source: Source, job: Job, groups: Sequence[str]) -> pl.DataFrame:
 
     rows = source.derive(job, frame).lazy().collect()
     rows = rows.with_columns(_as_names(rows[name]) for name in groups)
-    require_few(groups, pl.DataFrame([rows[name] for name in groups]).n_unique() if groups else 1)
+    require_few_groups(
+        groups, pl.DataFrame([rows[name] for name in groups]).n_unique() if groups else 1
+    )
     return rows
-
-
-def require_few(groups: Sequence[str], count: int, most: int = MOST_GROUPS) -> None:
-    if count > most:
-        raise InputError(
-            f"A report holds {most} groups, but {listed(groups)} make at least {count:,}. "
-            "Filter the rows first, or group by fewer columns."
-        )
 
 
 def _count(groups: Sequence[str], batch: Batch) -> Counts:
     if groups:
         cells = tally(Batch(batch.keys[: len(groups)]))
-        require_few(groups, number_groups(groups, cells.keys).count)
+        require_few_groups(groups, number_groups(groups, cells.keys).count)
     return tally_keeping_rows(batch) if batch.scores else tally(batch)
 
 

@@ -1,6 +1,6 @@
 """The report on a table of predictions, and its first section."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,20 +8,18 @@ import polars as pl
 
 from loc_metrics import catalog
 from loc_metrics.errors import require_choice
-from loc_metrics.output import plot
-from loc_metrics.output.report import calibration, classes, growth, scores, slices, thresholds
+from loc_metrics.output.report import calibration, classes, scores, slices, thresholds
 from loc_metrics.output.report.estimates import (
     Estimate,
     Estimates,
     Key,
     by_metric,
     estimates_of,
-    heading,
-    spelt,
+    interval_figures,
 )
 from loc_metrics.output.report.leads import Contest
 from loc_metrics.output.report.loading import ROWS
-from loc_metrics.output.report.page import Figure, Section, render
+from loc_metrics.output.report.page import Section, render
 from loc_metrics.output.report.predictions import Function, Predictions
 from loc_metrics.output.report.wording import (
     amount,
@@ -29,6 +27,7 @@ from loc_metrics.output.report.wording import (
     counted,
     joined,
     name,
+    names,
     number,
     percent,
     term,
@@ -66,7 +65,8 @@ def page_of(table: Predictions, metric: str | None, title: str) -> str:
     focus = table.only(model)
     whose = "" if model is None else f" of {name(model)}"
     whose += " over all groups" * (len(table.groups) > (table.model is not None))
-    of_labels = classes.sections(table, focus, whose)
+    focus = replace(focus, name=model, whose=whose)
+    of_labels = classes.sections(table, focus, classes.class_estimates(table))
     of_scores = [
         *scores.sections(table),
         *thresholds.sections(table, focus, whose),
@@ -76,18 +76,8 @@ def page_of(table: Predictions, metric: str | None, title: str) -> str:
         _summary(table, found, intervals, metrics, sources[metric]),
         *(of_labels + of_scores if table.positive is None else of_scores + of_labels),
         *slices.sections(focus, whose),
-        *growth.class_sections(focus, whose),
     ]
     return render(title, _facts(table, focus, found), sections, _notes(table, totals))
-
-
-def interval_figures(intervals: pl.DataFrame, metrics: Sequence[str]) -> list[Figure]:
-    """A figure for each metric, without the heading that a panel would have."""
-    charts: list[Any] = [plot.bootstrap(intervals, [metric]) for metric in metrics]
-    return [
-        Figure(heading(metric), chart.spec.properties(data=chart.data))
-        for metric, chart in zip(metrics, charts, strict=True)
-    ]
 
 
 def _directions(function: Function) -> dict[str, int]:
@@ -106,26 +96,24 @@ def _summary(
 ) -> Section:
     (function, more), metric = call, metrics[0]
     is_paired = table.model is not None and (table.is_wide or table.unit is not None)
+    pairing = "row" if table.unit is None else name(table.unit)
     contest = Contest(
-        metric,
-        _directions(function)[metric],
+        catalog.DECLARED[function.__name__].metrics[metric],
+        table.groups,
         {key: own.get(metric, Estimate()) for key, own in found.items()},
         table.settings["level"],
-        table.settings["resamples"],
-        table.model is not None,
-        partial(table.comparison, function, **more) if is_paired else None,
-        "row" if table.unit is None else name(table.unit),
+        {f"paired by {pairing}": partial(table.comparison, function, **more)} if is_paired else {},
     )
 
     def others(key: Key) -> str:
         told = (f"the {term(own)} is {number(found[key][own].value)}" for own in metrics[1:3])
         return capital(f"{joined(told)}.") if len(found) == 1 else ""
 
-    findings = contest.findings(others)
+    findings = contest.findings(others) if table.model or not table.groups else []
     text = f"Below each value is its {percent(contest.level)} interval. A dash means undefined."
     if table.positive is not None:
         text += f" The positive class is {name(table.positive)}."
-    tables = [by_metric("Main metrics", spelt(table.groups, ""), found, ["n", *metrics])]
+    tables = [by_metric("Main metrics", names(table.groups, ""), found, ["n", *metrics])]
     figures = interval_figures(intervals, metrics[:2]) if len(found) > 1 else []
     return Section("Summary", text, findings, [*tables, contest.table()], figures)
 

@@ -13,6 +13,7 @@ from loc_metrics.classification.single_label import per_class, summary
 from loc_metrics.core.labels import Label
 from loc_metrics.core.series import column
 from loc_metrics.counting.reshaping import MODEL
+from loc_metrics.output.report import wording
 
 Function = Callable[..., Any]
 
@@ -39,6 +40,8 @@ class Predictions:
     has_sets: bool
     settings: Mapping[str, Any]
     positive: Label | None = None
+    name: str | None = None
+    whose: str = ""
     notes: Sequence[str] = field(default_factory=list)
 
     @property
@@ -65,6 +68,13 @@ class Predictions:
             return self.frequencies is not False or self.weight is None
         weights = self.rows[self.weight]
         return self.weight == "n" and not (weights % 1 > 0).any()
+
+    @property
+    def scored_labels(self) -> list[Any]:
+        return list(self.scores) if self.positive is None else [self.positive]
+
+    def amount(self, n: float) -> str:
+        return wording.counted(n, "row") if self.are_counts else f"a weight of {wording.amount(n)}"
 
     def pooled(self) -> "Predictions":
         """With no groups but the models."""

@@ -6,19 +6,17 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.output import plot
-from loc_metrics.output.report.classes import MOST_LISTED_CLASSES
 from loc_metrics.output.report.estimates import (
-    by_group,
     by_metric,
     estimates_of,
+    folded_if_long,
     heading,
-    parts,
-    spelt,
+    split_by,
 )
-from loc_metrics.output.report.page import Figure, Section, Table
+from loc_metrics.output.report.page import Figure, Section, panel_figures
 from loc_metrics.output.report.predictions import Predictions
-from loc_metrics.output.report.wording import class_name, percent
-from loc_metrics.scores.auc import auc, auc_summary
+from loc_metrics.output.report.wording import captioned, class_name, names, percent
+from loc_metrics.scores.auc import auc_summary
 from loc_metrics.scores.coverage import precision_at_coverage
 from loc_metrics.scores.curves import macro_roc_curve, threshold_curve
 
@@ -44,8 +42,8 @@ def _binary_curves(table: Predictions) -> Section:
     curves = table.result(threshold_curve, thresholds=_thresholds(table))
     # The chart has a line for each label, and here the groups take its place.
     lines = pl.concat(
-        own.with_columns(label=pl.lit(spelt(key, "")))
-        for key, own in parts(curves, table.groups).items()
+        own.with_columns(label=pl.lit(", ".join(key)))
+        for key, own in split_by(curves, table.groups).items()
     )
     figures = [
         Figure(title, _untitled(plot.threshold_curve(lines, k))) for k, title in CURVES.items()
@@ -63,31 +61,21 @@ def _class_curves(table: Predictions) -> Section:
         return Section("Ranking by score", "None of the classes has a score column.")
     means = estimates_of(keys, table.result(auc_summary, labels=labels))
     averages = ["macro_auc", "macro_average_precision"]
-    tables = [by_metric("Averages over the classes", spelt(table.groups, ""), means, averages)]
-    if len(labels) <= MOST_LISTED_CLASSES:
-        tables += _area_tables(table, labels)
+    tables = [by_metric("Averages over the classes", names(table.groups, ""), means, averages)]
     more = {"labels": labels, "thresholds": _thresholds(table)}
     figures = []
     if table.groups or len(labels) > MOST_LINES:
         macro = plot.macro_roc_curve(table.result(macro_roc_curve, **more))
         figures.append(Figure("Macro ROC", macro))
     if len(labels) <= MOST_LINES and len(means) <= MOST_LINES // 4:
-        curves = parts(table.result(threshold_curve, **more), table.groups)
+        curves = split_by(table.result(threshold_curve, **more), table.groups)
         figures += [
-            Figure(spelt([title, *key]), _untitled(plot.threshold_curve(own, kind)))
+            Figure(captioned(title, key), _untitled(plot.threshold_curve(own, kind)))
             for kind, title in CURVES.items()
             for key, own in curves.items()
         ]
     text = "How well each class's score ranks its rows above the rest, whatever the threshold."
     return Section("Ranking by score", text, tables=tables, figures=figures)
-
-
-def _area_tables(table: Predictions, labels: list[Any]) -> list[Table]:
-    found = estimates_of(len(table.groups) + 1, table.intervals(auc, labels=labels))
-    if not table.groups:
-        return [by_metric("By class", "Class", found, AREAS)]
-    marks = table.model is not None and len(table.groups) == 1
-    return [by_group(heading(area), "Class", found, area, marks) for area in AREAS]
 
 
 def _coverage(table: Predictions) -> Section:
@@ -96,25 +84,14 @@ def _coverage(table: Predictions) -> Section:
     chosen = chosen.with_columns(pl.Series("target", map(percent, chosen["target"])))
     found = estimates_of(len(table.groups) + 1, chosen)
     precisions = ("micro_precision", "macro_precision")
-    if table.groups:
-        tables = [by_group(heading(own), "Rows kept", found, own, False) for own in precisions]
-    else:
-        metrics = ["threshold", "coverage", *precisions]
-        tables = [by_metric("At each target", "Rows kept", found, metrics)]
+    metrics = ["threshold", "coverage", *precisions]
+    first = names([*table.groups, "rows kept"])
+    tables = [folded_if_long(by_metric("At each target", first, found, metrics))]
     text = (
         "Precision when only the most confident predictions are kept. Tied scores move together, "
         "and a dash is a share that abstentions keep out of reach."
     )
-    whole: Any = plot.precision_at_coverage(curve)
-    figures = [
-        Figure(
-            panel,
-            whole.spec.properties(data=whole.data).transform_filter(
-                {"field": "panel", "equal": panel}
-            ),
-        )
-        for panel in map(heading, precisions)
-    ]
+    figures = panel_figures(plot.precision_at_coverage(curve), [*map(heading, precisions)])
     return Section("Precision against coverage", text, tables=tables, figures=figures)
 
 

@@ -6,9 +6,8 @@ import polars as pl
 
 from loc_metrics.analysis.slicing.weak import weak_slices
 from loc_metrics.core.series import column
-from loc_metrics.output.report.estimates import spelt
 from loc_metrics.output.report.label_sets import label_sets
-from loc_metrics.output.report.page import Entry, Finding, Section, Table
+from loc_metrics.output.report.page import Entry, Finding, ReportTable, Section
 from loc_metrics.output.report.predictions import Predictions
 from loc_metrics.output.report.wording import (
     amount,
@@ -16,6 +15,7 @@ from loc_metrics.output.report.wording import (
     counted,
     joined,
     name,
+    names,
     number,
     p_value,
 )
@@ -53,11 +53,11 @@ def sections(focus: Predictions, whose: str) -> list[Section]:
         f"significantly lower than on all other rows. {'' if rows else 'There are none.'}{caveat}"
     )
     entries = [
-        (spelt([own]), [*map(Entry, (amount(n), number(a), number(b), f"{e:,.0f}", p_value(p)))])
+        (names([own]), [*map(Entry, (amount(n), number(a), number(b), f"{e:,.0f}", p_value(p)))])
         for own, n, a, b, e, p in rows
     ]
     headings = ["Slice", "Rows", capital(metric), "Elsewhere", "Excess errors", "Adjusted p"]
-    table = Table("The strongest evidence first", headings, entries)
+    table = ReportTable("The strongest evidence first", headings, entries)
     return [Section("Weak slices", text, [Finding(verdict, evidence + caveat)], [table])]
 
 

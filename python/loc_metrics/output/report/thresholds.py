@@ -5,11 +5,10 @@ from typing import Any
 from loc_metrics.output.report.estimates import (
     by_metric,
     estimates_of,
-    spelt,
 )
 from loc_metrics.output.report.page import Finding, Section
 from loc_metrics.output.report.predictions import Predictions
-from loc_metrics.output.report.wording import class_name, cutoff, number, percent
+from loc_metrics.output.report.wording import class_name, cutoff, names, number, percent
 from loc_metrics.scores.thresholds import best_threshold
 
 RULES: dict[str, dict[str, Any]] = {
@@ -33,7 +32,7 @@ def sections(table: Predictions, focus: Predictions, whose: str) -> list[Section
     found = {rule: estimates_of(keys, result) for rule, result in results.items()}
     tables = [
         by_metric(
-            spelt(key[:-1]),
+            names(key[:-1]),
             "Rule",
             {(rule,): own.get(key, {}) for rule, own in found.items()},
             ["threshold", *AT_THRESHOLD],
