@@ -18,8 +18,8 @@ from sklearn import metrics
 
 import loc_metrics as lm
 from engines import assert_same, lazy, parquet
+from loc_metrics.core.ordering import thresholds_passed
 from loc_metrics.counting import stores
-from loc_metrics.scores.rows import levels
 
 SCORE = pl.col("score")
 SHAPES = {
@@ -74,9 +74,9 @@ def shrink(monkeypatch, rows):
         "scores.walk.RANGE_ROWS": rows // 5,
         "scores.walk.MOST_SORTED_ROWS": rows,
         "scores.walk.MOST_REMOTE_ROWS": rows,
-        "scores.dealing.MOST_SHARES": 4,
-        "scores.dealing.SLICE_ROWS": 1,
-        "scores.population.TASK_ROWS": rows,
+        "scores.external_sort.MOST_PARTITIONS": 4,
+        "scores.external_sort.SLICE_ROWS": 1,
+        "scores.rows.TASK_ROWS": rows,
         "counting.counts.MERGE_AFTER_CELLS": 0,
         "counting.stores.MOST_HELD_BYTES": rows,
         "counting.stores.FEWEST_WRITTEN_BYTES": 1,
@@ -127,14 +127,14 @@ def test_thinning_to_the_deciding_bins_loses_nothing(shape, weight):
     st.lists(st.floats(allow_nan=False), min_size=1, max_size=6) | st.just([0.1, 0.2, 0.3, 0.7]),
     st.sampled_from([np.float16, np.float32, np.float64, np.int64]),
 )
-def test_levels_equal_a_binary_search(thresholds, dtype):
+def test_the_thresholds_passed_equal_a_binary_search(thresholds, dtype):
     thresholds = np.unique(thresholds)
     with np.errstate(all="ignore"):
         own = thresholds.astype(dtype)
         near = [np.nextafter(own, dtype(side)).astype(dtype) for side in (-9, 9)]
         scores = np.tile(np.concatenate([own, *near, np.arange(-2, 3, dtype=dtype)]), 16)
     expected = (scores[:, None] >= (thresholds if dtype == np.int64 else own)).sum(axis=1)
-    assert levels(scores, thresholds).tolist() == expected.tolist()
+    assert thresholds_passed(scores, thresholds).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_levels_equal_a_binary_search(thresholds, dtype):
 def test_memory_does_not_grow_with_the_rows(monkeypatch, tmp_path, name, shape):
     synthetic(20_000, shape).write_parquet(tmp_path / "0.parquet")
     shrink(monkeypatch, 30_000)
-    monkeypatch.setattr("loc_metrics.scores.dealing.MOST_SHARES", 1024)
+    monkeypatch.setattr("loc_metrics.scores.external_sort.MOST_PARTITIONS", 1024)
     monkeypatch.setattr("loc_metrics.core.threads.thread_count", lambda: 1)
     monkeypatch.setattr("loc_metrics.sources.file_source.MOST_TASK_BYTES", 1)
     peaks = []
@@ -188,7 +188,7 @@ def test_dask_leaves_the_scores_on_its_workers(monkeypatch, folder):
     names = [name for name in EXACT if "curve" not in name]
     expected = {name: getattr(lm, name)(folder, **EXACT[name], **options) for name in names}
     monkeypatch.setattr("loc_metrics.scores.walk.MOST_REMOTE_ROWS", 45_000)
-    monkeypatch.setattr("loc_metrics.scores.targets.MOST_BINS", 64)
+    monkeypatch.setattr("loc_metrics.scores.selective.MOST_BINS", 64)
     local = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**local) as cluster, Client(cluster, set_as_default=False) as client:
         fetched, gather = [], client._gather
@@ -207,7 +207,7 @@ def test_dask_leaves_the_scores_on_its_workers(monkeypatch, folder):
         with pytest.raises(lm.InputError, match="'score' holds a null"):
             lm.auc(folder, pl.col("other") > 0.5, "score", executor=client)
         # A worker that is lost after the scan would read the other version.
-        module = importlib.import_module("loc_metrics.scores.auc")
+        module = importlib.import_module("loc_metrics.scores.walk")
         monkeypatch.setattr(module, "walk", partial(rewriting, folder / "0.parquet", module.walk))
         with pytest.raises(lm.InputError, match="changed while it was read"):
             lm.auc(folder, **BY_CLASS, executor=client)

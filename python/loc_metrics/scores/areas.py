@@ -1,86 +1,21 @@
-"""What a range of scores adds to the areas under ROC and precision-recall curves."""
+"""The arithmetic of the areas under ROC and precision-recall curves.
 
-from collections.abc import Iterable, Mapping
+Each area is a sum over the steps of a curve, to which only steps with a positive add anything.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.ordering import run_lengths, run_sums, running_sums
 from loc_metrics.core.rates import ratio, read_zero_division
-from loc_metrics.scores.walk import Range
+from loc_metrics.scores.rows import OutcomeTable, by_outcome
+from loc_metrics.scores.walk import Steps
 
 AREAS = ("roc_auc", "average_precision")
-
-# Some segments, and each one's part of some sums.
-Sums: TypeAlias = tuple[Array, dict[str, Array]]
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """The true and false positives that some steps gain, and those so far.
-
-    Each segment's steps begin at one of `firsts`.
-    """
-
-    steps: Array
-    firsts: Array
-    hits: Array
-    misses: Array
-    tp: Array
-    fp: Array
-
-
-def outcomes_of(own: Range, is_hit: Array) -> Outcomes:
-    """At every step. `is_hit` says which kinds have the class."""
-    (hits, tp), (misses, fp) = own.running(is_hit), own.running(~is_hit)
-    return Outcomes(np.arange(len(tp)), own.ranking.firsts, hits, misses, tp, fp)
-
-
-def gaining_outcomes(own: Range, is_hit: Array) -> Outcomes:
-    """At each segment's first step and those that gain a true positive, where all areas grow."""
-    starts, hits = own.ranking.starts, is_hit.take(own.kind, mode="clip")
-    hits = hits if own.weights is None else hits * own.weights
-    hits = hits if len(starts) == len(hits) else run_sums(hits, starts)
-    is_kept = hits > 0
-    is_kept[own.ranking.firsts] = True
-    steps = np.flatnonzero(is_kept)
-    firsts, hits = steps.searchsorted(own.ranking.firsts), hits.take(steps, mode="clip")
-    hits = hits.astype(np.result_type(hits, np.int64), copy=False)
-    found = running_sums(hits, firsts)
-    if own.weights is not None:
-        misses, fp = (values.take(steps, mode="clip") for values in own.running(~is_hit))
-    else:
-        # The rows' own places count the calls, so the other steps need not be added up.
-        first, end = steps, steps + 1
-        if len(starts) < len(own.kind):
-            first, end = starts.take(first, mode="clip"), np.append(starts, len(own.kind)).take(end)
-        misses, fp = end - first - hits, end - found
-        if len(firsts) > 1:
-            fp -= first[firsts].repeat(run_lengths(firsts, len(steps)))
-        fp = own.continued(fp, firsts, ~is_hit)
-    return Outcomes(steps, firsts, hits, misses, own.continued(found, firsts, is_hit), fp)
-
-
-def add_up(parts: Iterable[Sums], segments: int) -> dict[str, Array]:
-    owners, sums = zip(*parts, strict=True)
-    segment = np.concatenate(owners)
-    return {
-        name: sum_by(segment, np.concatenate([own[name] for own in sums]), segments)
-        for name in sums[0]
-    }
-
-
-def area_sums(own: Outcomes) -> dict[str, Array]:
-    terms = area_terms(own.hits, own.misses, own.tp, own.fp)
-    return {name: np.add.reduceat(values, own.firsts) for name, values in terms.items()}
-
-
-def outranked(hits: Array, misses: Array, fp: Array) -> Array:
-    return np.asarray(hits * weight_above(misses, fp))
 
 
 def weight_above(new: Array, so_far: Array) -> Array:
@@ -94,7 +29,7 @@ def area_terms(new_tps: Array, new_fps: Array, tps: Array, fps: Array) -> dict[s
     `new_tps` and `new_fps` are the positives and the negatives that have the step's score, and
     `tps` and `fps` are those that have at least that score.
     """
-    new_tps = new_tps.astype(float, copy=False)
+    new_tps, fps = new_tps.astype(float, copy=False), fps.astype(float, copy=False)
     return {
         "misordered_pairs": new_tps * weight_above(new_fps, fps),
         # Where nothing passes, the added negative turns 0/0 into 0.
@@ -111,66 +46,84 @@ def areas_from(sums: Mapping[str, Array], positives: Array, negatives: Array) ->
     }
 
 
-def partial_sum(own: Range, steps: Outcomes, most_fp: Array) -> Array:
-    """The area under tp over fp, up to each segment's limit."""
-    before = steps.tp - steps.hits
-    width = (most_fp[own.ranking.segment] - (steps.fp - steps.misses)).clip(0, steps.misses)
-    height = before + steps.hits * np.nan_to_num(ratio(width, steps.misses))
-    return own.total(formulas.trapezoid(0, before, width, height))
+def partial_area_terms(steps: Steps, max_fpr: float) -> Array:
+    """What each step adds to the area under tps over fps, up to a false positive rate.
+
+    A step's positives add a strip that reaches from the curve to that limit. If negatives tie with
+    them the curve slopes, and may meet the limit before they have all passed.
+    """
+    limit = max_fpr * steps.scores.outcomes.negatives[steps.curve()]
+    room = (limit - (steps.fps - steps.new_fps)).clip(min=0)
+    width = np.minimum(room, steps.new_fps)
+    height = steps.new_tps * np.nan_to_num(ratio(width, steps.new_fps), nan=1)
+    return np.asarray(height * (room - width / 2))
 
 
 @dataclass(frozen=True)
-class MeanRate:
-    """The classes' mean recall or FPR, which is a sum over the rows that pass.
+class MacroRate:
+    """The mean of the classes' recall or FPR, written as a sum over the rows that pass.
 
-    `worth` is what a row of each kind adds. `base` is each group's mean where none passes.
+    A positive of a class with 50 positives, in a group of 4 classes, adds 1/200 to macro recall.
+
+    Attributes:
+        worth: What a row of each outcome adds, for each unit of its weight.
+        base: Each group's mean where no row passes. Only `zero_division=1` lifts it above 0.
     """
 
     worth: Array
     base: Array
 
-    @staticmethod
-    def of(
-        group: Array, totals: Array, parity: int, groups: int, zero_division: float | None
-    ) -> "MeanRate":
-        """Each slot has a group, and a total that is NaN unless it is reported.
-
-        The rate is the share of the total that passes, in the slot's even (0) or odd (1) kind.
-        """
-        filler, is_defined = read_zero_division(zero_division), totals > 0
-        defined, every = (sum_by(group, own, groups) for own in (is_defined, totals >= 0))
-        classes = defined if filler is None else every
-        worth = np.zeros((len(group), 2))
-        worth[is_defined, parity] = 1 / (totals * classes[group])[is_defined]
-        base = ratio((filler or 0) * (every - defined), classes)
-        return MeanRate(worth.ravel(), base if filler is None else np.nan_to_num(base, nan=filler))
-
     def at(self, group: Array, passed: Array) -> Array:
-        # Sums of many shares can stray from 0..1 in the last digit.
+        # Sums of many fractions can stray from 0..1 in the last digit.
         return np.asarray(self.base[group] + passed).clip(0, 1)
 
 
-def mean_curve_sums(own: Range, fpr: MeanRate, recall: MeanRate) -> dict[str, Array]:
-    """The sums behind `mean_curve_area`, for a range whose segments are groups."""
-    (across, _), (up, y) = own.running(fpr.worth), own.running(recall.worth)
-    firsts = own.ranking.firsts
-    is_top = (firsts > 0) | (len(own.above) == 0)
-    return {
-        "inside": own.total(formulas.trapezoid(0, y - up, across, y)),
-        "across": own.total(across),
-        "up": own.total(up),
-        "first across": across[firsts] * is_top,
-        "first up": up[firsts] * is_top,
-        "steps": run_lengths(firsts, len(y)),
-    }
+@dataclass(frozen=True)
+class MacroRoc:
+    """The curve of macro recall over macro FPR, which is a ROC curve of reweighted rows."""
 
+    recall: MacroRate
+    fpr: MacroRate
 
-def mean_curve_area(sums: Mapping[str, Array], fpr: MeanRate, recall: MeanRate) -> Array:
-    """Trapezoids under mean recall over mean FPR, from (0, 0) to (1, 1); NaN without points."""
-    x0, y0 = fpr.base, recall.base
-    x1, y1 = x0 + sums["first across"], y0 + sums["first up"]
-    # The curve goes straight to its first point, and not by way of the bases.
-    start = formulas.trapezoid(0, 0, x1, y1) - formulas.trapezoid(x0, y0, x1, y1)
-    end = formulas.trapezoid(x0 + sums["across"], y0 + sums["up"], 1, 1)
-    area = start + sums["inside"] + y0 * sums["across"] + end
-    return np.where(sums["steps"] > 0, area.clip(0, 1), np.nan)
+    @staticmethod
+    def of(
+        group: Array, positives: Array, negatives: Array, groups: int, zero_division: float | None
+    ) -> "MacroRoc":
+        """Each pair of outcomes is a class in some `group`. Its totals are NaN to leave it out."""
+        filler, nothing = read_zero_division(zero_division), np.zeros(len(group))
+
+        def worth_and_base(totals: Array) -> tuple[Array, Array]:
+            defined, every = (sum_by(group, chosen, groups) for chosen in (totals > 0, totals >= 0))
+            classes = defined if filler is None else every
+            worth = np.nan_to_num(ratio(np.ones(1), totals * classes[group].astype(float)))
+            base = ratio((filler or 0) * (every - defined), classes)
+            return worth, base if filler is None else np.nan_to_num(base, nan=filler)
+
+        (hit, recall), (miss, fpr) = worth_and_base(positives), worth_and_base(negatives)
+        return MacroRoc(
+            MacroRate(by_outcome(nothing, hit), recall), MacroRate(by_outcome(miss, nothing), fpr)
+        )
+
+    def terms(self, steps: Steps) -> dict[str, Array]:
+        """What each step adds to the sums behind `area`. The curves must be the groups."""
+        new_x, x = steps.running(self.fpr.worth)
+        new_y = steps.scores.gained(self.recall.worth)[steps.chosen]
+        is_top = np.zeros(len(x), bool)
+        is_top[steps.curve_starts[1:] if len(steps.scores.above.n) else steps.curve_starts] = True
+        return {
+            "left_of_curve": new_y * weight_above(new_x, x),
+            "first_x": new_x * is_top,
+            "first_y": new_y * is_top,
+        }
+
+    def area(self, sums: Mapping[str, Array], outcomes: OutcomeTable) -> Array:
+        """Trapezoids from (0, 0) through the points to (1, 1); NaN for a group without points."""
+        x0, y0 = self.fpr.base, self.recall.base
+        width, height = outcomes.by_curve(self.fpr.worth), outcomes.by_curve(self.recall.worth)
+        inside = width * (y0 + height) - sums["left_of_curve"]
+        # The curve goes straight to its first point, and not by way of the bases.
+        x1, y1 = x0 + sums["first_x"], y0 + sums["first_y"]
+        start = formulas.trapezoid(0, 0, x1, y1) - formulas.trapezoid(x0, y0, x1, y1)
+        end = formulas.trapezoid(x0 + width, y0 + height, 1, 1)
+        has_points = outcomes.positives + outcomes.negatives > 0
+        return np.where(has_points, (start + inside + end).clip(0, 1), np.nan)

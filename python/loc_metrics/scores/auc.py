@@ -8,6 +8,7 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.cells import sum_by
 from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label
@@ -20,28 +21,12 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import (
-    HIGHER,
-    Metric,
-)
-from loc_metrics.scores.areas import (
-    AREAS,
-    Sums,
-    add_up,
-    area_sums,
-    areas_from,
-    gaining_outcomes,
-    mean_curve_area,
-    mean_curve_sums,
-    outcomes_of,
-    outranked,
-    partial_sum,
-)
-from loc_metrics.scores.columns import ClassScores, read_class_scores
-from loc_metrics.scores.curves import mean_rates
+from loc_metrics.metrics import HIGHER, Metric
+from loc_metrics.scores.areas import AREAS, area_terms, areas_from, partial_area_terms, weight_above
+from loc_metrics.scores.class_scores import ClassScores, by_group_and_class, read_class_scores
 from loc_metrics.scores.influence import area_influence
 from loc_metrics.scores.scanning import exactly
-from loc_metrics.scores.walk import Range, walk
+from loc_metrics.scores.walk import SUM, Steps, positive_steps, reduce_steps
 from loc_metrics.sources import Data, StorageOptions
 
 SUMMARY_AREAS = (
@@ -81,7 +66,7 @@ def auc(
     """Each class's area under the ROC curve, and its average precision.
 
     `roc_auc` is the chance that a row of the class outscores one of the rest, a tie counting half.
-    It is null if either kind is missing. `average_precision` is step-wise, and null without the
+    It is null if either is missing. `average_precision` is step-wise, and null without the
     class. `n` is the group's labelled rows.
 
     Args:
@@ -96,12 +81,14 @@ def auc(
         raise InputError(f"max_fpr= must be above 0 and up to 1, such as 0.1, not {max_fpr}.")
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, labels, separators)
-        group, label = every_pair(groups.count, len(scored.columns))
-        found = _class_areas(scored, zero_division, max_fpr)
-        return groups.table(
-            group, {"label": scored.classes.series(label), **found, "n": scored.n[group]}
-        )
+        scored = read_class_scores(counts, job, labels, separators)
+        sums = scored.reduce_steps(partial(_area_terms, max_fpr=max_fpr), SUM, positive_steps)
+        areas = areas_from(sums, scored.positives, scored.negatives)
+        if max_fpr is not None:
+            area = ratio(sums["partial"], scored.positives.astype(float) * scored.negatives)
+            areas["roc_auc"] = formulas.standardized_area(area, float(max_fpr)).clip(0, 1)
+        areas = {name: or_zero(values, zero_division) for name, values in areas.items()}
+        return scored.table({"support": scored.positives, **areas, "n": scored.n})
 
     return exactly(derive)
 
@@ -139,98 +126,71 @@ def auc_summary(
     """
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, labels, separators)
+        scored = read_class_scores(counts, job, labels, separators)
         unscored = scored.classes.labels[len(scored.columns) :]
         if unscored and labels is None and scored.truth is not None:
             raise InputError(
                 f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
                 "column. Add one, name the classes to average in labels=, or use auc."
             )
-        return groups.table(None, _averages(scored, zero_division))
+        return scored.groups.table(None, _averages(scored, zero_division))
 
     return exactly(derive)
 
 
-def _class_areas(
-    scored: ClassScores, zero_division: float | None, max_fpr: float | None = None
-) -> dict[str, Array]:
-    """Support and areas, with a row for each group and class."""
-    positives, negatives = scored.positives, scored.negatives
-    is_hit = np.arange(2 * scored.groups.count) % 2 == 1
-
-    def of_class(label: int) -> dict[str, Array]:
-        most_fp = None if max_fpr is None else float(max_fpr) * negatives[:, label]
-
-        def visit(own: Range) -> Sums:
-            if most_fp is None:
-                return own.segments, area_sums(gaining_outcomes(own, is_hit))
-            steps = outcomes_of(own, is_hit)
-            return own.segments, area_sums(steps) | {"partial": partial_sum(own, steps, most_fp)}
-
-        return add_up(walk(scored.against_the_rest(label), visit), scored.groups.count)
-
-    sums = _by_group(scored.each_class(of_class))
-    found = areas_from(sums, positives.ravel(), negatives.ravel())
-    if max_fpr is not None:
-        area = ratio(sums["partial"], (positives.astype(float) * negatives).ravel())
-        found["roc_auc"] = formulas.standardized_area(area, float(max_fpr)).clip(0, 1)
-    return {"support": positives.ravel()} | {k: or_zero(v, zero_division) for k, v in found.items()}
+def _area_terms(steps: Steps, max_fpr: float | None = None) -> dict[str, Array]:
+    terms = area_terms(steps.new_tps, steps.new_fps, steps.tps, steps.fps)
+    return terms if max_fpr is None else terms | {"partial": partial_area_terms(steps, max_fpr)}
 
 
 def _averages(scored: ClassScores, zero_division: float | None) -> dict[str, Array]:
-    groups, positives, negatives = scored.groups.count, scored.positives, scored.negatives
+    groups, positives = scored.groups.count, scored.positives
     group, _ = every_pair(groups, len(scored.columns))
-    if scored.truth is None:
-        each, pairwise = _class_areas(scored, zero_division), np.full(groups, np.nan)
-    else:
-        sums = _by_group(scored.each_class(partial(_against_each_class, scored)))
-        each = areas_from(sums, positives.ravel(), negatives.ravel())
-        rivals = np.count_nonzero(positives, axis=1)[group] - 1
-        wins = 1 - ratio(sums["balanced"], positives.ravel() * rivals)
-        pairwise = or_zero(mean_by(group, wins.clip(0, 1), groups), zero_division)
 
-    def mean(name: str, weights: Array | None = None) -> Array:
-        values = or_zero(each[name], zero_division)
+    def mean(values: Array, weights: Array | None = None) -> Array:
         return or_zero(mean_by(group, values, groups, weights), zero_division)
 
-    rows, totals = scored.pooled(by_class=False)
-    recall, fpr = mean_rates(scored, totals, zero_division).values()
-    is_hit = np.arange(len(totals)) % 2 == 1
+    if scored.truth is None:
+        sums = scored.reduce_steps(_area_terms, SUM, positive_steps)
+        hand_till = np.full(groups, np.nan)
+    else:
+        sums = by_group_and_class(scored.each_class(partial(_against_each_class, scored)))
+        rivals = sum_by(group, positives > 0, groups)[group] - 1
+        hand_till = mean((1 - ratio(sums["balanced_pairs"], positives * rivals)).clip(0, 1))
+    areas = areas_from(sums, positives, scored.negatives)
+    roc_auc, average_precision = (or_zero(areas[name], zero_division) for name in AREAS)
 
-    def visit(own: Range) -> Sums:
-        micro = area_sums(gaining_outcomes(own, is_hit))
-        return own.segments, micro | mean_curve_sums(own, fpr, recall)
-
-    pooled = add_up(walk(rows, visit), groups)
-    micro = areas_from(pooled, positives.sum(axis=1, dtype=float), negatives.sum(1, dtype=float))
+    rows = scored.pooled(by_class=False)
+    macro = scored.macro_roc(rows.outcomes, zero_division)
+    sums = reduce_steps(rows, lambda at: _area_terms(at) | macro.terms(at), SUM, positive_steps)
+    micro = areas_from(sums, rows.outcomes.positives, rows.outcomes.negatives)
     return {
-        "macro_auc": mean("roc_auc"),
-        "weighted_auc": mean("roc_auc", positives.ravel()),
-        "hand_till_auc": pairwise,
-        "macro_curve_auc": or_zero(mean_curve_area(pooled, fpr, recall), zero_division),
-        "macro_average_precision": mean("average_precision"),
+        "macro_auc": mean(roc_auc),
+        "weighted_auc": mean(roc_auc, positives),
+        "hand_till_auc": hand_till,
+        "macro_curve_auc": or_zero(macro.area(sums, rows.outcomes), zero_division),
+        "macro_average_precision": mean(average_precision),
         "micro_auc": or_zero(micro["roc_auc"], zero_division),
         "micro_average_precision": or_zero(micro["average_precision"], zero_division),
-        "weighted_average_precision": mean("average_precision", positives.ravel()),
+        "weighted_average_precision": mean(average_precision, positives),
     }
 
 
 def _against_each_class(scored: ClassScores, label: int) -> dict[str, Array]:
-    """The sums of a class's areas, and of its ROC area if each other reported class weighs 1."""
+    """The sums of a class's areas, and its misordered pairs if each rival class weighs 1 in all.
+
+    The second gives its mean AUC against one rival at a time, which Hand and Till average.
+    """
     assert scored.truth is not None
-    count = len(scored.columns)
-    share = np.nan_to_num(ratio(np.ones(1), np.pad(scored.positives, ((0, 0), (0, 1))))).ravel()
-    is_hit = np.arange(len(share)) % (count + 1) == label
-    share[is_hit] = 0
+    # A row's outcome is its true class. All those that are not reported count as one more.
+    unreported = len(scored.columns)
+    true_class = np.arange(unreported + 1)
+    rows = scored.of_class(label, scored.truth.clip(0, unreported), true_class == label)
+    is_rival = np.tile((true_class != label) & (true_class != unreported), scored.groups.count)
+    worth = np.nan_to_num(ratio(is_rival, rows.outcomes.total))
 
-    def visit(own: Range) -> Sums:
-        found = gaining_outcomes(own, is_hit)
-        pairs = outranked(found.hits, *(values[found.steps] for values in own.running(share)))
-        return own.segments, area_sums(found) | {"balanced": np.add.reduceat(pairs, found.firsts)}
+    def terms(steps: Steps) -> dict[str, Array]:
+        balanced = steps.new_tps * weight_above(*steps.running(worth))
+        return _area_terms(steps) | {"balanced_pairs": balanced}
 
-    rows = scored.by_outcome(label, scored.truth.clip(0, count), count + 1)
-    return add_up(walk(rows, visit), scored.groups.count)
-
-
-def _by_group(classes: Sequence[dict[str, Array]]) -> dict[str, Array]:
-    return {name: np.stack([own[name] for own in classes], axis=1).ravel() for name in classes[0]}
+    return reduce_steps(rows, terms, SUM, positive_steps)

@@ -34,8 +34,8 @@ from loc_metrics.scores.bins import (
     read_truths,
     tally_columns,
 )
-from loc_metrics.scores.rows import ScoredRows, rows_of
-from loc_metrics.scores.steps import rank_outcomes
+from loc_metrics.scores.ranking import rank
+from loc_metrics.scores.rows import ScoreColumn, rows_of
 from loc_metrics.sources import Data, StorageOptions
 
 
@@ -128,24 +128,30 @@ def _of_weights(weights: Array | None) -> dict[str, Array]:
     return {"weights": weights.astype(float), "fractions": weights - np.floor(weights, dtype=float)}
 
 
-def _isotonic(columns: list[ScoredRows], truths: Truths, job: Job) -> Bins:
+def _isotonic(columns: list[ScoreColumn], truths: Truths, job: Job) -> Bins:
     """The steps of each class's fit, each from its least score to its highest."""
 
     def fit(label: int) -> dict[str, Array]:
         column = int(np.argmax(truths.column_label == label))
-        rows = columns[column].needed(truths.is_labelled, job.scores[column])
-        group = rows.look_up(truths.groups.index) if truths.groups.count > 1 else None
-        is_hit = rows.look_up(truths.have(label))
-        ranking, is_hit, weights = rank_outcomes(group, rows.score, is_hit, rows.weights)
-        hits, misses = ranking.gains(is_hit, weights)
-        score, n = ranking.score.astype(float), hits + misses
+        cell, score, weights = columns[column]
+        if not truths.is_labelled.all():
+            rows = np.flatnonzero(truths.is_labelled[cell])
+            cell, score, weights = (
+                cell[rows],
+                score[rows],
+                weights if weights is None else weights[rows],
+            )
+        group = truths.groups.index[cell] if truths.groups.count > 1 else None
+        ranking, (is_hit, weights) = rank(group, score, truths.have(label)[cell], weights)
+        hits, misses = ranking.by_side(is_hit, weights)
+        score, n = ranking.score().astype(float), hits + misses
         sums = {"n": n, "hits": hits, "score": score * n} | {
-            name: run_sums(values * weights, ranking.starts)
+            name: run_sums(values * weights, ranking.step_starts)
             for name, values in _of_weights(weights).items()
         }
-        starts = _step_starts(hits / n, n, ranking.firsts)
+        starts = _step_starts(hits / n, n, ranking.curve_starts)
         return {
-            "group": ranking.segment[starts].astype(np.intp),
+            "group": ranking.curve(starts).astype(np.intp),
             "label": np.full(len(starts), label),
             "lower": score[starts + run_lengths(starts, len(n)) - 1],
             "upper": score[starts],

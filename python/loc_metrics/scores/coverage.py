@@ -1,6 +1,6 @@
-"""Precision against coverage, for a predictor that withholds its least confident calls."""
+"""Precision against coverage, for a predictor that withholds its least sure predictions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.checks import read_numbers_argument
-from loc_metrics.core.groups import Groups, every_pair
+from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import or_zero, ratio
 from loc_metrics.core.threads import Cluster
@@ -19,19 +19,17 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import (
-    CLASS_METRICS,
-    HIGHER,
-    LOWER,
-    Metric,
+from loc_metrics.metrics import CLASS_METRICS, HIGHER, LOWER, Metric
+from loc_metrics.scores.ranking import CurvePoints, spread_out
+from loc_metrics.scores.scanning import count_confidences, curve_recipe, exactly, read_thresholds
+from loc_metrics.scores.selective import (
+    Reached,
+    SelectivePredictions,
+    coverage_targets,
+    precision_targets,
+    read_selective,
 )
-from loc_metrics.scores.areas import Sums, add_up, mean_curve_area, mean_curve_sums
-from loc_metrics.scores.calls import Calls, read_calls
-from loc_metrics.scores.rows import read_thresholds, scores_at
-from loc_metrics.scores.scanning import exact_curve, exactly
-from loc_metrics.scores.steps import Totals, spread_out
-from loc_metrics.scores.targets import Reached, coverage_targets, precision_targets
-from loc_metrics.scores.walk import Range, walk
+from loc_metrics.scores.walk import SUM, Steps, reduce_steps, walk
 from loc_metrics.sources import Data, StorageOptions
 
 POINT = [
@@ -64,7 +62,7 @@ def coverage_curve(
 
     A row is covered when it has a prediction and its score is at least the threshold; the others
     count as abstentions. Coverage is covered over labelled rows. Precision is null where nothing
-    is covered. Where the truth has several labels per row, a call is right if it is among them.
+    is covered. Where the truth has several labels per row, any of them is a right prediction.
     With `thresholds`, memory does not grow with the rows.
 
     >>> frame = pl.DataFrame({"truth": ["a", "b"], "prediction": ["a", "a"], "score": [0.9, 0.6]})
@@ -74,11 +72,13 @@ def coverage_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels, separators)
-        points = Totals.joined(walk(calls.rows, calls.slots.trace)).rising(grid, groups.count)
-        return groups.table(points.segment, calls.slots.measures(points, zero_division))
+        predictions = read_selective(counts, job, labels, separators)
+        groups, classes = predictions.groups, predictions.classes
+        points = walk(predictions.rows, classes.trace, CurvePoints.joined)
+        points = points.rising(grid, groups.count)
+        return groups.table(points.curve, classes.measures(points, zero_division))
 
-    return exact_curve(derive) if grid is None else Recipe(derive, scores_at(grid))
+    return curve_recipe(derive, grid, count_confidences)
 
 
 @measure(
@@ -121,10 +121,8 @@ def precision_at_coverage(
     targets = read_targets("coverage", coverage)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels, separators)
-        return _target_table(
-            groups, targets, coverage_targets(calls, targets), calls, zero_division
-        )
+        predictions = read_selective(counts, job, labels, separators)
+        return _target_table(predictions, targets, coverage_targets, zero_division)
 
     return exactly(derive)
 
@@ -162,10 +160,8 @@ def coverage_at_precision(
     targets = read_targets("precision", precision)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels, separators)
-        return _target_table(
-            groups, targets, precision_targets(calls, targets), calls, zero_division
-        )
+        predictions = read_selective(counts, job, labels, separators)
+        return _target_table(predictions, targets, precision_targets, zero_division)
 
     return exactly(derive)
 
@@ -202,24 +198,21 @@ def coverage_summary(
     """
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, calls = read_calls(counts, job, labels, separators)
-        slots = calls.slots
-        fpr, recall = slots.mean_rates(zero_division)
+        predictions = read_selective(counts, job, labels, separators)
+        classes = predictions.classes
+        macro = classes.macro_roc(zero_division)
 
-        def visit(own: Range) -> Sums:
-            precision = or_zero(slots.precision(own), zero_division)
-            risk = formulas.risk_area(own.running()[0], precision)
+        def terms(steps: Steps) -> dict[str, Array]:
+            precision = or_zero(classes.micro_precision(steps), zero_division)
+            risk = formulas.risk_area(steps.new_tps + steps.new_fps, precision)
             is_defined = ~np.isnan(risk)
-            sums = {
-                "risk": own.total(np.where(is_defined, risk, 0)),
-                "defined": own.total(is_defined),
-            }
-            return own.segments, sums | mean_curve_sums(own, fpr, recall)
+            risks = {"risk": np.where(is_defined, risk, 0), "defined": is_defined}
+            return risks | macro.terms(steps)
 
-        sums = add_up(walk(calls.rows, visit), groups.count)
-        aurc = np.where(sums["defined"] > 0, ratio(sums["risk"], slots.n), np.nan)
-        area = mean_curve_area(sums, fpr, recall)
-        return groups.table(None, {"confidence_auc": area, "aurc": aurc})
+        sums = reduce_steps(predictions.rows, terms, SUM)
+        aurc = np.where(sums["defined"] > 0, ratio(sums["risk"], classes.n), np.nan)
+        area = macro.area(sums, predictions.rows.outcomes)
+        return predictions.groups.table(None, {"confidence_auc": area, "aurc": aurc})
 
     return exactly(derive)
 
@@ -232,8 +225,12 @@ def read_targets(name: str, values: float | Iterable[float]) -> Array:
 
 
 def _target_table(
-    groups: Groups, targets: Array, found: Reached, calls: Calls, zero_division: float | None
+    predictions: SelectivePredictions,
+    targets: Array,
+    find: Callable[[SelectivePredictions, Array], Reached],
+    zero_division: float | None,
 ) -> pl.DataFrame:
-    group, target = every_pair(groups.count, len(targets))
-    rows = spread_out(calls.slots.measures(found.points, zero_division), found.row, len(group))
-    return groups.table(group, {"target": targets[target], **rows})
+    group, target = every_pair(predictions.groups.count, len(targets))
+    points, rows = find(predictions, targets)
+    columns = spread_out(predictions.classes.measures(points, zero_division), rows, len(group))
+    return predictions.groups.table(group, {"target": targets[target], **columns})

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import or_zero
 from loc_metrics.core.threads import Cluster
@@ -14,22 +13,13 @@ from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
-from loc_metrics.measures.declaration import Derive, Recipe, measure
+from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import (
-    CLASS_METRICS,
-)
-from loc_metrics.scores.areas import (
-    MeanRate,
-    outcomes_of,
-)
-from loc_metrics.scores.class_levels import count_class_levels
-from loc_metrics.scores.columns import ClassScores, read_class_scores
-from loc_metrics.scores.population import tolerance
-from loc_metrics.scores.rows import read_thresholds
-from loc_metrics.scores.scanning import exact_curve
-from loc_metrics.scores.steps import Totals
-from loc_metrics.scores.walk import Range, walk
+from loc_metrics.metrics import CLASS_METRICS
+from loc_metrics.scores.class_scores import read_class_scores
+from loc_metrics.scores.ranking import CurvePoints
+from loc_metrics.scores.scanning import count_class_scores, curve_recipe, read_thresholds
+from loc_metrics.scores.walk import ScoreRange, every_step, walk
 from loc_metrics.sources import Data, StorageOptions
 
 CURVE_METRICS = [CLASS_METRICS[name] for name in ("recall", "precision", "fpr")]
@@ -70,23 +60,21 @@ def threshold_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, labels, separators)
-        rows, totals = scored.pooled(by_class=True)
-        is_hit = np.arange(len(totals)) % 2 == 1
+        scored = read_class_scores(counts, job, labels, separators)
+        rows = scored.pooled(by_class=True)
 
-        def visit(own: Range) -> Totals:
-            steps = outcomes_of(own, is_hit)
-            return own.totals({"tp": steps.tp, "fp": steps.fp})
+        def visit(scores: ScoreRange) -> CurvePoints:
+            steps = every_step(scores)
+            return scores.points({"tps": steps.tps, "fps": steps.fps})
 
-        points = Totals.joined(walk(rows, visit)).rising(grid, len(totals) // 2)
-        slot, margin = points.segment, tolerance(rows.size, totals)
-        outcomes = with_negatives(points.sums, totals[1::2][slot], totals[::2][slot], margin)
-        rates = {m.name: or_zero(m.of(outcomes), zero_division) for m in CURVE_METRICS}
-        group, label = np.divmod(slot, len(scored.columns))
-        columns = {"threshold": points.threshold, **outcomes, **rates}
-        return groups.table(group, {"label": scored.classes.series(label), **columns})
+        points = walk(rows, visit, CurvePoints.joined).rising(grid, rows.outcomes.curve_count)
+        confusion = rows.outcomes.confusion(points.curve, **points.sums)
+        rates = {m.name: or_zero(m.of(confusion), zero_division) for m in CURVE_METRICS}
+        group, label = np.divmod(points.curve, len(scored.columns))
+        columns = {"threshold": points.threshold, **confusion, **rates}
+        return scored.groups.table(group, {"label": scored.classes.series(label), **columns})
 
-    return _recipe(derive, grid, separators)
+    return curve_recipe(derive, grid, partial(count_class_scores, separators=separators))
 
 
 @measure(
@@ -120,44 +108,16 @@ def macro_roc_curve(
     grid = read_thresholds(thresholds)
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, labels, separators)
-        rows, totals = scored.pooled(by_class=False)
-        rates = mean_rates(scored, totals, zero_division)
+        scored = read_class_scores(counts, job, labels, separators)
+        rows = scored.pooled(by_class=False)
+        macro = scored.macro_roc(rows.outcomes, zero_division)
+        rates = {"macro_recall": macro.recall, "macro_fpr": macro.fpr}
 
-        def visit(own: Range) -> Totals:
-            return own.totals({name: own.running(rate.worth)[1] for name, rate in rates.items()})
+        def visit(scores: ScoreRange) -> CurvePoints:
+            return scores.points({name: scores.running(r.worth)[1] for name, r in rates.items()})
 
-        points = Totals.joined(walk(rows, visit)).rising(grid, groups.count)
-        means = {name: rate.at(points.segment, points.sums[name]) for name, rate in rates.items()}
-        return groups.table(points.segment, {"threshold": points.threshold, **means})
+        points = walk(rows, visit, CurvePoints.joined).rising(grid, scored.groups.count)
+        means = {name: rate.at(points.curve, points.sums[name]) for name, rate in rates.items()}
+        return scored.groups.table(points.curve, {"threshold": points.threshold, **means})
 
-    return _recipe(derive, grid, separators)
-
-
-def with_negatives(
-    called: dict[str, Array], positives: Array, negatives: Array, margin: float
-) -> dict[str, Array]:
-    """tp and fp with fn and tn, which lose the speck that float sums leave in place of 0."""
-    outcomes = dict(called)
-    for name, total, part in (("fn", positives, called["tp"]), ("tn", negatives, called["fp"])):
-        rest = total - part
-        outcomes[name] = np.where(rest > margin * total, rest, 0) if rest.dtype == float else rest
-    return outcomes
-
-
-def mean_rates(
-    scored: ClassScores, totals: Array, zero_division: float | None
-) -> dict[str, MeanRate]:
-    """For the pooled scores, whose kinds have these totals."""
-    groups = scored.groups.count
-    group = np.arange(groups).repeat(len(scored.columns))
-    return {
-        name: MeanRate.of(group, totals[parity::2].astype(float), parity, groups, zero_division)
-        for name, parity in (("macro_recall", 1), ("macro_fpr", 0))
-    }
-
-
-def _recipe(derive: Derive, grid: Array | None, separators: str | None) -> Recipe:
-    if grid is None:
-        return exact_curve(derive)
-    return Recipe(derive, partial(count_class_levels, grid, separators))
+    return curve_recipe(derive, grid, partial(count_class_scores, separators=separators))

@@ -1,127 +1,180 @@
-"""The one scan behind an exact result, which leaves the rows wherever there is room for them."""
+"""The scan behind a curve or an area, which keeps every score or counts them between thresholds."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from loc_metrics.counting.counts import Counts, tally_keeping_rows
-from loc_metrics.counting.kept_rows import KeptRows, joined
-from loc_metrics.counting.stores import DaskStore, DiskStore
+from loc_metrics.core.arrays import Array, to_arrow
+from loc_metrics.core.cells import count_cells, find_cells
+from loc_metrics.core.checks import read_numbers_argument
+from loc_metrics.core.coded import BOOLEANS, Coded, numbered
+from loc_metrics.core.label_sets import holds_sets, split_sets
+from loc_metrics.core.labels import folded
+from loc_metrics.core.ordering import thresholds_passed
+from loc_metrics.core.threads import Cluster, require_our_version, run_tasks
+from loc_metrics.counting.counts import Batch, Counts, tally, tally_keeping_rows
+from loc_metrics.counting.job import Job
+from loc_metrics.counting.kept_rows import joined, without_missing
+from loc_metrics.counting.stores import MEMORY, DaskStore, DiskStore
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import Derive, Query, Recipe
-from loc_metrics.scores.rows import scores_at
 from loc_metrics.sources import Frame
-from loc_metrics.sources.base import Source
 from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.frames import FrameSource
 from loc_metrics.sources.reshaped import Reshaped
 
 MOST_CURVE_SCORES = 2**31 - 1
+# In place of the number of thresholds that a row passes.
+NO_SCORE = -1
 
 
 def exactly(derive: Derive) -> Recipe:
     """The recipe of a result that needs every score, in memory that does not grow with the rows."""
-    return Recipe(derive, scores_at(None), scan=_scan)
+    return Recipe(derive, _keep_rows, scan=_scan)
 
 
-def exact_curve(derive: Derive) -> Recipe:
-    """As `exactly`, for a result that may have a row for each score."""
+def curve_recipe(derive: Derive, thresholds: Array | None, count: Callable[..., Counts]) -> Recipe:
+    """An exact curve or, with thresholds, one from what `count(thresholds, batch, job)` gives."""
+    if thresholds is None:
+        return replace(exactly(derive), scan=_scan_curve)
+    return Recipe(derive, partial(count, thresholds))
 
-    def scan(query: Query) -> Frame:
-        reading = query.reading
-        if (reading.source.rows() or 0) * len(reading.job.scores) > MOST_CURVE_SCORES:
-            raise InputError(
-                f"An exact curve takes at most {MOST_CURVE_SCORES:,} scores. Pass thresholds=."
-            )
-        return _scan(query)
 
-    return replace(exactly(derive), scan=scan)
+def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
+    return None if thresholds is None else read_numbers_argument("thresholds", thresholds)
+
+
+def count_confidences(thresholds: Array, batch: Batch, job: Job) -> Counts:
+    """Adds a key: how many of the thresholds the one score passes."""
+    (score,) = batch.scores
+    passed = Coded(_passed_codes(score, thresholds), _passed_values(thresholds))
+    return tally(replace(batch, keys=[*batch.keys, passed]))
+
+
+def count_class_scores(
+    thresholds: Array, batch: Batch, job: Job, separators: str | None = None
+) -> Counts:
+    """Adds three keys: whether the truth was blanked, the score column, the thresholds passed.
+
+    With a cell for each true class beside each score column, the counts would grow with the square
+    of the classes. But a column needs to know only whether a row has its class, so a truth that is
+    plainly another column's class is blanked. Any other truth stays, for the checks of labels.
+    """
+    sizes = [len(key.values) for key in batch.keys]
+    codes, cell = find_cells([key.codes for key in batch.keys], sizes)
+    truth = Coded(codes[-1], batch.keys[-1].values)
+    cells, passed_values = len(truth.codes), _passed_values(thresholds)
+    # The blanked rows of a group are counted under `cells` + the number of its first cell.
+    group = find_cells([np.zeros(cells, np.int8), *codes[:-1]], [1, *sizes[:-1]])[1]
+    cells_of_columns = _cells_of_columns(truth, job, separators)
+    has_column = np.concatenate(cells_of_columns)
+    blanked = np.arange(cells)
+    blanked[has_column] = cells + group.searchsorted(group[has_column])
+    found = []
+    for positives, score in zip(cells_of_columns, batch.scores, strict=True):
+        counted_as = blanked.copy()
+        counted_as[positives] = positives
+        (used,), code = find_cells([counted_as], [2 * cells])
+        (code, passed), n = count_cells(
+            [code.astype(np.int32).take(cell), _passed_codes(score, thresholds)],
+            [len(used), len(passed_values)],
+            batch.weights,
+        )
+        found.append((used[code], passed, n))
+    counted_as, passed, n = map(np.concatenate, zip(*found, strict=True))
+    is_blanked, cell = np.divmod(counted_as, max(cells, 1))
+    column = np.arange(len(found)).repeat([len(n) for _, _, n in found])
+    *groups, truth = (Coded(c[cell], key.values) for c, key in zip(codes, batch.keys, strict=True))
+    truth = Coded(
+        np.where(is_blanked, len(truth.values), truth.codes.astype(int)),
+        pa.concat_arrays([truth.values, pa.nulls(1, truth.values.type)]),
+    )
+    added = Coded(is_blanked, BOOLEANS), numbered(column, len(found)), Coded(passed, passed_values)
+    return Counts([*groups, truth, *added], n)
+
+
+def _passed_values(thresholds: Array) -> pa.Array:
+    return to_arrow(np.arange(NO_SCORE, len(thresholds) + 1))
+
+
+def _passed_codes(score: Array, thresholds: Array) -> Array:
+    """Each row's place among the `_passed_values`, of which NO_SCORE is the first."""
+    score, is_missing = without_missing(score)
+    code = thresholds_passed(score, thresholds)
+    code += 1
+    return code if is_missing is None else code * ~is_missing
+
+
+def _cells_of_columns(truth: Coded, job: Job, separators: str | None) -> list[Array]:
+    """For each score column, the cells with its label in any spelling."""
+    cell, labels = np.arange(len(truth.codes)), truth.compact()
+    if holds_sets(truth, separators):
+        sets = split_sets(job.labels[0], truth, separators)
+        cell, labels = sets.row, sets.labels.compact()
+    numbers: dict[object, int] = defaultdict(lambda: len(numbers))
+    wanted = [numbers[folded(str(label))] for label in job.score_labels]
+    values = labels.values.to_pylist()
+    of_values = [-1 if value is None else numbers.get(folded(str(value)), -1) for value in values]
+    number = np.array(of_values, np.intp)[labels.codes]
+    order = np.argsort(number)
+    bounds = number[order].searchsorted(np.arange(len(numbers) + 1))
+    return [cell[order[bounds[i] : bounds[i + 1]]] for i in wanted]
+
+
+def _keep_rows(batch: Batch, job: Job) -> Counts:
+    return tally_keeping_rows(batch)
+
+
+def _scan_curve(query: Query) -> Frame:
+    reading = query.reading
+    if (reading.source.rows() or 0) * len(reading.job.scores) > MOST_CURVE_SCORES:
+        raise InputError(
+            f"An exact curve takes at most {MOST_CURVE_SCORES:,} scores. Pass thresholds=."
+        )
+    return _scan(query)
 
 
 def _scan(query: Query) -> Frame:
-    reading = query.reading
-    inner = _innermost(reading.source)
-    if isinstance(inner, FrameSource) and isinstance(inner.frame, pl.DataFrame):
-        return query.run()
-    if not isinstance(inner, FileSource) or inner.executor is None:
-        return query.run(replace(reading.job, count=partial(tally_keeping_rows, store=DiskStore())))
-    cluster: Any = inner.executor
-    keeper = _Collector(cluster) if isinstance(cluster, Executor) else _Leaver(cluster)
-    source = _around(reading.source, replace(inner, executor=keeper))
-    # Dask reads a file again if it loses the rows, which may be long after the scan.
-    with inner.unchanged():
-        return replace(query, reading=replace(reading, source=source)).run()
+    """Leave the rows wherever there is room for them."""
+    source, job = query.reading.source, query.reading.job
+    while isinstance(source, Reshaped):
+        source = source.source
+    if isinstance(source, FileSource) and source.executor is not None:
+        is_dask = not isinstance(source.executor, Executor)
+        run = partial(_leave_on_workers, len(job.scores)) if is_dask else _fetch_to_disk
+        return query.run(replace(job, run_tasks=run))
+    is_in_memory = isinstance(source, FrameSource) and isinstance(source.frame, pl.DataFrame)
+    store = MEMORY if is_in_memory else DiskStore()
+    return query.run(replace(job, count=partial(tally_keeping_rows, store=store)))
 
 
-def _innermost(source: Source) -> Source:
-    return _innermost(source.source) if isinstance(source, Reshaped) else source
-
-
-def _around(source: Source, inner: Source) -> Source:
-    if isinstance(source, Reshaped):
-        return replace(source, source=_around(source.source, inner))
-    return inner
-
-
-@dataclass(frozen=True)
-class _Arriving:
-    """A future whose rows are put into a store when they are asked for."""
-
-    future: Any
-    move: Callable[[KeptRows], KeptRows]
-
-    def result(self) -> Any:
-        found = self.future.result()
-        if isinstance(found, Counts) and isinstance(rows := found.rows[0], KeptRows):
-            return replace(found, rows=[self.move(rows)])
-        return found
-
-    def cancel(self) -> None:
-        self.future.cancel()
-
-
-class _Collector(Executor):
+def _fetch_to_disk(
+    count: Callable[[Any], Counts], tasks: Iterable[Any], executor: Cluster
+) -> Iterator[Counts]:
     """A plain executor's workers cannot be asked again, so their rows come here."""
-
-    def __init__(self, executor: Executor) -> None:
-        self.executor, self.store = executor, DiskStore()
-
-    def submit(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        future = self.executor.submit(_in_one_batch, work, *args)
-        return _Arriving(future, lambda rows: rows.moved(self.store))
+    store = DiskStore()
+    for counts in run_tasks(count, tasks, executor):
+        yield replace(counts, rows=[joined(counts.rows, len(counts.n)).moved(store)])
 
 
-class _Leaver:
-    """A Dask client that fetches the counts, and leaves the rows on the workers."""
-
-    def __init__(self, client: Any) -> None:
-        self.run, self.store = client.run, DaskStore(client)
-
-    def get_executor(self, **kwargs: Any) -> Any:
-        return self
-
-    def submit(self, work: Callable[..., Any], *args: Any) -> _Arriving:
-        both = self.store.submit(partial(_apart, work, *args))
-
-        def move(rows: KeptRows) -> KeptRows:
-            return rows.moved(self.store, self.store.arrays_of(both, len(rows.arrays)))
-
-        return _Arriving(self.store.result_of(both), move)
+def _leave_on_workers(
+    columns: int, count: Callable[[Any], Counts], tasks: Iterable[Any], client: Cluster
+) -> Iterator[Counts]:
+    """Dask sends back only the counts, with futures in place of the cells, weights and scores."""
+    require_our_version(client)
+    store, loads = DaskStore(client), ([(partial(count, task),)] for task in tasks)
+    for (counts, rows), futures in store.run(_without_arrays, loads, arrays=2 + columns):
+        yield replace(counts, rows=[rows.moved(store, futures)])
 
 
-def _in_one_batch(work: Callable[..., Any], *args: Any) -> Any:
-    found = work(*args)
-    if isinstance(found, Counts):
-        return replace(found, rows=[joined(found.rows, len(found.n))])
-    return found
-
-
-def _apart(work: Callable[..., Any], *args: Any) -> tuple[Any, list[Any]]:
-    found = _in_one_batch(work, *args)
-    if not isinstance(found, Counts) or not isinstance(rows := found.rows[0], KeptRows):
-        return found, []
-    return replace(found, rows=[rows.moved(rows.store, [None] * len(rows.arrays))]), rows.arrays
+def _without_arrays(loaded: list[Counts]) -> tuple[tuple[Counts, Any], list[Array | None]]:
+    (counts,) = loaded
+    rows = joined(counts.rows, len(counts.n))
+    return (replace(counts, rows=()), rows.moved(MEMORY, [None] * len(rows.arrays))), rows.arrays

@@ -1,18 +1,17 @@
 """The threshold at which each class does best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, TypeAlias, get_args
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from loc_metrics import formulas
-from loc_metrics.arithmetic import FORMULAS, apply
+from loc_metrics.arithmetic import apply
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.checks import read_numbers_argument
-from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import run_lengths, run_starts
 from loc_metrics.core.rates import or_zero
@@ -24,26 +23,23 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import (
-    CLASS_METRICS,
-)
-from loc_metrics.scores.areas import gaining_outcomes
-from loc_metrics.scores.columns import ClassScores, read_class_scores
-from loc_metrics.scores.curves import with_negatives
+from loc_metrics.metrics import CLASS_METRICS, HIGHER
+from loc_metrics.scores.class_scores import ClassScores, read_class_scores
+from loc_metrics.scores.ranking import CurvePoints, spread_out
 from loc_metrics.scores.scanning import exactly
-from loc_metrics.scores.steps import Totals, spread_out
-from loc_metrics.scores.walk import Range, walk
+from loc_metrics.scores.walk import ScoreRange, positive_steps, walk
 from loc_metrics.sources import Data, StorageOptions
 
-Objective: TypeAlias = Literal["f1", "mcc", "jaccard", "precision", "recall", "specificity", "npv"]
+REPORTED = [CLASS_METRICS[name] for name in ("recall", "precision", "fpr", "f1", "mcc")]
+RATES = {metric.name: metric.formula for metric in REPORTED}
 
-REPORTED = (formulas.recall, formulas.precision, formulas.fpr, formulas.f1, formulas.mcc)
+Confusion: TypeAlias = dict[str, Array]
 
 
 @measure(
     reads=shapes.class_scores,
     keys=["label"],
-    metrics=[CLASS_METRICS[formula.__name__] for formula in REPORTED],
+    metrics=REPORTED,
     main=["recall", "precision", "f1"],
 )
 def best_threshold(
@@ -51,7 +47,7 @@ def best_threshold(
     truth: Columns = "truth",
     scores: Scores | None = None,
     *,
-    maximize: Objective = "f1",
+    maximize: str = "f1",
     min_precision: float | None = None,
     min_recall: float | None = None,
     max_fpr: float | None = None,
@@ -85,87 +81,86 @@ def best_threshold(
     >>> best_threshold(frame, "truth", "p", min_precision=0.9)["threshold"].item()
     0.9
     """
-    require_choice("maximize", maximize, get_args(Objective))
-    given = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
-    limits = {name: _read_limit(name, own) for name, own in given.items() if own is not None}
-    goal = _Goal(maximize, limits, None if costs is None else _read_costs(costs, maximize))
+    objectives = [metric.name for metric in CLASS_METRICS.values() if metric.better == HIGHER]
+    require_choice("maximize", maximize, objectives)
+    goal = _Goal(
+        CLASS_METRICS[maximize].of if costs is None else partial(_saving, _costs(costs, maximize)),
+        _limits("min", precision=min_precision, recall=min_recall),
+        _limits("max", fpr=max_fpr),
+    )
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        groups, scored = read_class_scores(counts, job, labels, separators)
-        count, found = len(scored.columns), scored.each_class(partial(_of_class, goal, scored))
-        best = Totals.joined(
-            [
-                replace(own, segment=own.segment.astype(int) * count + c)
-                for c, own in enumerate(found)
-            ]
-        )
-        outcomes = {name: best.sums[name] for name in ("tp", "fp", "fn", "tn")}
-        rates = {m.__name__: or_zero(apply(m, outcomes), zero_division) for m in REPORTED}
-        columns = {"threshold": best.threshold, **outcomes, **rates}
-        group, label = every_pair(groups.count, count)
-        rows = spread_out(columns, best.segment, len(group))
-        return groups.table(group, {"label": scored.classes.series(label), **rows})
+        scored = read_class_scores(counts, job, labels, separators)
+        found = scored.each_class(partial(_best_of_class, goal, scored))
+        best = CurvePoints.joined(found)
+        label = np.arange(len(found)).repeat([len(points.curve) for points in found])
+        rates = {m.name: or_zero(m.of(best.sums), zero_division) for m in REPORTED}
+        columns = {"threshold": best.threshold, **best.sums, **rates}
+        row = best.curve.astype(int) * len(found) + label
+        return scored.table(spread_out(columns, row, len(scored.n)))
 
     return exactly(derive)
 
 
 @dataclass(frozen=True)
 class _Goal:
-    maximize: str
-    limits: dict[str, float]
-    costs: Array | None
+    """`merit` is a function of tp, fp, fn and tn on a scale of 1, so one margin tells a tie."""
 
-    def merit(self, counts: dict[str, Array], margin: float) -> Array:
-        """On a scale of 1, so that one margin tells a tie. NaN rules a threshold out."""
-        merit: Array
-        if self.costs is None:
-            merit = apply(FORMULAS[self.maximize], counts)
-        else:
-            merit = -(self.costs[0] * counts["fp"] + self.costs[1] * counts["fn"]) / _n(counts)
-        for name, limit in self.limits.items():
-            side, _, metric = name.partition("_")
-            excess = apply(FORMULAS[metric], counts) - limit
-            merit = np.where((excess if side == "min" else -excess) >= -margin, merit, np.nan)
-        return merit
+    merit: Callable[[Confusion], Array]
+    floors: dict[str, float]
+    ceilings: dict[str, float]
+
+    def best(self, group: Array, confusion: Confusion, margin: float) -> Array:
+        """In each group, the first allowed point with the most merit and then the fewest errors."""
+        merit = self.merit(confusion)
+        for name, floor in self.floors.items():
+            merit = np.where(apply(RATES[name], confusion) >= floor - margin, merit, np.nan)
+        for name, ceiling in self.ceilings.items():
+            merit = np.where(apply(RATES[name], confusion) <= ceiling + margin, merit, np.nan)
+        points = _highest(group, merit, margin)
+        tied = {name: values[points] for name, values in confusion.items()}
+        points = points[_highest(group[points], formulas.accuracy(**tied), margin)]
+        return np.asarray(points[run_starts(group[points])])
 
 
-def _of_class(goal: _Goal, scored: ClassScores, label: int) -> Totals:
-    """The best step of each group that has one: the best of the best of each range."""
-    positives, negatives = scored.positives[:, label], scored.negatives[:, label]
-    is_hit, margin = np.arange(2 * len(positives)) % 2 == 1, scored.tolerance
+def _best_of_class(goal: _Goal, scored: ClassScores, label: int) -> CurvePoints:
+    """The best point of each group that has one, which is the best of the best of each range."""
+    rows = scored.against_the_rest(label)
+    margin = rows.outcomes.margin
 
-    def visit(own: Range) -> Totals:
-        # A step that gains only false positives is worse than the one before, by any measure.
-        steps = gaining_outcomes(own, is_hit)
-        group = own.ranking.segment[steps.steps].astype(np.intp)
-        called = {"tp": steps.tp, "fp": steps.fp}
-        counts = with_negatives(called, positives[group], negatives[group], margin)
-        best = _best(group, goal.merit(counts, margin), counts, margin)
-        return own.totals(
-            {name: values[best] for name, values in counts.items()}, steps.steps[best]
-        )
+    def visit(scores: ScoreRange) -> CurvePoints:
+        steps = positive_steps(scores)
+        points = scores.points(steps.confusion(), steps.chosen)
+        return points.take(goal.best(points.curve, points.sums, margin))
 
-    found = Totals.joined(walk(scored.against_the_rest(label), visit))
-    best = found.take(_best(found.segment, goal.merit(found.sums, margin), found.sums, margin))
+    def combine(parts: list[CurvePoints]) -> CurvePoints:
+        points = CurvePoints.joined(parts)
+        return points.take(goal.best(points.curve, points.sums, margin))
+
+    best = walk(rows, visit, combine)
     return replace(best, threshold=best.threshold.astype(float))
 
 
-def _best(group: Array, merit: Array, counts: dict[str, Array], margin: float) -> Array:
-    """In each group, the first of the steps with the most merit and then the fewest errors."""
-    steps = _highest(group, merit, margin)
-    tied = {name: values[steps] for name, values in counts.items()}
-    steps = steps[_highest(group[steps], -(tied["fp"] + tied["fn"]) / _n(tied), margin)]
-    return np.asarray(steps[run_starts(group[steps])])
-
-
 def _highest(group: Array, values: Array, margin: float) -> Array:
-    firsts = run_starts(group)
-    most = np.fmax.reduceat(values, firsts)
-    return np.flatnonzero(values >= np.repeat(most - margin, run_lengths(firsts, len(values))))
+    """The places whose value is within the margin of their group's highest. NaN never is."""
+    starts = run_starts(group)
+    most = np.fmax.reduceat(values, starts)
+    return np.flatnonzero(values >= np.repeat(most - margin, run_lengths(starts, len(values))))
 
 
-def _n(counts: dict[str, Array]) -> Array:
-    return np.asarray(counts["tp"] + counts["fp"] + counts["fn"] + counts["tn"])
+def _saving(costs: Array, confusion: Confusion) -> Array:
+    """The cost for each row, negated so that higher is better."""
+    return np.asarray(
+        -(costs[0] * confusion["fp"] + costs[1] * confusion["fn"]) / sum(confusion.values())
+    )
+
+
+def _limits(side: str, **given: float | None) -> dict[str, float]:
+    return {
+        rate: _read_limit(f"{side}_{rate}", limit)
+        for rate, limit in given.items()
+        if limit is not None
+    }
 
 
 def _read_limit(name: str, value: float) -> float:
@@ -175,8 +170,8 @@ def _read_limit(name: str, value: float) -> float:
     return float(limit)
 
 
-def _read_costs(costs: Sequence[float], maximize: str) -> Array:
-    """The costs as shares of the larger."""
+def _costs(costs: Sequence[float], maximize: str) -> Array:
+    """The costs as fractions of the larger."""
     if maximize != "f1":
         raise InputError("costs= does not go with maximize=. Give one of them.")
     try:

@@ -1,141 +1,273 @@
-"""Walking down the scores one range at a time, with the totals of the ranges above it.
+"""The walk: going down the scores as a threshold would, and counting what has passed so far.
 
-Every exact result is put together from what a function finds in each range. Rows that are too many
-to sort at once are first dealt out to wider ranges, so memory does not grow with them.
+Every exact curve, area and threshold comes from it. The sorted rows are cut into ranges that are
+small enough for the processor's cache, and each range is told the weight that lies above it. So
+the ranges can be visited apart, on any thread or worker, and their counts still run from the top.
+
+For example, with positives (+) and negatives (-) in two ranges:
+
+    range       first                 second, below 2+ and 1-
+    step        0.9+   0.7+ 0.7-      0.4+   0.2-
+    tps         1      2              3      3
+    fps         0      1              1      2
+    tps - fps   1      1              2      1
+
+A visit sees only its own range, so a rule must say how the visits combine. The greatest tps - fps
+is the maximum of the ranges' maxima, 2, and not their sum. Most measures need only `reduce_steps`,
+which applies one rule both within the ranges and across them.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.ordering import SortedRows, run_lengths, run_sums
-from loc_metrics.core.threads import Result, run_tasks, thread_count
-from loc_metrics.scores.dealing import NOTHING, Above, Share, deal
-from loc_metrics.scores.population import Population, join, segments_of
-from loc_metrics.scores.rows import ScoredRows
-from loc_metrics.scores.steps import FallingKeys, Ranking, Totals
+from loc_metrics.core.ordering import SortedRows, gathered, run_lengths, run_starts, running_sums
+from loc_metrics.core.threads import run_tasks, thread_count
+from loc_metrics.scores.external_sort import NOTHING, CurveWeights, Partition, split
+from loc_metrics.scores.ranking import CurvePoints, FallingKeys, Ranking
+from loc_metrics.scores.rows import OutcomeTable, ScoredRows, StoredRows, join
 
 RANGE_ROWS = 1 << 17
 MOST_SORTED_ROWS = 6 << 20
 MOST_REMOTE_ROWS = 32 << 20
-# Further threads help within each share, and take no more memory.
-MOST_SHARES_AT_ONCE = 4
+# Further threads help within each partition, and take no more memory.
+MOST_PARTITIONS_AT_ONCE = 4
+
+# The rules of `reduce_steps`. The last two skip NaN.
+SUM, MAXIMUM, MINIMUM = np.add, np.fmax, np.fmin
+
+Found = TypeVar("Found")
+Combined = TypeVar("Combined")
 
 
 @dataclass(frozen=True)
-class Range:
-    """Whole steps in order, with each row's kind and weight.
+class ScoreRange:
+    """Some whole steps in order, with each row's outcome and weight.
 
-    Only its first segment can have rows above it. Those have the weight `above`, in the kinds that
-    begin at `first_kind`.
+    Only its first curve can have begun in an earlier range. `above` has those rows' weights.
     """
 
     ranking: Ranking
-    kind: Array
+    outcome: Array
     weights: Array | None
-    first_kind: int
-    above: Array
+    outcomes: OutcomeTable
+    above: CurveWeights
 
-    @property
-    def segments(self) -> Array:
-        return np.asarray(self.ranking.row_segment[self.ranking.starts[self.ranking.firsts]])
+    def gained(self, worth: Array) -> Array:
+        """What each step adds, if a row adds its weight times the worth of its outcome."""
+        values = worth.take(self.outcome, mode="clip")
+        return self.ranking.step_sums(values if self.weights is None else values * self.weights)
 
-    def running(self, by_kind: Array | None = None) -> tuple[Array, Array]:
-        """What each step gains, and the total so far, if a row is worth its kind's value (or 1)."""
-        starts, values = self.ranking.starts, self.weights
-        if by_kind is not None:
-            own = by_kind.take(self.kind, mode="clip")
-            values = own if values is None else own * values
-        gains = run_lengths(starts, len(self.kind)) if values is None else run_sums(values, starts)
-        return gains, self.continued(self.ranking.so_far(gains), self.ranking.firsts, by_kind)
+    def running(self, worth: Array) -> tuple[Array, Array]:
+        """What each step adds, and the sum from the top of its curve down to it."""
+        gained = self.gained(worth)
+        return gained, self.from_top(self.ranking.so_far(gained), self.ranking.curve_starts, worth)
 
-    def continued(self, totals: Array, firsts: Array, by_kind: Array | None = None) -> Array:
-        """Totals within the range, whose segments begin at `firsts`, with what is above added."""
-        if len(self.above):
-            kinds = slice(self.first_kind, self.first_kind + len(self.above))
-            above = self.above if by_kind is None else self.above * by_kind[kinds]
-            totals = totals.astype(np.result_type(totals, above), copy=False)
-            totals[: firsts[1] if len(firsts) > 1 else None] += above.sum()
-        return totals
+    def from_top(self, sums: Array, curve_starts: Array, worth: Array) -> Array:
+        """Running sums within this range, with what lies above it added to the first curve's."""
+        if len(self.above.n):
+            above = self.above.n * worth[self.above.first_outcome :][: len(self.above.n)]
+            sums = sums.astype(np.result_type(sums, above), copy=False)
+            sums[: curve_starts[1] if len(curve_starts) > 1 else None] += above.sum()
+        return sums
 
-    def total(self, values: Array) -> Array:
-        """Each segment's sum of a value of its steps."""
-        return run_sums(values, self.ranking.firsts)
+    def points(self, sums: dict[str, Array], steps: Array | slice = slice(None)) -> CurvePoints:
+        """Sums that are given at these steps, beside their curves and scores."""
+        return CurvePoints(self.ranking.curve(steps), self.ranking.score(steps), sums)
 
-    def totals(self, sums: dict[str, Array], steps: Array | None = None) -> Totals:
-        """Sums, which are given for all steps or for these, beside their segments and scores."""
-        ranking, chosen = self.ranking, slice(None) if steps is None else steps
-        score = ranking.to_score(ranking.row_key[ranking.starts[chosen]])
-        return Totals(ranking.segment[chosen], score, sums)
+
+@dataclass(frozen=True)
+class Steps:
+    """The counts of a ROC curve at the `chosen` steps of a range.
+
+    Attributes:
+        curve_starts: Where each curve begins among these steps.
+        new_tps: The weight of the positives that have the step's score; `new_fps`, the negatives.
+        tps: The weight of the positives that have at least that score; `fps`, the negatives.
+    """
+
+    scores: ScoreRange
+    chosen: Array | slice
+    curve_starts: Array
+    new_tps: Array
+    tps: Array
+    new_fps: Array
+    fps: Array
+
+    def curve(self) -> Array:
+        return self.scores.ranking.curve(self.chosen)
+
+    def threshold(self) -> Array:
+        return self.scores.ranking.score(self.chosen)
+
+    def confusion(self) -> dict[str, Array]:
+        """tp, fp, fn and tn, if the step's score is the threshold."""
+        return self.scores.outcomes.confusion(self.curve().astype(np.intp), self.tps, self.fps)
+
+    def running(self, worth: Array) -> tuple[Array, Array]:
+        """As `ScoreRange.running`, at these steps."""
+        gained, so_far = self.scores.running(worth)
+        return gained[self.chosen], so_far[self.chosen]
+
+
+StepValues: TypeAlias = Callable[[Steps], Mapping[str, Array]]
+
+
+def every_step(scores: ScoreRange) -> Steps:
+    is_positive, starts = scores.outcomes.is_positive, scores.ranking.curve_starts
+    counts = *scores.running(is_positive), *scores.running(~is_positive)
+    return Steps(scores, slice(None), starts, *counts)
+
+
+def positive_steps(scores: ScoreRange) -> Steps:
+    """Only the steps that have a positive, and the first that the range has of each curve.
+
+    Areas grow nowhere else, and no other step is a better threshold than the one before it.
+    Where positives are rare, this spares most of the work.
+    """
+    ranking, is_positive = scores.ranking, scores.outcomes.is_positive
+    gained = scores.gained(is_positive)
+    is_chosen = gained > 0
+    is_chosen[ranking.curve_starts] = True
+    chosen = np.flatnonzero(is_chosen)
+    starts, new_tps = chosen.searchsorted(ranking.curve_starts), gained.take(chosen, mode="clip")
+    tps = running_sums(new_tps, starts)
+    if scores.weights is not None:
+        new_fps, fps = (sums.take(chosen, mode="clip") for sums in scores.running(~is_positive))
+    else:
+        # A step's place among the sorted rows tells how many rows pass.
+        first_row, end_row = chosen, chosen + 1
+        if len(gained) < len(scores.outcome):
+            bounds = np.append(ranking.step_starts, len(scores.outcome))
+            first_row, end_row = bounds.take(first_row), bounds.take(end_row)
+        new_fps, fps = end_row - first_row - new_tps, end_row - tps
+        if len(starts) > 1:
+            fps -= first_row[starts].repeat(run_lengths(starts, len(chosen)))
+        fps = scores.from_top(fps, starts, ~is_positive)
+    tps = scores.from_top(tps, starts, is_positive)
+    return Steps(scores, chosen, starts, new_tps, tps, new_fps, fps)
+
+
+def reduce_steps(
+    rows: StoredRows,
+    values_at: StepValues,
+    rule: np.ufunc,
+    steps_of: Callable[[ScoreRange], Steps] = every_step,
+) -> dict[str, Array]:
+    """Each curve's SUM, MAXIMUM or MINIMUM of some values that each step has.
+
+    A step's values must follow from its own counts, since its neighbours may be in another range.
+    A curve with no rows has a sum of 0, and NaN for the other rules.
+    """
+
+    def visit(scores: ScoreRange) -> tuple[Array, dict[str, Array]]:
+        steps, ranking = steps_of(scores), scores.ranking
+        return ranking.curve(ranking.curve_starts), {
+            name: rule.reduceat(values, steps.curve_starts, dtype=float)
+            for name, values in values_at(steps).items()
+        }
+
+    def combine(parts: list[tuple[Array, dict[str, Array]]]) -> dict[str, Array]:
+        curves, found = zip(*parts, strict=True)
+        curve, reduced = np.concatenate(curves), {}
+        starts, empty = run_starts(curve), np.nan if rule.identity is None else rule.identity
+        for name in found[0]:
+            reduced[name] = np.full(rows.outcomes.curve_count, empty, float)
+            values = np.concatenate([part[name] for part in found])
+            reduced[name][curve[starts]] = rule.reduceat(values, starts)
+        return reduced
+
+    return walk(rows, visit, combine)
 
 
 def walk(
-    rows: Population, visit: Callable[[Range], Result], above: Above = NOTHING
-) -> list[Result]:
-    """What `visit` finds in each range, by segment and falling score. There is at least one."""
+    rows: StoredRows,
+    visit: Callable[[ScoreRange], Found],
+    combine: Callable[[list[Found]], Combined],
+) -> Combined:
+    """Visit each range, and combine what was found, which comes by curve and falling score.
+
+    There is always a range, though it may have no rows. `visit` may be sent to workers, along
+    with all that it refers to.
+    """
+    return combine(_visit_stored(rows, visit, NOTHING))
+
+
+def _visit_stored(
+    rows: StoredRows, visit: Callable[[ScoreRange], Found], above: CurveWeights
+) -> list[Found]:
+    """Rows that are too many to sort at once are first split, so memory does not grow with them."""
     most = MOST_REMOTE_ROWS if rows.store.is_remote else MOST_SORTED_ROWS
-    dtype, segment = rows.dtype, rows.segment
     if rows.size <= most and not rows.store.is_remote:
-        return _walk_loaded(rows.loaded(), segment, visit, above)
-    whole = Share(rows, above, None)
-    shares = deal(rows, most // 3, above) if rows.size > most // 3 else [whole]
-    fitting = [share for share in shares if share.ties is None and share.rows.size <= most]
-    # A share brings its own totals, so they can all be walked at once.
-    tasks = ([(_same, own.above), *(b.load for b in own.rows.batches)] for own in fitting)
-    threads = min(thread_count(), MOST_SHARES_AT_ONCE)
-    walked = rows.store.run(partial(_walk_share, dtype, segment, visit), tasks, threads=threads)
-    found: list[Result] = []
-    for share in shares:
-        if share.ties is not None:
-            found += _walk_loaded(share.ties, segment, visit, share.above)
-        elif share.rows.size <= most:
-            found += next(walked)[0]
+        return _visit_loaded(rows.loaded(), rows.outcomes, visit, above)
+    size = most // 3
+    partitions = split(rows, size, above) if rows.size > size else [Partition(rows, above, None)]
+    tasks = (
+        [(partial(CurveWeights, *part.above),), *(batch.load for batch in part.rows.batches)]
+        for part in partitions
+        if part.ties is None and part.rows.size <= most
+    )
+    work = partial(_visit_partition, rows.dtype, rows.outcomes, visit)
+    visited = rows.store.run(work, tasks, threads=min(thread_count(), MOST_PARTITIONS_AT_ONCE))
+    found: list[Found] = []
+    for part in partitions:
+        if part.ties is not None:
+            found += _visit_loaded(part.ties, rows.outcomes, visit, part.above)
+        elif part.rows.size <= most:
+            found += next(visited)[0]
         else:
-            found += walk(share.rows, visit, share.above)
+            found += _visit_stored(part.rows, visit, part.above)
     return found
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
-def _walk_share(
-    dtype: np.dtype[Any], segment: Array, visit: Callable[[Range], Result], loaded: list[Any]
-) -> tuple[list[Result], tuple[()]]:
+def _visit_partition(
+    dtype: np.dtype[Any],
+    outcomes: OutcomeTable,
+    visit: Callable[[ScoreRange], Found],
+    loaded: list[Any],
+) -> tuple[list[Found], tuple[()]]:
+    """A task, which has loaded the weights above a partition and then its batches."""
     above, rows = loaded[0], join(loaded[1:], dtype)
     loaded.clear()
-    return walk(Population.of_rows(rows, segment), visit, above), ()
+    return _visit_stored(StoredRows.in_memory(rows, outcomes), visit, above), ()
 
 
-def _walk_loaded(
-    rows: ScoredRows, segment: Array, visit: Callable[[Range], Result], above: Above
-) -> list[Result]:
-    keys, weights = FallingKeys(rows.score), [] if rows.weights is None else [rows.weights]
-    ordered = SortedRows(segments_of(rows, segment), keys, rows.cell, *weights)
+def _visit_loaded(
+    rows: ScoredRows,
+    outcomes: OutcomeTable,
+    visit: Callable[[ScoreRange], Found],
+    above: CurveWeights,
+) -> list[Found]:
+    keys = FallingKeys(rows.score)
+    curve = gathered(outcomes.curve, rows.outcome) if outcomes.curve_count > 1 else None
+    ordered = SortedRows(
+        curve, keys, rows.outcome, *([] if rows.weights is None else [rows.weights])
+    )
 
-    def read(batch: slice) -> tuple[Range, Above]:
-        """A range without what is above it, and its last segment's own weights."""
-        row_segment, key, kind, *weights = ordered.read(batch)
-        weight, first, last = next(iter(weights), None), 0, NOTHING
-        if len(kind) and batch.stop is not None:
-            if row_segment[0] == row_segment[-1]:
-                row_segment = np.broadcast_to(row_segment[0], len(kind))
-            else:
-                first = int(row_segment.searchsorted(row_segment[-1]))
-            low, high = segment.searchsorted(row_segment[-1] + np.arange(2)).tolist()
-            tail = None if weight is None else weight[first:]
-            last = Above(low, sum_by(kind[first:] - low, tail, high - low))
-        return Range(Ranking(row_segment, key, [], keys.to_score), kind, weight, *NOTHING), last
+    def read(batch: slice) -> tuple[Ranking, Array, Array | None, CurveWeights]:
+        """A range's rows, and the weights that it has of the curve in which it ends."""
+        curve, key, outcome, *carried = ordered.read(batch)
+        weights, last = carried[0] if carried else None, NOTHING
+        is_followed = batch.stop is not None
+        if is_followed:
+            tail = slice(curve.searchsorted(curve[-1]) if curve[0] != curve[-1] else 0, None)
+            if tail.start == 0:
+                # A column that is known to be constant costs nothing in later steps.
+                curve = np.broadcast_to(curve[0], len(curve))
+            span = outcomes.of_curve(curve[-1])
+            in_tail = outcome[tail] - span.start, None if weights is None else weights[tail]
+            last = CurveWeights(span.start, sum_by(*in_tail, span.stop - span.start))
+        return Ranking(curve, key, keys.to_score), outcome, weights, last
 
-    def ranges(above: Above) -> Iterator[Range]:
-        for own, last in run_tasks(read, ordered.batches(RANGE_ROWS)):
-            goes_on = len(own.kind) and segment[above.first_kind] == own.ranking.row_segment[0]
-            yield replace(own, first_kind=above.first_kind, above=above.n) if goes_on else own
+    def ranges(above: CurveWeights) -> Iterator[ScoreRange]:
+        for ranking, outcome, weights, last in run_tasks(read, ordered.batches(RANGE_ROWS)):
+            goes_on = len(outcome) and outcomes.curve[above.first_outcome] == ranking.row_curve[0]
+            yield ScoreRange(ranking, outcome, weights, outcomes, above if goes_on else NOTHING)
             above = above.followed_by(last)
 
     return list(run_tasks(visit, ranges(above)))
