@@ -25,6 +25,7 @@ MACROS = dict(
     .fetchall()
 )
 WITHOUT_MACROS = {
+    "cafa_forecast",
     "align",
     "bootstrap",
     "compare",

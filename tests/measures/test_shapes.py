@@ -44,19 +44,21 @@ def scored(draw, alphabets=ALPHABETS):
     truth = labels + draw(st.lists(st.sampled_from([*labels, None]), max_size=12))
     random = np.random.default_rng(draw(st.integers(0, 99)))
     scores = random.choice([0.0, 0.25, 0.5, 0.75], (len(truth), len(labels)))
-    columns = {f"s{place}": own for place, own in enumerate(scores.T)}
+    columns = {f"s{place}": score for place, score in enumerate(scores.T)}
     others = {"g": random.choice(["x", "y"], len(truth)), "w": random.integers(1, 4, len(truth))}
     return pl.DataFrame({"truth": truth, **others, **columns}), labels, scores
 
 
 def shapes_of(table, labels):
     """Each way to hold the scores, with the arguments that name it."""
-    own, rest = [f"s{place}" for place in range(len(labels))], table.select("truth", "g", "w")
-    named = table.select(pl.col(c).alias(str(label)) for c, label in zip(own, labels, strict=True))
+    columns, rest = [f"s{place}" for place in range(len(labels))], table.select("truth", "g", "w")
+    named = table.select(
+        pl.col(c).alias(str(label)) for c, label in zip(columns, labels, strict=True)
+    )
     prefixed = rest.hstack(named.select(pl.all().name.prefix(".pred_")))
-    backwards = table.select(probs=pl.concat_list(own[::-1]))
+    backwards = table.select(probs=pl.concat_list(columns[::-1]))
     shapes = {
-        "mapped": (table, {"scores": dict(zip(labels, own, strict=True))}),
+        "mapped": (table, {"scores": dict(zip(labels, columns, strict=True))}),
         "named": (rest.hstack(named), {"scores": named.columns[::-1]}),
         "prefix": (prefixed.with_columns(pl.lit("x").alias(".pred_class")), {"prefix": ".pred_"}),
         "prefix beside": (prefixed, {"scores": prefixed.columns[3:], "prefix": ".pred_"}),
@@ -69,7 +71,7 @@ def shapes_of(table, labels):
     }
     if labels[0] == 0:
         shapes["places"] = (
-            rest.hstack(table.select(probs=pl.concat_list(own))),
+            rest.hstack(table.select(probs=pl.concat_list(columns))),
             {"scores": "probs"},
         )
     return shapes
@@ -117,6 +119,7 @@ def test_labels_above_thresholds_in_any_shape(drawn, source, at_least_one, data)
 )
 def test_one_score_and_a_threshold(drawn, source):
     table, (negative, positive), _ = drawn
+    table = table.drop("s1")
     run, scores = EVERYWHERE.get(source, from_csv), "s0" if negative == 0 else {positive: "s0"}
     predicted = pl.when(pl.col("s0") >= 0.5).then(pl.lit(positive)).otherwise(pl.lit(negative))
     expected = lm.per_class(table.with_columns(prediction=predicted), group_by="g")
@@ -259,6 +262,7 @@ SMALL = calls(
     "abb",
     a=[0.7, 0.2, 0.1],
     b=[0.2, 0.7, 0.5],
+    other=list("aab"),
     y=[1, 2, 2],
     v=[[0.1, 0.9], [0.5, 0.5], [1.0]],
     model=["x"] * 3,
@@ -280,15 +284,15 @@ SMALL = calls(
         ("summary", {"truth": "y", "scores": "v"}, "vector of length 1"),
         ("summary", {"scores": ["a", "b"], "positions": ["b", "c"]}, "no column holds any"),
         ("summary", {"scores": "v", "positions": ["a", "a"]}, "each place once"),
-        ("summary", {"prediction": ["truth", "prediction"], "group_by": "model"}, "add the group"),
+        ("summary", {"prediction": ["prediction", "other"], "group_by": "model"}, "add the group"),
         ("auc", {"truth": "y", "scores": "a"}, "after its label"),
         ("auc", {}, "Name the score columns"),
         ("auc", {"scores": {"A": "a"}}, "'A'.*'a'"),
-        ("auc", {"truth": ["a", "b"], "scores": ["a", "b"]}, "0 or 1"),
+        ("auc", {"truth": ["a", "b"], "scores": {"a": "y"}}, "0 or 1"),
         ("coverage_curve", {"scores": "a"}, "best_threshold"),
         (
             "coverage_curve",
-            {"prediction": ["truth", "prediction"], "score": "a"},
+            {"prediction": ["prediction", "other"], "score": "a"},
             "a column for each",
         ),
         ("multilabel_summary", {"scores": ["a", "b"]}, "need (--)?threshold"),
@@ -312,7 +316,7 @@ def test_ordinary_mistakes_are_refused(python_engine, name, options, message):
         ({"truth": cs.string()}, "takes one column here"),
         ({"group_by": cs.date()}, "selects none"),
         ({"group_by": pl.col("absent") > 1}, "no column 'absent'"),
-        ({"prediction": pl.col("y") * 2}, r"column '.*col\(.y.\).*2.*' holds numbers"),
+        ({"prediction": pl.col("y") * 2}, "column 'computed from y' holds numbers"),
     ],
 )
 def test_messages_on_expressions(source, options, message):

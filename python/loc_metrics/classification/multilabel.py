@@ -18,7 +18,8 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import Threshold
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import (
     HIGHER,
     LOWER,
@@ -48,9 +49,11 @@ def multilabel_per_class(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
     threshold: Threshold | None = None,
     at_least_one: bool = False,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -75,9 +78,9 @@ def multilabel_per_class(
 @measure(
     reads=shapes.label_sets,
     metrics=[
-        Metric("exact_match", HIGHER, "rate"),
-        Metric("any_match", HIGHER, "rate"),
-        Metric("hamming_loss", LOWER, "mean"),
+        Metric("exact_match", HIGHER, "rate", denominator=("n",)),
+        Metric("any_match", HIGHER, "rate", denominator=("n",)),
+        Metric("hamming_loss", LOWER, denominator=("tp", "fp", "fn", "tn"), average="micro"),
         *(Metric(f"item_{metric.name}", metric.better, "mean") for metric in averaged_metrics()),
         *AVERAGED,
         Metric("item_jaccard", HIGHER, "mean"),
@@ -96,9 +99,11 @@ def multilabel_summary(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
     threshold: Threshold | None = None,
     at_least_one: bool = False,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:

@@ -12,15 +12,18 @@ from loc_metrics.arithmetic import apply
 from loc_metrics.classification.class_counts import ClassCounts, find_slots
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
-from loc_metrics.core.coded import Coded, concatenate, numbered
-from loc_metrics.core.groups import Groups, number_groups
+from loc_metrics.core.coded import Coded, concatenate, encode, numbered
+from loc_metrics.core.groups import Groups, every_pair, number_groups
 from loc_metrics.core.label_checks import check_labels
 from loc_metrics.core.label_sets import refuse_vectors, split_sets
-from loc_metrics.core.labels import Classes, Label, number_labels
+from loc_metrics.core.labels import Classes, Label, number_labels, read_labels
 from loc_metrics.core.rates import mean_by, or_zero, remainder
+from loc_metrics.core.series import series_to_arrow
 from loc_metrics.core.unstable import Int128
 from loc_metrics.counting.counts import Batch, Counts, tally
 from loc_metrics.counting.job import Job
+from loc_metrics.measures.binding import Place, require_places
+from loc_metrics.measures.vectors import label_series
 from loc_metrics.metrics import (
     AVERAGES,
     averaged_metrics,
@@ -103,7 +106,10 @@ def _label_key(
 
 @dataclass(frozen=True)
 class SetCounts:
-    """The counts of `SetMatching.count`, with numbered groups and labels."""
+    """The counts of `SetMatching.count`, with numbered groups and labels.
+
+    `named` are the classes that the user gave a column or a place, which count in every group.
+    """
 
     classes: Classes
     groups: int
@@ -114,6 +120,7 @@ class SetCounts:
     fn: Array
     is_labelled: Array
     n: Array
+    named: Array
 
     def take(self, cells: Array) -> "SetCounts":
         names = ("group", "label", "tp", "fp", "fn", "is_labelled", "n")
@@ -121,9 +128,15 @@ class SetCounts:
 
     def per_class(self) -> ClassCounts:
         each = self.take(np.flatnonzero(self.label >= 0))
+        named_group, named = every_pair(self.groups, len(self.named))
         group, label, slot = find_slots(
-            each.group, each.label, self.groups, len(self.classes.labels), self.classes.requested
+            np.append(each.group, named_group),
+            np.append(each.label, self.named[named]),
+            self.groups,
+            len(self.classes.labels),
+            self.classes.requested,
         )
+        slot = slot[: len(each.group)]
         tp, fp, fn = (sum_by(slot, each.n * c, len(group)) for c in (each.tp, each.fp, each.fn))
         n = sum_by(self.group, self.n * ((self.label < 0) & self.is_labelled), self.groups)
         return ClassCounts(group, label, tp, fp, fn, n)
@@ -161,11 +174,23 @@ def read_set_counts(
     label_key, *numbers = counts.keys[len(job.groups) :]
     tp, fp, fn, *widths = (to_numpy(key.decode()) for key in numbers)
     truth, prediction = job.labels
-    refuse_vectors(truth, widths[0])
-    refuse_vectors(prediction, widths[1])
+    for name, width in zip(job.labels, widths, strict=True):
+        if name not in job.built_sets:
+            refuse_vectors(name, width)
     classes, (label,) = number_labels([(truth, label_key)], labels)
+    if job.score_labels and isinstance(job.score_labels[0], Place):
+        true = [classes.labels[i] for i in np.unique(label[(tp + fn > 0) & (label >= 0)])]
+        asked = classes.labels[: classes.requested or 0]
+        require_places(len(job.score_labels), truth, true, asked)
+    named = np.empty(0, np.intp)
+    if job.named_classes and labels is None:
+        # The truth's columns and the scores may both name a class, as 1 and as "1".
+        distinct = {str(name): name for name in job.named_classes}.values()
+        spelled = label_series(read_labels(distinct, classes.kind, truth))
+        columns = [(truth, label_key), (truth, encode(series_to_arrow(spelled)))]
+        classes, (label, named) = number_labels(columns, None)
     check_labels(classes, label[tp + fn > 0], label[tp + fp > 0], (truth, prediction), in_sets=True)
     is_labelled = (label >= 0) | (widths[0] > 0)
     return groups, SetCounts(
-        classes, groups.count, groups.index, label, tp, fp, fn, is_labelled, counts.n
+        classes, groups.count, groups.index, label, tp, fp, fn, is_labelled, counts.n, named
     )

@@ -18,7 +18,8 @@ from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import Threshold
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import (
     AVERAGES,
     HIGHER,
@@ -43,8 +44,10 @@ def confusion_matrix(
     weight: Column | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
     threshold: Threshold | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -92,8 +95,10 @@ def per_class(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
     threshold: Threshold | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -118,8 +123,8 @@ def per_class(
 @measure(
     reads=shapes.label_pairs,
     metrics=[
-        Metric("coverage", HIGHER, "rate"),
-        Metric("accuracy", HIGHER, "rate"),
+        Metric("coverage", HIGHER, "rate", denominator=("n",)),
+        Metric("accuracy", HIGHER, "rate", denominator=("n",)),
         Metric("mcc", HIGHER, range=(-1, 1)),
         Metric("kappa", HIGHER, range=(-1, 1)),
         *AVERAGED,
@@ -139,8 +144,10 @@ def summary(
     kappa_weights: Literal["linear", "quadratic"] | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
     threshold: Threshold | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:

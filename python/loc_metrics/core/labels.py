@@ -1,4 +1,4 @@
-"""The rules for labels: their kinds and their order."""
+"""The rules for labels: their kinds (text, whole numbers or Booleans) and their order."""
 
 import re
 import unicodedata
@@ -35,11 +35,15 @@ class Spelled(str):
 
 @dataclass(frozen=True)
 class Classes:
-    """Every label in the order of the results. Those that `labels=` asked for come first."""
+    """Every label in the order of the results. Those that `labels=` asked for come first.
+
+    `kind` is the labels' Python type, or None if the columns have no type and no value.
+    """
 
     labels: list[Label]
     requested: int | None
     dtype: pl.DataType
+    kind: Kind | None = None
 
     def series(self, index: Array) -> pl.Series:
         """The labels at these positions, with null for -1."""
@@ -53,7 +57,7 @@ def number_labels(
     compacted = [(name, column.compact()) for name, column in columns]
     values = [_label_values(name, column.values) for name, column in compacted]
     kind, dtype = _shared_kind([(name, column.values) for name, column in compacted])
-    wanted = None if labels is None else _requested(labels, kind, columns[0][0])
+    wanted = None if labels is None else read_labels(labels, kind, columns[0][0])
     if kind is None and wanted:
         dtype = pl.Series(wanted).dtype
     found: set[Any] = set().union(*values) - {None}
@@ -62,10 +66,10 @@ def number_labels(
     ordered = [*(wanted or ()), *sorted(found.difference(wanted or ()))]
     position = {label: index for index, label in enumerate(ordered)}
     indices = [
-        np.array([position.get(label, -1) for label in own], np.int32).take(column.codes)
-        for own, (_, column) in zip(values, compacted, strict=True)
+        np.array([position.get(label, -1) for label in distinct], np.int32).take(column.codes)
+        for distinct, (_, column) in zip(values, compacted, strict=True)
     ]
-    return Classes(ordered, None if wanted is None else len(wanted), dtype), indices
+    return Classes(ordered, None if wanted is None else len(wanted), dtype, kind), indices
 
 
 def refuse_fractions(name: str, column: pa.Array) -> None:
@@ -85,6 +89,11 @@ def folded(label: str) -> str | Decimal:
     if NUMBER.fullmatch(text):
         return Decimal(text)
     return FULL_STOP.sub("", text.translate(NARROWED))
+
+
+def spell_numbers(labels: Iterable[object]) -> bool:
+    """Whether all these labels were given as text only for want of a way to give a number."""
+    return all(isinstance(label, Spelled) and NUMBER.fullmatch(label) for label in labels)
 
 
 def _label_values(name: str, values: pa.Array) -> list[Label | None]:
@@ -151,10 +160,10 @@ def _shared_kind(columns: list[tuple[str, pa.Array]]) -> tuple[Kind | None, pl.D
 
 def _require_comparable(first: tuple[str, pa.Array], columns: list[tuple[str, pa.Array]]) -> None:
     """Kinds must be the same, except that Booleans and 0/1 are the same labels."""
-    kind, own = _kind_of(*first), set(_label_values(*first)) - {None}
+    kind, first_labels = _kind_of(*first), set(_label_values(*first)) - {None}
     for other in columns:
         other_kind, labels = _kind_of(*other), set(_label_values(*other)) - {None}
-        are_bits = str not in (kind, other_kind) and own | labels <= {0, 1}
+        are_bits = str not in (kind, other_kind) and first_labels | labels <= {0, 1}
         if kind and other_kind and other_kind is not kind and labels and not are_bits:
             raise InputError(
                 f"Column {first[0]!r} holds {KIND_NAMES[kind]} but column {other[0]!r} holds "
@@ -162,9 +171,12 @@ def _require_comparable(first: tuple[str, pa.Array], columns: list[tuple[str, pa
             )
 
 
-def _requested(labels: Iterable[Label], kind: Kind | None, column: str) -> list[Label]:
+def read_labels(labels: Iterable[Label], kind: Kind | None, column: str) -> list[Label]:
+    """Labels that the user gave, as the kind of label that the column holds."""
     if isinstance(labels, str) or not isinstance(labels, Collection):
         raise InputError(f"labels= takes a list of labels, not {labels!r}.")
+    if kind is None and spell_numbers(labels):
+        kind = int
     wanted = [_as_kind(label, kind, column) for label in labels]
     if not wanted or len({type(label) for label in wanted}) > 1:
         raise InputError(f"labels= needs one or more labels of one kind, not {listed(wanted)}.")

@@ -18,10 +18,15 @@ SHARED = {
     "score": "The column with the confidence in the prediction, which is not the probability of "
     "one class. Several models need one each.",
     "scores": "The score columns, each named after its label or mapped to from it; one column of "
-    "vectors; or one column for a Boolean or 0/1 truth.",
+    "vectors or of top-k lists; or one column for a Boolean or 0/1 truth.",
     "prefix": "What stands before the label in the names of the score columns, such as `prob_`. "
     "Alone, it takes all such columns of numbers.",
-    "positions": "The label of each place in a vector of scores, or of 0s and 1s.",
+    "positions": "The label of each place in a vector of scores, or of 0s and 1s. A mapping such "
+    "as `id2label` or `label2id` also gives integer labels their names.",
+    "scores_by_model": "A score column for each model, or a mapping from each model's name to its "
+    "`scores`. It adds the group `model`, paired by row.",
+    "logits": "The scores are logits. Several get a softmax; one score, or those of a multi-label "
+    "truth, a sigmoid.",
     "threshold": "The least score at which a label is predicted: a number, one for each label, or "
     "a result of `best_threshold`.",
     "at_least_one": "Predict the top label in rows where no score passes.",
@@ -62,8 +67,8 @@ def documentation(function: Callable[..., Any]) -> Documentation:
 
 def documented(function: Function, family: Mapping[str, str] | None = None) -> Function:
     """Complete the docstring's `Args:` with the texts that functions share."""
-    own = documentation(function)
-    texts = {**SHARED, **(family or {}), **own.arguments}
+    written = documentation(function)
+    texts = {**SHARED, **(family or {}), **written.arguments}
     entries = [
         textwrap.fill(
             f"{name}: {texts[name]}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8
@@ -71,6 +76,6 @@ def documented(function: Function, family: Mapping[str, str] | None = None) -> F
         for name in inspect.signature(function).parameters
         if name in texts
     ]
-    parts = [own.prose, "\n".join(["Args:", *entries]), own.example]
+    parts = [written.prose, "\n".join(["Args:", *entries]), written.example]
     function.__doc__ = "\n\n".join(filter(None, parts))
     return function

@@ -19,9 +19,22 @@ def expression(given: Column) -> pl.Expr:
     return column(given) if isinstance(given, str) else given
 
 
+def is_same(first: Column, second: Column) -> bool:
+    """Whether they give the same values, whatever they are called."""
+    first, second = (expression(given).meta.undo_aliases() for given in (first, second))
+    return first.meta.eq(second)
+
+
 def describe(given: Column) -> str:
-    """What messages call it, so that none blames a column for what was made from it."""
-    return given if isinstance(given, str) else str(given)
+    """What messages call it. None may blame a column for what was computed from it."""
+    if isinstance(given, str):
+        return given
+    # An alias is the last step of an expression if taking it off and putting it on changes nothing.
+    alias, steps = given.meta.output_name(raise_if_undetermined=False), given.meta.pop()
+    if alias and steps and steps[0].alias(alias).meta.eq(given):
+        return alias
+    inputs = dict.fromkeys(given.meta.root_names())
+    return f"computed from {', '.join(inputs)}" if inputs else "computed"
 
 
 def each_of(given: Any) -> list[Any]:
@@ -33,43 +46,51 @@ def each_of(given: Any) -> list[Any]:
 
 
 class Table:
-    """A source, and the columns that must be computed before it is counted."""
+    """A source, and the columns that must be computed before it is counted.
+
+    `expected` are the columns that the call names, which help to find the header of a text file.
+    `scores` are the stored columns that are read as scores, each file's in its own float type.
+    """
 
     def __init__(self, source: Source, expected: Iterable[Any]) -> None:
         self.source = source
         self.expected = [name for name in expected if isinstance(name, str)]
         self.computed: dict[str, pl.Expr] = {}
+        self.scores: list[str] = []
+        self._read_by_user: set[str] = set()
 
     @cached_property
     def schema(self) -> pl.Schema:
         return self.source.schema(self.expected)
 
     def dtype(self, given: Column) -> pl.DataType:
+        """Enough of its type to tell lists, structs, numbers and text apart."""
         if isinstance(given, pl.Expr):
             return self._schema_of(given).dtypes()[0]
         require_columns([given], self.schema.names())
         return self.schema[given]
 
-    def first_value(self, given: Column) -> Any:
-        """The first value that is not null, from the first rows."""
-        source = reshaped(self.source, {"\x1f": expression(given)}, expected=self.expected)
-        values = source.head(["\x1f"]).to_series().drop_nulls()
-        return values[0] if len(values) else None
+    def with_columns(self, computed: Mapping[str, pl.Expr]) -> Source:
+        return reshaped(self.source, computed, expected=self.expected)
+
+    def first_values(self, given: Column) -> pl.Series:
+        """The values in the first rows that are not null."""
+        name = self._free_name(describe(given))
+        return self.with_columns({name: expression(given)}).head([name]).to_series().drop_nulls()
 
     def prepare(self, made: pl.Expr, title: str) -> str:
         """A column that others are computed from, and that is computed only once."""
-        name = f"{title} as a vector"
-        if name not in self.schema:
-            self.source = reshaped(self.source, {name: made}, expected=self.expected)
-            del self.schema
+        name = self._free_name(title)
+        self.source = self.with_columns({name: made})
+        del self.schema
         return name
 
     def expand(self, argument: str, given: Any) -> dict[str, Column]:
         """Each column under its title: its name, or its expression's."""
         found: dict[str, Column] = {}
         for item in each_of(given):
-            for title, own in self._titled(argument, item).items():
-                if describe(found.setdefault(title, own)) != describe(own):
+            for title, titled in self._titled(argument, item).items():
+                if not is_same(found.setdefault(title, titled), titled):
                     raise InputError(f"{argument}= has two columns called {title!r}. Alias one.")
         return found
 
@@ -83,10 +104,15 @@ class Table:
         """The name to count it by. A stored column keeps its own, unless a group has taken that."""
         if isinstance(given, str) and given not in self.computed:
             return given
-        name = name if name is not None else str(expression(given))
-        while name in self.computed and not self.computed[name].meta.eq(expression(given)):
-            name += "'"
+        name = name if name is not None else self._free_name(describe(given))
+        while name in self.computed and not is_same(self.computed[name], given):
+            name = self._free_name(name + "'")
         self.computed[name] = expression(given)
+        return name
+
+    def _free_name(self, name: str) -> str:
+        while name in self.schema:
+            name += "'"
         return name
 
     def _titled(self, argument: str, given: Any) -> dict[str, Column]:
@@ -95,10 +121,12 @@ class Table:
         if not isinstance(given, pl.Expr):
             raise InputError(
                 f"{argument}= takes names of columns or Polars expressions, not a "
-                f"{type(given).__name__}. Add the values to the table as a column."
+                f"{type(given).__name__}. Add the values to the table as a column. For arrays, "
+                'a mapping such as {"truth": y, "p": proba} is a table.'
             )
         if given.meta.is_column():
             return {given.meta.output_name(): given.meta.output_name()}
+        self._read_by_user.update(given.meta.root_names())
         titles = self._schema_of(given).names()
         if not titles:
             raise InputError(f"{argument}= selects none of the columns {listed(self.schema, 60)}.")
@@ -106,7 +134,8 @@ class Table:
             return {title: title for title in titles}
         if len(titles) == 1:
             return {titles[0]: given}
-        return {title: pl.struct(given).struct.field(title) for title in titles}
+        fields = pl.struct(given).struct
+        return {title: fields.field(title).alias(f"computed from {title}") for title in titles}
 
     def _schema_of(self, given: pl.Expr) -> pl.Schema:
         require_columns(given.meta.root_names(), self.schema.names())
@@ -114,4 +143,6 @@ class Table:
             return pl.LazyFrame(schema=self.schema).select(given).collect_schema()
         except pl.exceptions.PolarsError as error:
             reason = str(error).partition("\n")[0]
-            raise InputError(f"{given} does not fit the table: {reason}") from None
+            raise InputError(
+                f"The expression {describe(given)!r} does not fit the table: {reason}"
+            ) from None

@@ -11,9 +11,11 @@ import polars as pl
 import polars.selectors as cs
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.labels import NUMBER
+from loc_metrics.core.common_types import common_type, widened
+from loc_metrics.core.labels import NUMBER, folded
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.arguments import documented
+from loc_metrics.measures.binding import ColumnName, stands_for_positive
 from loc_metrics.measures.columns import Column, describe, each_of, expression
 from loc_metrics.measures.score_columns import Scores
 from loc_metrics.measures.vectors import label_series, lists_of
@@ -25,63 +27,98 @@ GROUP = "\x1fgroup"
 
 
 @dataclass(frozen=True)
-class Cuts:
-    """Thresholds by group and label. `groups` has the keys of each row, and may have no columns."""
+class Thresholds:
+    """The threshold of each label in each group. One that serves all labels is under None.
+
+    `groups` has a row of keys for each mapping in `by_label`, and may have no columns.
+    """
 
     groups: pl.DataFrame
-    rows: Sequence[Mapping[str | None, float]]
+    by_label: Sequence[Mapping[Any, float]]
 
     def matrix(self, labels: Sequence[Any]) -> Array:
-        """One threshold for all labels is under None. A lone score column takes a lone label's."""
-        rows = [
-            dict.fromkeys(map(_spelt, labels), *row.values())
-            if None in row or len(row) == len(labels) == 1
-            else row
-            for row in self.rows
-        ]
-        matrix = np.array([[row.get(_spelt(label)) for label in labels] for row in rows], float)
-        if missing := [
-            own for own, cuts in zip(labels, matrix.T, strict=True) if np.isnan(cuts).any()
-        ]:
-            raise InputError(f"There is no threshold for {listed(missing)}. Give each label one.")
+        """Groups by labels."""
+        matrix = np.array([_thresholds_of(labels, given) for given in self.by_label], float)
+        is_missing = np.isnan(matrix).any(axis=0)
+        if missing := [label for label, lacks in zip(labels, is_missing, strict=True) if lacks]:
+            raise InputError(
+                f"There is no threshold for {listed(missing)}, but for {listed(self.by_label[0])}. "
+                "Give each label one, or name the class of a score in scores=."
+            )
         return matrix
 
-    def row(self, groups: Mapping[str, Column]) -> list[pl.Expr]:
-        if not self.groups.width:
-            return []
-        keys = self.groups.select(_key(self.groups.columns)).to_series()
-        own = _key([groups.get(name, name) for name in self.groups.columns])
-        return [own.replace_strict(keys, range(len(keys)), default=None).alias(GROUP)]
+    def group_field(self, groups: Mapping[str, Column]) -> list[pl.Expr]:
+        """The keys of each row's group as one struct, if the thresholds differ by group."""
+        keys = [expression(groups.get(name, name)).alias(name) for name in self.groups.columns]
+        return [pl.struct(keys).alias(GROUP)] if keys else []
+
+    def group_of(self, keys: pl.Series) -> Array:
+        """The number of each row's group, from its keys."""
+        pairs = map(_comparable, keys.struct.unnest(), self.groups)
+        rows, saved = (pl.DataFrame(list(side)) for side in zip(*pairs, strict=True))
+        rows.columns = saved.columns = names = list(map(str, range(rows.width)))
+        found = rows.join(
+            saved.with_row_index(GROUP), names, "left", nulls_equal=True, maintain_order="left"
+        )
+        if len(lacking := keys.filter(found[GROUP].is_null())):
+            raise InputError(
+                f"The table of thresholds lacks one of the groups, {lacking[0]}. "
+                "Give each its rows."
+            )
+        return found[GROUP].to_numpy()
+
+
+def _thresholds_of(labels: Sequence[Any], given: Mapping[Any, float]) -> list[float | None]:
+    if None in given:
+        return [given[None]] * len(labels)
+    by_number = {_as_number(label): threshold for label, threshold in given.items()}
+    if stands_for_positive(labels) and labels[0] not in given:
+        labels = [1]
+    return [given.get(label, by_number.get(_as_number(label))) for label in labels]
+
+
+def _as_number(label: Any) -> Any:
+    """True, 1, 1.0 and "1" are one label, however a file of thresholds has kept it."""
+    number = folded(str(label))
+    return label if isinstance(number, str) else number
+
+
+def _comparable(*sides: pl.Series) -> list[pl.Series]:
+    """A group's keys in the rows and in the saved thresholds, which may have been through a CSV."""
+    if any(side.dtype == pl.Datetime for side in sides):
+        sides = tuple(side.str.to_datetime() if side.dtype == pl.String else side for side in sides)
+    dtype = common_type(side.dtype for side in sides) or pl.String()
+    return [widened(side, dtype) for side in sides]
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoreBatch:
     """A batch's scores by label, with 0 in the rows that have none, and each row's thresholds."""
 
     labels: list[Any]
     scores: list[Array]
     is_null: Array
-    cuts: Array | None
+    thresholds: Array | None
 
     @property
     def top(self) -> Array:
-        best = self.scores[0].astype(np.result_type(*{own.dtype for own in self.scores}))
+        best = self.scores[0].astype(np.result_type(*{score.dtype for score in self.scores}))
         place = np.zeros(len(best), np.uint32)
-        for position, own in enumerate(self.scores[1:], 1):
+        for position, score in enumerate(self.scores[1:], 1):
             # Later places are higher, so this needs no branch.
-            np.maximum(place, (own > best) * np.uint32(position), out=place)
-            np.maximum(best, own, out=best)
+            np.maximum(place, (score > best) * np.uint32(position), out=place)
+            np.maximum(best, score, out=best)
         return place
 
     @property
     def passes(self) -> Array:
         """Labels by rows. A threshold is compared in the score's own float type."""
-        assert self.cuts is not None
+        assert self.thresholds is not None
         with np.errstate(over="ignore"):
             return np.stack(
                 [
-                    own >= (cut.astype(own.dtype) if own.dtype.kind == "f" else cut)
-                    for own, cut in zip(self.scores, self.cuts.T, strict=True)
+                    score >= (least.astype(score.dtype) if score.dtype.kind == "f" else least)
+                    for score, least in zip(self.scores, self.thresholds.T, strict=True)
                 ]
             )
 
@@ -89,7 +126,7 @@ class Scored:
         return pl.Series(values).scatter(np.flatnonzero(self.is_null), None)
 
 
-Rule: TypeAlias = Callable[[Scored], pl.Series]
+Rule: TypeAlias = Callable[[ScoreBatch], pl.Series]
 
 
 @documented
@@ -127,24 +164,24 @@ def labels_above(
     [(['b'],)]
     """
     rule = partial(passing_labels, at_least_one)
-    return _of_columns(scores, prefix, rule, read_cuts(thresholds), is_list=True)
+    return _of_columns(scores, prefix, rule, read_thresholds(thresholds), is_list=True)
 
 
-def top_place(scored: Scored) -> pl.Series:
-    return scored.series(scored.top)
+def top_place(batch: ScoreBatch) -> pl.Series:
+    return batch.series(batch.top)
 
 
-def passing_place(scored: Scored) -> pl.Series:
+def passing_place(batch: ScoreBatch) -> pl.Series:
     """1 where the only score passes, and else 0."""
-    return scored.series(scored.passes[0].astype(np.uint32))
+    return batch.series(batch.passes[0].astype(np.uint32))
 
 
-def passing_labels(at_least_one: bool, scored: Scored) -> pl.Series:
-    passes = scored.passes
+def passing_labels(at_least_one: bool, batch: ScoreBatch) -> pl.Series:
+    passes = batch.passes
     if at_least_one:
         rows = np.flatnonzero(~passes.any(axis=0))
-        passes[scored.top[rows], rows] = True
-    return lists_of(passes & ~scored.is_null, label_series(scored.labels), scored.is_null)
+        passes[batch.top[rows], rows] = True
+    return lists_of(passes & ~batch.is_null, label_series(batch.labels), batch.is_null)
 
 
 def in_order(labels: Sequence[Any]) -> list[int]:
@@ -157,81 +194,95 @@ def decided(
     columns: Mapping[Any, Column],
     rule: Rule,
     dtype: pl.DataType,
-    cuts: Cuts | None = None,
+    thresholds: Thresholds | None = None,
     groups: Mapping[str, Column] | None = None,
 ) -> pl.Expr:
     """The rule's value for each row. It sees the labels in the order of `in_order`."""
-    fields = [expression(own).alias(str(place)) for place, own in enumerate(columns.values())]
-    if cuts is not None:
-        cuts.matrix(list(columns))
-        fields += cuts.row(groups or {})
-    names = [describe(own) for own in columns.values()]
-    decide = partial(_decide, rule, cuts, list(columns), names)
+    fields = [expression(given).alias(str(place)) for place, given in enumerate(columns.values())]
+    if thresholds is not None:
+        # A missing threshold is refused now, and not in the middle of a scan.
+        thresholds.matrix(list(columns))
+        fields += thresholds.group_field(groups or {})
+    names = [describe(given) for given in columns.values()]
+    decide = partial(_decide, rule, thresholds, list(columns), names)
     return pl.struct(fields).map_batches(decide, dtype, is_elementwise=True).alias("prediction")
 
 
-def read_cuts(threshold: Threshold) -> Cuts:
+def read_thresholds(threshold: Threshold) -> Thresholds:
     if isinstance(threshold, Real):
-        return Cuts(pl.DataFrame(), [{None: float(threshold)}])
+        return Thresholds(pl.DataFrame(), [{None: float(threshold)}])
     if isinstance(threshold, Mapping):
-        return Cuts(pl.DataFrame(), [{_spelt(label): cut for label, cut in threshold.items()}])
+        return Thresholds(pl.DataFrame(), [threshold])
     assert not isinstance(threshold, float | int)
     table = open_source(threshold).read(["label"], ["threshold"], others=True)
     keys = table.columns[: table.columns.index("label")]
-    parts = table.partition_by([cs.by_name(keys)]) if keys else [table]
+    parts = table.partition_by([cs.by_name(keys)]) if keys and table.height else [table]
     if any(part["label"].is_duplicated().any() for part in parts):
         raise InputError(
             "A table of thresholds needs one row for each label, as in best_threshold."
         )
-    rows: list[Mapping[str | None, float]] = [
-        dict(zip(map(_spelt, part["label"]), part["threshold"], strict=True)) for part in parts
-    ]
-    return Cuts(pl.concat(part[:1, : len(keys)] for part in parts), rows)
+    by_label = [dict(zip(part["label"], part["threshold"], strict=True)) for part in parts]
+    return Thresholds(pl.concat(part[:1, : len(keys)] for part in parts), by_label)
 
 
 def _of_columns(
-    scores: Scores | None, prefix: str | None, rule: Rule, cuts: Cuts | None, is_list: bool
+    scores: Scores | None,
+    prefix: str | None,
+    rule: Rule,
+    thresholds: Thresholds | None,
+    is_list: bool,
 ) -> pl.Expr:
     """Without a table at hand, the columns that a selector takes are known only when it runs."""
     if isinstance(scores, Mapping) and scores:
         dtype = label_series(list(scores)).dtype
-        return decided(scores, rule, pl.List(dtype) if is_list else dtype, cuts)
-    fields = [expression(own) for own in each_of(scores)]
+        return decided(scores, rule, pl.List(dtype) if is_list else dtype, thresholds)
+    fields = [expression(given) for given in each_of(scores)]
     if not fields and prefix is None:
         raise InputError("Name the score columns in scores=, or how they begin in prefix=.")
     fields = fields or [(cs.starts_with(prefix or "") & cs.numeric()).as_expr()]
-    fields += [] if cuts is None else cuts.row({})
-    decide = partial(_decide_by_names, rule, cuts, prefix or "")
+    fields += [] if thresholds is None else thresholds.group_field({})
+    decide = partial(_decide_by_names, rule, thresholds, prefix or "")
     dtype = pl.List(pl.String) if is_list else pl.String()
     return pl.struct(fields).map_batches(decide, dtype, is_elementwise=True).alias("prediction")
 
 
 def _decide_by_names(
-    rule: Rule, cuts: Cuts | None, prefix: str, fields: pl.Series, **_: Any
+    rule: Rule, thresholds: Thresholds | None, prefix: str, fields: pl.Series, **_: Any
 ) -> pl.Series:
     names = [name for name in fields.struct.fields if name != GROUP]
     if not names or not all(name.startswith(prefix) for name in names):
         raise InputError(f"The score columns must begin with {prefix!r}, but are {listed(names)}.")
-    return _decide(rule, cuts, [name.removeprefix(prefix) for name in names], names, fields)
+    labels = [ColumnName(name.removeprefix(prefix)) for name in names]
+    words = [name for name, label in zip(names, labels, strict=True) if not NUMBER.fullmatch(label)]
+    if prefix and len(words) == 1 < len(names) - 1 and fields.struct.schema[words[0]].is_integer():
+        raise InputError(
+            f"Column {words[0]!r} begins with {prefix!r}, but looks like a prediction beside the "
+            "scores of numbered classes. List the score columns in scores=."
+        )
+    return _decide(rule, thresholds, labels, names, fields)
 
 
 def _decide(
-    rule: Rule, cuts: Cuts | None, labels: list[Any], names: list[str], fields: pl.Series, **_: Any
+    rule: Rule,
+    thresholds: Thresholds | None,
+    labels: list[Any],
+    names: list[str],
+    fields: pl.Series,
+    **_: Any,
 ) -> pl.Series:
     columns = fields.struct.unnest().get_columns()
-    group = columns.pop() if len(columns) > len(labels) else pl.Series([0])
-    if group.null_count():
-        raise InputError("The table of thresholds lacks one of the groups. Give each its rows.")
     order, is_null = in_order(labels), columns[0].is_null()
     scores = [_scores(names[place], columns[place], is_null) for place in order]
     labels = [labels[place] for place in order]
-    own = None if cuts is None else cuts.matrix(labels)[group.to_numpy()]
-    return rule(Scored(labels, scores, is_null.to_numpy(), own))
+    least = None if thresholds is None else thresholds.matrix(labels)
+    if thresholds is not None and least is not None and thresholds.groups.width:
+        least = least[thresholds.group_of(fields.struct.field(GROUP))]
+    return rule(ScoreBatch(labels, scores, is_null.to_numpy(), least))
 
 
 def _scores(name: str, values: pl.Series, is_null: pl.Series) -> Array:
-    if values.dtype.is_decimal():
-        values = values.cast(pl.String).cast(pl.Float64)
+    if values.dtype.is_decimal() or values.dtype == pl.Null:
+        values = widened(values, pl.Float64())
     if not values.dtype.is_numeric() and values.dtype != pl.Boolean:
         mend = "Pass it alone as scores= to the function." if values.dtype.is_nested() else ""
         raise InputError(f"Column {name!r} must hold numbers, but holds {values.dtype}. {mend}")
@@ -242,14 +293,5 @@ def _scores(name: str, values: pl.Series, is_null: pl.Series) -> Array:
     return scores
 
 
-def _top_label(scored: Scored) -> pl.Series:
-    return label_series(scored.labels).gather(top_place(scored))
-
-
-def _spelt(label: Any) -> str:
-    return str(int(label) if isinstance(label, bool) else label)
-
-
-def _key(columns: Sequence[Column]) -> pl.Expr:
-    texts = (expression(own).cast(pl.String).fill_null("\x1f") for own in columns)
-    return pl.concat_str(texts, separator="\x1f")
+def _top_label(batch: ScoreBatch) -> pl.Series:
+    return label_series(batch.labels).gather(top_place(batch))

@@ -1,81 +1,141 @@
-"""Which columns hold scores, and which label each stands for."""
+"""Which columns hold scores, each under the label that the arguments or its name give it."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from loc_metrics.core.coded import Coded
-from loc_metrics.core.label_checks import check_labels
-from loc_metrics.core.labels import Label, Spelled, number_labels
+from loc_metrics.core.labels import folded
 from loc_metrics.errors import InputError, listed
-from loc_metrics.measures.columns import Column, Columns, Table, each_of, expression
-from loc_metrics.measures.vectors import holds_vectors, places_of
+from loc_metrics.measures.binding import ColumnName, LoneScore, Place
+from loc_metrics.measures.columns import Column, Columns, Table, describe, expression
+from loc_metrics.measures.positions import PlaceLabels
+from loc_metrics.measures.vectors import first_length, places_of
 
 Scores: TypeAlias = Columns | Mapping[Any, Column]
+ScoresByModel: TypeAlias = Columns | Mapping[str, Scores]
 
-MAP_HINT = (
-    "Name each score column after its label, give what comes before it as prefix=, name the "
-    "places of a vector in positions=, or map labels to columns in scores=."
-)
-BINARY_NAMES = ("0", "1", "0.0", "1.0", "false", "true")
-
-
-class ColumnName(Spelled):
-    """A label that is only the name of its column or the number of its place."""
+# How programs mark the two columns of a binary model, as in p0 and p1, or prob_neg and prob_pos.
+POSITIVE_OF = {"0": "1", "false": "true", "neg": "pos", "negative": "positive", "no": "yes"}
+FEWEST_TELLING_ROWS = 30
 
 
-def score_columns(
-    table: Table, scores: Scores | None, prefix: str | None, positions: Sequence[Any] | None
-) -> dict[Any, Column]:
-    """The columns under their labels. Names are bound to labels later, by `bind_scores`."""
-    if isinstance(scores, Mapping) and scores and prefix is None:
-        return {label: table.one("scores", own) for label, own in scores.items()}
-    if isinstance(scores, Mapping) and scores:
-        raise InputError("prefix= does not go with a mapping in scores=, which names the labels.")
-    if scores is None and prefix is not None:
-        numbers = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
-        scores = [n for n in numbers if n.startswith(prefix) and n not in table.expected]
-        if not scores:
-            raise InputError(f"No column of numbers begins with {prefix!r}: {listed(numbers, 60)}.")
-    found = table.expand("scores", each_of(scores))
+def prefixed_columns(table: Table, prefix: str, are_classes_numbers: bool) -> list[str]:
+    """The columns of numbers that begin with the prefix, and have no other role in the call."""
+    numbers = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
+    found = [name for name in numbers if name.startswith(prefix) and name not in table.expected]
     if not found:
-        raise InputError("Name the score columns in scores=, or how they begin in prefix=.")
-    if len(found) == 1:
-        (only,) = found.values()
-        if isinstance(dtype := table.dtype(only), pl.Struct):
-            fields = expression(only).struct
-            found = {own.name: fields[place] for place, own in enumerate(dtype.fields)}
-        elif holds_vectors(table, only):
-            places = places_of(table, only, positions)
-            return {ColumnName(k) if positions is None else k: v for k, v in places.items()}
-    if strange := [title for title in found if not title.startswith(prefix or "")]:
-        raise InputError(f"Score column {strange[0]!r} does not begin with {prefix!r}.")
-    return {ColumnName(title.removeprefix(prefix or "")): own for title, own in found.items()}
+        raise InputError(f"No column of numbers begins with {prefix!r}: {listed(numbers, 60)}.")
+    # Where the classes are numbers, so is a prediction such as `predict` beside `p0` and `p1`.
+    numbered = [name for name in found if not isinstance(folded(name.removeprefix(prefix)), str)]
+    return numbered if numbered and are_classes_numbers else found
 
 
-def bind_scores(
-    given: Sequence[Any], name: str, truth: Coded, is_fixed: bool, in_sets: bool = False
-) -> list[Label]:
-    """The score columns' labels in the kind of the truth, whose column is called `name`."""
-    true, _ = number_labels([(name, truth)], None)
-    are_names = all(isinstance(label, ColumnName) for label in given)
-    is_binary = true.dtype != pl.String and set(true.labels) <= {0, 1}
-    if are_names and is_binary and len(given) == 1 and given[0].lower() not in BINARY_NAMES:
-        return [True if true.dtype == pl.Boolean else 1]
-    try:
-        named, (index,) = number_labels([(name, truth)], given)
-    except InputError as error:
-        raise InputError(f"{error} {MAP_HINT}") from None
-    labels = named.labels[: len(given)]
-    if not is_fixed:
-        scored = np.arange(len(given))
-        check_labels(replace(named, requested=None), index, scored, (name, None), in_sets)
-    if are_names and true.labels and set(labels).isdisjoint(true.labels):
+def named_columns(table: Table, found: Mapping[str, Column], prefix: str) -> dict[Any, Column]:
+    """Columns, or the fields of one struct, that are named after their labels."""
+    title, first = next(iter(found.items()))
+    if len(found) == 1 and isinstance(dtype := table.dtype(first), pl.Struct):
+        fields = expression(first).struct
+        found = {
+            field.name: fields[place].alias(f"{title}.{field.name}")
+            for place, field in enumerate(dtype.fields)
+        }
+    columns: dict[Any, Column] = {}
+    for title, given in found.items():
+        if not title.startswith(prefix):
+            raise InputError(f"Score column {title!r} does not begin with {prefix!r}.")
+        label = ColumnName(title.removeprefix(prefix))
+        if len(found) == 1 and isinstance(given, str):
+            label.positive_twin = positive_twin(given, table.schema.names())
+        columns[label] = given
+    return columns
+
+
+def positive_twin(name: str, columns: Sequence[str]) -> str | None:
+    """The column for class 1, if the name and the table suggest that this is for class 0."""
+    by_lower_case = {column.lower(): column for column in columns}
+    for word in re.finditer(r"\d+|[A-Z]?[a-z]+|[A-Z]+", name):
+        positive = POSITIVE_OF.get(word[0].lower())
+        twin = f"{name[: word.start()]}{positive}{name[word.end() :]}".lower()
+        if positive and twin in by_lower_case:
+            return by_lower_case[twin]
+    return None
+
+
+def vector_columns(table: Table, given: Column, positions: PlaceLabels | None) -> dict[Any, Column]:
+    """A column for each place. A vector of length 1, as a sigmoid gives, is one score."""
+    if positions is not None:
+        labels = positions.labels
+    elif (length := first_length(table, given)) == 1:
+        labels = [LoneScore(describe(given))]
+    else:
+        labels = [Place(place) for place in range(length)]
+    return dict(zip(labels, places_of(table, given, len(labels)), strict=True))
+
+
+def from_logits(table: Table, logits: Mapping[Any, Column], softmax: bool) -> dict[Any, Column]:
+    """Probabilities: a softmax over each row, or else a sigmoid of each score."""
+    for given in logits.values():
+        if not (dtype := table.dtype(given)).is_numeric() and dtype != pl.Null:
+            raise InputError(f"Column {describe(given)!r} must hold numbers, but holds {dtype}.")
+    numbers = pl.concat_arr(expression(given).cast(pl.Float64) for given in logits.values())
+    _refuse_probabilities(table.first_values(numbers.alias("logits")), softmax)
+    dtype = pl.Array(pl.Float64, len(logits))
+    made = numbers.map_batches(partial(_probabilities, softmax), dtype, is_elementwise=True)
+    vectors = expression(table.prepare(made, "probabilities"))
+    return {
+        label: vectors.arr.get(place).fill_nan(None).alias(f"probability from {describe(given)}")
+        for place, (label, given) in enumerate(logits.items())
+    }
+
+
+def _probabilities(softmax: bool, logits: pl.Series, **_: Any) -> pl.Series:
+    values = logits.to_numpy()
+    if (is_missing := np.isnan(values)).any() and (is_missing != is_missing[:, :1]).any():
+        raise InputError("A row of logits holds a null or NaN beside numbers. Fill in those rows.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not softmax:
+            return pl.Series(1 / (1 + np.exp(-values)))
+        # Taking off each row's largest keeps the powers from overflowing.
+        powers = np.exp(values - values.max(axis=1, keepdims=True))
+        return pl.Series(powers / powers.sum(axis=1, keepdims=True))
+
+
+def _refuse_probabilities(first_rows: pl.Series, softmax: bool) -> None:
+    """Probabilities that are taken for logits would give a believable loss."""
+    values = first_rows.to_numpy()
+    values = np.unique(
+        values[np.isfinite(values).any(axis=1)].clip(min=-np.finfo(float).max), axis=0
+    )
+    are_shares = ((values >= 0) & (values <= 1)).all()
+    add_up = (
+        softmax and are_shares and len(values) > 1 and np.allclose(values.sum(axis=1), 1, atol=1e-3)
+    )
+    is_plain = add_up and ((values > 0) & (values < 1)).any()
+    if is_plain or (are_shares and len(values) >= FEWEST_TELLING_ROWS):
         raise InputError(
-            f"None of the score columns {listed(labels)} names a label of column {name!r}, "
-            f"which holds {listed(true.labels)}. {MAP_HINT}"
+            "logits=True, but the scores all lie between 0 and 1, as probabilities do. Drop "
+            "logits=, or convert them in an expression if they really are logits."
         )
-    return labels
+
+
+# To be removed, with all below.
+def bind_scores(given: Any, name: str, truth: Any, is_fixed: bool, in_sets: bool = False) -> Any:
+    from loc_metrics.counting.job import Job
+    from loc_metrics.measures import binding
+    from loc_metrics.measures.truth import read_truth
+
+    true = read_truth(Job((), (name,)), truth)
+    return binding.bind_scores(
+        given, name, true, true.occurring if is_fixed and true.occurring else None
+    )
+
+
+def score_columns(table: Table, scores: Any, prefix: Any, positions: Any) -> dict[Any, Column]:
+    if isinstance(scores, Mapping):
+        return dict(scores)
+    scores = prefixed_columns(table, prefix, False) if scores is None else scores
+    return named_columns(table, table.expand("scores", scores), prefix or "")

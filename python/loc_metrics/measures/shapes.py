@@ -1,7 +1,7 @@
 """The shapes of table that models write, resolved to plain columns before anything is counted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,35 +9,55 @@ import polars as pl
 
 from loc_metrics.core.coded import Coded
 from loc_metrics.core.label_sets import holds_sets, read_sets
-from loc_metrics.core.labels import NUMBER, Label, number_labels
+from loc_metrics.core.labels import read_labels, spell_numbers
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import decisions
-from loc_metrics.measures.columns import Column, Table, each_of, expression
-from loc_metrics.measures.score_columns import bind_scores, score_columns
-from loc_metrics.measures.vectors import holds_vectors, label_lists, label_series, places_of
+from loc_metrics.measures.binding import (
+    name_places,
+)
+from loc_metrics.measures.call import Arguments
+from loc_metrics.measures.call import Call as NewCall
+from loc_metrics.measures.columns import Column, describe, expression
+from loc_metrics.measures.truth import read_truth
+from loc_metrics.measures.vectors import (
+    label_series,
+)
 from loc_metrics.sources.base import Source
 from loc_metrics.sources.reshaped import reshaped
 
-Arguments: TypeAlias = Mapping[str, Any]
-
-COLUMN_ARGUMENTS = ("group_by", "truth", "prediction", "score", "scores", "weight")
+__all__ = [
+    "Arguments",
+    "Reading",
+    "Shape",
+    "class_scores",
+    "confidences",
+    "label_pairs",
+    "label_sets",
+]
 
 
 @dataclass(frozen=True)
 class Reading:
     """What to count, and a step after counting for what only the whole truth can tell.
 
-    If the rows are stacked once for each model, `paired` names the columns in which each of them
-    has every model's own prediction and score.
+    If each model has its own columns, the source repeats the rows of `unstacked` for each model.
+    `models` then maps each model to its columns, under the names that the job has for them.
     """
 
     source: Source
     job: Job
     settle: Callable[[Counts, Job], Counts] = lambda counts, job: counts
-    paired: tuple[str, ...] = ()
+    models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    unstacked: Source | None = None
+
+    @property
+    def paired(self) -> tuple[str, ...]:
+        """To be removed: use `models`."""
+        roles = zip(*(columns.values() for columns in self.models.values()), strict=True)
+        return tuple(name for role in roles for name in role)
 
 
 Shape: TypeAlias = Callable[[Source, Arguments], Reading]
@@ -45,211 +65,166 @@ Shape: TypeAlias = Callable[[Source, Arguments], Reading]
 
 def label_pairs(source: Source, arguments: Arguments) -> Reading:
     """A true and a predicted label. Keys: the groups, the truth, the prediction."""
-    call = Call(source, arguments)
-    truth = call.table.one("truth", arguments["truth"])
+    call = NewCall(source, arguments, has_one_true_label=True)
     if not call.has_scores():
-        return call.reading(truth, call.predictions())
-    scores, threshold = call.scores(), arguments["threshold"]
-    if (threshold is None) == (len(scores) == 1):
+        return _reading(call, call.predictions())
+    has_one_score, threshold = len(call.score_labels) == 1, arguments["threshold"]
+    if has_one_score and threshold is None:
+        raise InputError("One score column needs threshold=, such as 0.5, to make a prediction.")
+    if threshold is not None and not has_one_score:
         raise InputError(
-            "One score column needs threshold=, such as 0.5, to make a prediction."
-            if threshold is None
-            else "threshold= goes with one score column. For several labels per row, use the "
+            "threshold= goes with one score column. For several labels per row, use the "
             "multi-label functions; to abstain below a score, the coverage functions."
         )
-    return call.predicting(truth, scores)
+    return _predicting(call)
 
 
 def label_sets(source: Source, arguments: Arguments) -> Reading:
     """Any number of true and predicted labels. Keys: the groups, the truth, the prediction."""
-    call = Call(source, arguments)
-    truth = call.truth_sets()
+    call = NewCall(source, arguments)
     if not call.has_scores():
-        return call.reading(truth, {name: call.sets(c) for name, c in call.predictions().items()})
+        return _reading(call, call.predictions(as_sets=True))
     if arguments["threshold"] is None:
         raise InputError("Score columns need threshold=, such as 0.5, to make a prediction.")
-    scores = call.scores()
-    if getattr(call.table.dtype(truth), "inner", pl.String).is_numeric():
-        scores = {int(k) if NUMBER.fullmatch(str(k)) else k: own for k, own in scores.items()}
+    labels: Sequence[Any] = call.score_labels
+    true_type = getattr(call.table.dtype(call.truth), "inner", pl.String)
+    if true_type.is_numeric() and spell_numbers(labels):
+        labels = read_labels(labels, int, describe(call.truth))
     rule = partial(decisions.passing_labels, arguments["at_least_one"])
-    dtype = pl.List(label_series(list(scores)).dtype)
-    cuts = decisions.read_cuts(arguments["threshold"])
-    return call.reading(
-        truth, {"scores": decisions.decided(scores, rule, dtype, cuts, call.groups)}
+    reading = _reading(call, _decided(call, rule, pl.List(label_series(labels).dtype), labels))
+    job = replace(
+        reading.job,
+        score_labels=call.score_labels,
+        named_classes=(*reading.job.named_classes, *labels),
+        built_sets=(*reading.job.built_sets, reading.job.labels[1]),
     )
+    return replace(reading, job=job)
 
 
 def confidences(source: Source, arguments: Arguments) -> Reading:
     """A prediction with its confidence. Keys: the groups, the truth, the prediction; one score."""
-    call = Call(source, arguments)
-    truth = call.truth_sets()
+    call = NewCall(source, arguments)
     if not call.has_scores():
         predictions, scores = call.predictions(), call.table.expand("score", arguments["score"])
         if len(scores) != len(predictions):
             raise InputError(f"score= needs a column for each of {listed(predictions)}, in order.")
-        return call.reading(truth, predictions, list(scores.values()))
-    if len(columns := call.scores()) == 1:
+        each = ([score] for score in scores.values())
+        return _reading(call, predictions, dict(zip(predictions, each, strict=True)))
+    if len(call.score_labels) == 1:
         raise InputError(
             "One class's score is no confidence in a prediction. To choose a threshold on it, use "
             "best_threshold; to abstain when unsure, give scores= a column for each class."
         )
-    return call.predicting(truth, columns, pl.max_horizontal(map(expression, columns.values())))
+    return _predicting(call, with_confidence=True)
 
 
 def class_scores(source: Source, arguments: Arguments) -> Reading:
     """A score for each class. Keys: the groups, the truth. `score_labels` binds the scores."""
-    call = Call(source, arguments)
-    truth, scores = call.truth_sets(), call.scores()
-    reading = call.reading(truth, {}, list(scores.values()))
-    return replace(reading, job=replace(reading.job, score_labels=tuple(scores)))
+    call = NewCall(source, arguments)
+    reading = _reading(
+        call, {}, {model: [*scores.values()] for model, scores in call.model_scores.items()}
+    )
+    return replace(reading, job=replace(reading.job, score_labels=call.score_labels))
 
 
-def true_labels(name: str, truth: Coded, separators: str | None) -> Coded:
-    """The labels in a truth that may have several in a row."""
-    return read_sets(name, truth, separators).labels if holds_sets(truth, separators) else truth
+def _predicting(call: NewCall, with_confidence: bool = False) -> Reading:
+    """The prediction is counted as a place among the score labels, and named afterwards."""
+    rule = decisions.passing_place if call.given("threshold") else decisions.top_place
+    places = _decided(call, rule, pl.UInt32(), call.score_labels)
+    tops = {
+        model: [pl.max_horizontal(map(expression, scores.values())).alias("the top score")]
+        for model, scores in call.model_scores.items()
+    }
+    reading = _reading(call, places, tops if with_confidence else {})
+    labels = [call.score_labels[place] for place in decisions.in_order(call.score_labels)]
+    return replace(reading, settle=partial(_name_predictions, labels, call.arguments))
 
 
-class Call:
-    """The arguments of one call, as columns of its table."""
-
-    def __init__(self, source: Source, arguments: Arguments) -> None:
-        self.arguments, self.positions = arguments, arguments.get("positions")
-        given = [own for name in COLUMN_ARGUMENTS for own in each_of(arguments.get(name))]
-        if self._given("scores", "prefix"):
-            given = [own for own in given if not isinstance(own, str) or own not in self.defaults]
-        self.table = Table(source, given)
-        self.groups = self.table.expand("group_by", arguments.get("group_by"))
-        self.unused = set(self._given("positions"))
-
-    @property
-    def defaults(self) -> set[str]:
-        """The columns that stand aside for scores, unless they were asked for."""
-        return {name for name in ("prediction", "score") if _is(self.arguments.get(name), name)}
-
-    def has_scores(self) -> bool:
-        has_scores = bool(self._given("scores", "prefix"))
-        named = [
-            n for n in ("prediction", "score") if n in self.arguments and n not in self.defaults
-        ]
-        for name in named if has_scores else self._given("threshold", "at_least_one"):
-            verb = "does not go with" if has_scores else "needs"
-            raise InputError(f"{name}= {verb} scores= or prefix=, from which labels are predicted.")
-        return has_scores
-
-    def scores(self) -> dict[Any, Column]:
-        prefix = self.arguments.get("prefix")
-        found = score_columns(self.table, self.arguments["scores"], prefix, self.positions)
-        if self.positions is not None and list(found) == list(self.positions):
-            self.unused.clear()
-        return found
-
-    def predictions(self) -> dict[str, Column]:
-        return self.table.expand("prediction", self.arguments["prediction"]) or {"": "prediction"}
-
-    def truth_sets(self) -> Column:
-        given = self.arguments["truth"]
-        if isinstance(given, Mapping):
-            return label_lists({label: self.table.one("truth", c) for label, c in given.items()})
-        found = self.table.expand("truth", given)
-        if len(found) > 1:
-            return label_lists(found)
-        return self.sets(self.table.one("truth", given))
-
-    def sets(self, given: Column) -> Column:
-        if self.positions is None or not holds_vectors(self.table, given):
-            return given
-        self.unused.clear()
-        return label_lists(dict(places_of(self.table, given, self.positions)))
-
-    def predicting(
-        self, truth: Column, scores: dict[Any, Column], confidence: pl.Expr | None = None
-    ) -> Reading:
-        """The prediction is counted as a place among the labels, and named afterwards."""
-        threshold, given = self.arguments.get("threshold"), list(scores)
-        if threshold is None:
-            place = decisions.decided(scores, decisions.top_place, pl.UInt32())
-        else:
-            cuts = decisions.read_cuts(threshold)
-            place = decisions.decided(
-                scores, decisions.passing_place, pl.UInt32(), cuts, self.groups
-            )
-        reading = self.reading(truth, {"scores": place}, [] if confidence is None else [confidence])
-        labels = [given[position] for position in decisions.in_order(given)]
-        return replace(reading, settle=partial(_name_places, labels, self.arguments))
-
-    def reading(
-        self, truth: Column, predictions: Mapping[str, Column], scores: Sequence[Column] = ()
-    ) -> Reading:
-        if self.unused:
-            raise InputError("positions= names the places of vectors, but no column holds any.")
-        table = self.table
-        groups = tuple(table.add(own, title) for title, own in self.groups.items())
-        true = table.add(truth, "the truth" if len(str(truth)) > 100 else None)
-        predicted = [table.add(own, _short(title, own)) for title, own in predictions.items()]
-        numbers = [table.add(own, _short("score", own)) for own in scores]
-        weight = self.arguments.get("weight")
-        weight = None if weight is None else table.add(table.one("weight", weight))
-        source = reshaped(table.source, table.computed, expected=table.expected)
-        has_labels = self.arguments.get("labels") is not None
-        job = Job(groups, (true, *predicted[:1]), weight, tuple(numbers), has_labels=has_labels)
-        job = replace(job, has_sets=bool(self.arguments.get("separators")))
-        if len(predicted) < 2:
-            return Reading(source, job)
-        if MODEL in groups:
-            raise InputError("Several columns in prediction= add the group 'model'. Drop yours.")
-        shared = (" or ".join(predicted), " or ".join(numbers))[: 1 + bool(numbers)]
-        models = {
-            title: dict(zip(shared, [predicted[place], *numbers[place:][:1]], strict=True))
-            for place, title in enumerate(predictions)
-        }
-        job = replace(job, groups=(MODEL, *groups), labels=(true, shared[0]), scores=shared[1:])
-        return Reading(
-            reshaped(source, models=models, expected=table.expected),
-            job,
-            paired=(*predicted, *numbers),
-        )
-
-    def _given(self, *names: str) -> list[str]:
-        values = {name: self.arguments.get(name) for name in names}
-        return [name for name, value in values.items() if value is not None and value is not False]
+def _decided(
+    call: NewCall, rule: decisions.Rule, dtype: pl.DataType, labels: Sequence[Any]
+) -> dict[str, Column]:
+    """What the rule makes of each model's scores."""
+    threshold = call.arguments.get("threshold")
+    thresholds = None if threshold is None else decisions.read_thresholds(threshold)
+    found: dict[str, Column] = {}
+    for model, scores in call.model_scores.items():
+        # Thresholds may have been saved for each model, which is no column of the table yet.
+        groups = call.groups | ({MODEL: pl.lit(model)} if model else {})
+        columns = dict(zip(labels, scores.values(), strict=True))
+        predicted = decisions.decided(columns, rule, dtype, thresholds, groups)
+        found[model] = predicted.alias(f"predicted from {model or 'the scores'}")
+    return found
 
 
-def _is(given: Any, name: str) -> bool:
-    return isinstance(given, str) and given == name
-
-
-def _short(role: str, given: Column) -> str | None:
-    return f"the {role}" if len(str(given)) > 100 or "python_udf" in str(given) else None
-
-
-def _name_places(given: list[Any], arguments: Arguments, counts: Counts, job: Job) -> Counts:
-    keys, name, separators = list(counts.keys), job.labels[0], arguments.get("separators")
-    truth, places = keys[len(job.groups) : len(job.groups) + 2]
-    in_sets = holds_sets(truth, separators)
-    each = read_sets(name, truth, separators).labels if in_sets else truth
-    labels: list[Label | None] = [*bind_scores(given, name, each, job.has_labels, in_sets)]
-    classes, _ = number_labels([(name, each)], arguments.get("labels"))
-    others = [label for label in classes.labels if label not in labels]
-    if len(labels) == 1:
-        labels.insert(0, _other_label(name, labels[0], others, bool(classes.labels)))
-    elif others and not job.has_labels and not in_sets:
-        raise InputError(
-            f"Column {name!r} holds {listed(others)}, for which there is no score column. "
-            "Add one or, if the model cannot predict that, list the classes in labels=."
-        )
-    named = pl.Series(labels).gather(pl.Series(places.values).cast(pl.UInt32))
-    keys[len(job.groups) + 1] = Coded(places.codes, named.to_arrow())
+def _name_predictions(given: list[Any], arguments: Arguments, counts: Counts, job: Job) -> Counts:
+    keys, truth_key = list(counts.keys), len(job.groups)
+    truth = read_truth(job, keys[truth_key], None, arguments.get("separators"))
+    places = keys[truth_key + 1]
+    keys[truth_key + 1] = name_places(job, given, truth, places, arguments.get("labels"))
     return replace(counts, keys=keys)
 
 
-def _other_label(name: str, positive: Any, others: list[Label], has_rows: bool) -> Label | None:
-    if not others and not isinstance(positive, str) and positive in (0, 1):
-        other: Label = type(positive)(not positive)
-        return other
-    if len(others) != 1 and has_rows:
-        raise InputError(
-            f"Rows below the threshold get the other label of column {name!r}, but beside "
-            f"{positive!r} it holds {listed(others)}. Name both classes in labels=, give each "
-            "class a score column, or use threshold_curve for one class against the rest."
-        )
-    return others[0] if others else None
+def _reading(
+    call: NewCall,
+    predictions: Mapping[str, Column],
+    scores: Mapping[str, Sequence[Column]] | None = None,
+) -> Reading:
+    """Count the truth beside each model's prediction, its scores, or both."""
+    call.require_used_positions()
+    table, weight = call.table, call.arguments.get("weight")
+    groups = tuple(table.add(column, title) for title, column in call.groups.items())
+    truth = table.add(call.truth)
+    predicted = {model: [table.add(column)] for model, column in predictions.items()}
+    scored = {model: list(map(table.add, columns)) for model, columns in (scores or {}).items()}
+    weight = None if weight is None else table.add(table.one("weight", weight))
+    built_sets = list(map(table.add, call.built_sets))
+    source = table.with_columns(table.computed)
+
+    prediction_names, score_names = _shared_names(predicted), _shared_names(scored)
+    if all(name in built_sets for (name,) in predicted.values()):
+        built_sets += prediction_names
+    job = Job(
+        groups,
+        (truth, *prediction_names),
+        weight,
+        score_names,
+        has_labels=call.arguments.get("labels") is not None,
+        has_sets=bool(call.arguments.get("separators")),
+        named_classes=tuple(call.named_classes),
+        built_sets=tuple(built_sets),
+    )
+    models = list(predicted or scored)
+    if len(models) < 2 and not call.given("scores_by_model"):
+        return Reading(source, job)
+    if MODEL in groups:
+        argument = "scores_by_model" if call.given("scores_by_model") else "prediction"
+        raise InputError(f"The columns in {argument}= add the group 'model'. Drop yours.")
+    paired = {}
+    for model in models:
+        columns = [*predicted.get(model, ()), *scored.get(model, ())]
+        paired[model] = dict(zip(prediction_names + score_names, columns, strict=True))
+    stacked = reshaped(source, models=paired, expected=table.expected)
+    return Reading(stacked, replace(job, groups=(MODEL, *groups)), models=paired, unstacked=source)
+
+
+def _shared_names(columns_by_model: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    """A name for each role, such as "old or new", which is filled from each model in turn."""
+    return tuple(" or ".join(names) for names in zip(*columns_by_model.values(), strict=True))
+
+
+# To be removed, with all below.
+def true_labels(name: str, truth: Coded, separators: str | None) -> Coded:
+    return read_sets(name, truth, separators).labels if holds_sets(truth, separators) else truth
+
+
+class Call(NewCall):
+    unused = ()
+
+    def truth_sets(self) -> Column:
+        return self.truth
+
+    def sets(self, given: Column) -> Column:
+        return self._as_sets(given)
+
+    def scores(self) -> dict[Any, Column]:
+        return self.model_scores[""]
