@@ -14,16 +14,19 @@ import pytest
 
 import loc_metrics as lm
 from engines import IS_DUCKDB_1, assert_same, cli, cli_table
-from loc_metrics.output.saving import TABLE_ENDINGS, save_table
+from loc_metrics.output.saving import PAPER_FORMATS, TABLE_ENDINGS, save_table
 from tables import assert_has, calls
 
-# Version 0.1.0 wrote these: results for RELEASED_TABLE and for a submission +ngram, and its macros.
-RELEASED = Path(__file__).with_name("saved_by_0_1_0")
+# Each release wrote its folder: results for RELEASED_TABLE and a submission +ngram, and its macros.
+RELEASES = [Path(__file__).with_name(f"saved_by_{version}") for version in ("0_1_0", "0_2_0")]
 LABELS = ["=1+1", " pad ", "", "'1", "NA", "e\u0301", "-x", "a,b", "Total"]
 RELEASED_TABLE = pl.DataFrame(
     {"g": ["7"] * 9 + ["8"] * 9, "truth": LABELS * 2, "prediction": [*LABELS, *LABELS[1:], None]}
 )
-each_ending = pytest.mark.parametrize("ending", TABLE_ENDINGS)
+each_ending = pytest.mark.parametrize(
+    "ending", [e for e in TABLE_ENDINGS if e not in PAPER_FORMATS]
+)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
 @pytest.fixture(autouse=True)
@@ -90,13 +93,28 @@ def test_a_users_apostrophes_stay(text, weight):
 
 
 @each_ending
-def test_what_version_0_1_0_saved_opens_whole(ending):
-    counts = lm.confusion_matrix(RELEASED / f"counts{ending}", group_by="g", weight="n")
+@each_release
+def test_what_a_release_saved_opens_whole(release, ending):
+    counts = lm.confusion_matrix(release / f"counts{ending}", group_by="g", weight="n")
     assert_same(counts, lm.confusion_matrix(RELEASED_TABLE, group_by="g"))
-    classes = lm.files(RELEASED / f"classes{ending}").read(["g", "label"], ["tp", "f1"])
+    classes = lm.files(release / f"classes{ending}").read(["g", "label"], ["tp", "f1"])
     assert_same(classes, lm.per_class(RELEASED_TABLE, group_by="g").select(classes.columns))
-    best = lm.files(RELEASED / f"best{ending}").read(["model"], ["fmax"])
+    best = lm.files(release / f"best{ending}").read(["model"], ["fmax"])
     assert_has(best, model="+ngram", fmax=2 / 3)
+
+
+@each_ending
+def test_float_groups_and_thresholds_that_version_0_2_0_saved(ending):
+    folder = RELEASES[1]
+    groups = [float("inf"), 0.5, float("nan"), None]
+    table = pl.DataFrame({"g": groups, "truth": [1, 1, 0, 0], "prediction": [1, 0, 0, None]})
+    counts = lm.confusion_matrix(folder / f"floats{ending}", group_by="g", weight="n")
+    assert_same(counts, lm.confusion_matrix(table, group_by="g"))
+    scores = pl.DataFrame({"truth": ["a", "b"], "a": [0.4, 0.39], "b": [0.69, 0.7]})
+    found = lm.multilabel_summary(
+        scores, scores=["a", "b"], threshold=folder / f"thresholds{ending}"
+    )
+    assert_has(found, exact_match=1)
 
 
 def test_a_marker_among_unsigned_counts_is_a_label_only_in_its_sorted_place():
@@ -111,11 +129,12 @@ def test_a_marker_among_unsigned_counts_is_a_label_only_in_its_sorted_place():
         lm.per_class("last.csv", weight="n")
 
 
-def test_the_macros_that_version_0_1_0_installed_work_and_can_be_replaced():
-    Path("old.duckdb").write_bytes(lzma.decompress((RELEASED / "macros.duckdb.xz").read_bytes()))
+@each_release
+def test_the_macros_that_a_release_installed_work_and_can_be_replaced(release):
+    Path("old.duckdb").write_bytes(lzma.decompress((release / "macros.duckdb.xz").read_bytes()))
     query = "SELECT accuracy FROM loc_summary('t')"
     if IS_DUCKDB_1:
-        pytest.skip("version 0.1.0 needed DuckDB 2, whose files DuckDB 1 cannot open")
+        pytest.skip("DuckDB 2 wrote the file, which DuckDB 1 cannot open")
     with duckdb.connect("old.duckdb") as connection:
         connection.from_arrow(calls("aabb", "abbb").to_arrow()).create("t")
         assert connection.sql(query).fetchall() == [(0.75,)]
