@@ -1,6 +1,8 @@
 """Starting the command."""
 
 import gc
+import io
+import sys
 
 
 def run() -> None:
@@ -10,6 +12,9 @@ def run() -> None:
 
     gc.freeze()
     gc.enable()
+    # A pipe on Windows would be in cp1252, which lacks the Greek letters of the help.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     main(prog_name="loc-metrics")
 
 

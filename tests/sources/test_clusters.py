@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import boto3
 import deltalake
 import polars as pl
 import pytest
@@ -255,3 +256,26 @@ def test_a_delta_table_in_a_bucket(bucket, tmp_path):
     assert_same(lm.summary("s3://bucket/delta", storage_options=bucket), lm.summary(TABLE))
     with pytest.raises(lm.InputError, match="part of a Delta table"):
         lm.summary("s3://bucket/delta/*.parquet", storage_options=bucket)
+
+
+def test_a_delta_table_under_a_root_named_like_a_partition(bucket, tmp_path):
+    for _ in range(2):
+        deltalake.write_deltalake(
+            tmp_path, TABLE.to_arrow(), mode="overwrite", partition_by="model"
+        )
+    fs.copy_files(
+        str(tmp_path), "bucket/lake/k=v", destination_filesystem=fs.S3FileSystem(**bucket)
+    )
+    for path in ("lake", "lake/k=v/model=ngram", "lake/*/model=*/*.parquet"):
+        with pytest.raises(lm.InputError, match=r"own folder, s3://bucket/lake/k=v\."):
+            lm.summary(f"s3://bucket/{path}", storage_options=bucket)
+
+
+def test_a_key_with_two_slashes(bucket):
+    keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+    store = boto3.client("s3", "us-east-1", endpoint_url=bucket["endpoint_override"], **keys)
+    for key in ("slashes/a.csv", "slashes//b.csv", "deeper/day=1//b.csv"):
+        store.put_object(Bucket="bucket", Key=key, Body=TABLE[:9].write_csv())
+    for folder in ("slashes", "deeper"):
+        with pytest.raises(lm.InputError, match=r"//b\.csv: a key with two slashes"):
+            lm.summary(f"s3://bucket/{folder}", storage_options=bucket)

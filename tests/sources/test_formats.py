@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 import loc_metrics as lm
 from engines import assert_same
@@ -129,6 +130,76 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
 def test_doubtful_workbooks(tmp_path, sheets, message):
     with pytest.raises(lm.InputError, match=message):
         lm.summary(workbook(tmp_path / "t.xlsx", **sheets))
+
+
+def written_by_xlsxwriter(path, rows):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    return path
+
+
+def test_formulas_that_were_never_worked_out(tmp_path):
+    rows = [["truth", "prediction", "copy"], [1, 1, "=A2"], [0, 1, "=A3"]]
+    path = written_by_xlsxwriter(tmp_path / "t.xlsx", rows)
+    assert_has(lm.summary(path), accuracy=0.5)
+    with pytest.raises(lm.InputError, match="C2 has no stored result"):
+        lm.summary(path, prediction="copy")
+    with pytest.raises(lm.InputError, match="C4 has no stored result"):
+        lm.summary(written_by_xlsxwriter(path, [*rows, [None, None, "=SUM(C2:C3)"]]))
+    calls("ab", "aa", score=[0.5, 0.25]).write_excel(path, column_totals=True)
+    with pytest.raises(lm.InputError, match="C4 is in the table's totals row"):
+        lm.summary(path)
+
+
+def test_a_merged_cell_fills_its_range(tmp_path):
+    table = calls("aaabb", "aabaa", model=list("xxxyy"))
+    table.to_pandas().set_index(["model", "truth"]).to_excel(path := tmp_path / "t.xlsx")
+    assert_same(lm.summary(path, group_by="model"), lm.summary(table, group_by="model"))
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
+def test_every_excel_error_is_a_missing_value(tmp_path, error):
+    path = workbook(tmp_path / "t.xlsx", data=[["truth", "prediction"], [1, 1], [0, error]])
+    assert lm.confusion_matrix(path).rows() == [(0, None, 1), (1, 1, 1)]
+
+
+def test_excels_escapes_are_decoded(tmp_path):
+    rows = [["truth", "prediction"], ["a\r\n", "a"], ["b\rc", "b\rc"]]
+    found = lm.confusion_matrix(written_by_xlsxwriter(tmp_path / "t.xlsx", rows))
+    assert found.rows() == [("a", "a", 1), ("b\rc", "b\rc", 1)]
+
+
+def test_strict_open_xml(tmp_path):
+    usual = workbook(tmp_path / "usual.xlsx", data=ROWS)
+    with zipfile.ZipFile(usual) as source, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as strict:
+        for name in source.namelist():
+            part = source.read(name)
+            for area in (b"spreadsheetml", b"officeDocument"):
+                part = part.replace(
+                    b"schemas.openxmlformats.org/%b/2006" % area, b"purl.oclc.org/ooxml/" + area
+                )
+            strict.writestr(name, part)
+    assert_same(lm.per_class(tmp_path / "t.xlsx"), lm.per_class(usual))
+
+
+def test_a_far_cell_is_ignored_if_empty_and_refused_if_it_makes_the_sheet_huge(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", data=ROWS))
+    book["data"]["XFD900000"].number_format = "0.00"
+    book.save(path)
+    assert_has(lm.summary(path), n=2, unlabelled=0)
+    book["data"]["XFD900000"] = 1
+    book.save(path)
+    with pytest.raises(lm.InputError, match="900,000 rows and 16,384 columns"):
+        lm.summary(path)
+
+
+def test_the_last_day_of_a_warehouse_in_int96(tmp_path):
+    times = [datetime.datetime(2024, 3, 3, 1, 2, 3, 4), datetime.datetime(9999, 12, 31)]
+    table, path = calls("ab", "aa", until=times).to_arrow(), tmp_path / "t.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert lm.summary(path, group_by="until")["until"].to_list() == times
 
 
 def test_periods_and_intervals_as_groups(tmp_path):

@@ -1,7 +1,10 @@
 """Which files a path means, and what their names add to the table."""
 
+import json
 import os
+import shutil
 from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
 import deltalake
 import polars as pl
@@ -9,7 +12,7 @@ import pytest
 
 import loc_metrics as lm
 from engines import cli_table
-from loc_metrics.sources import stores
+from loc_metrics.sources import locations, stores
 from tables import assert_has, calls
 
 TABLE = calls("ab", "aa")
@@ -99,6 +102,87 @@ def test_a_delta_table_gives_its_live_rows():
     for inside in ("delta/g=1", "delta/**/*.parquet", ".", ["delta/_delta_log", "delta/g=1"]):
         with pytest.raises(lm.InputError, match=r"part of a Delta table.*own folder, /.*delta"):
             lm.summary(inside)
+
+
+def overwritten_delta_table(path):
+    for _ in range(2):
+        deltalake.write_deltalake(
+            path, calls("ab", "aa", g=["1", "1"]).to_arrow(), mode="overwrite", partition_by="g"
+        )
+
+
+def test_dead_rows_are_not_reached_through_an_archive_or_a_link():
+    overwritten_delta_table("delta")
+    with pytest.raises(lm.InputError, match=r"holds a Delta table.*Unpack"):
+        lm.summary(shutil.make_archive("table", "zip", base_dir="delta"))
+    os.symlink("delta/g=1", "latest")
+    os.mkdir("links")
+    for file in Path("delta/g=1").iterdir():
+        Path("links", file.name).symlink_to(file.resolve())
+    for link in ("latest", "links"):
+        with pytest.raises(lm.InputError, match="part of a Delta table"):
+            lm.summary(link)
+
+
+def test_a_delta_table_for_each_model():
+    for path in (paths := ["model=A", "model=B"]):
+        overwritten_delta_table(path)
+    assert lm.summary(paths, group_by="model").select("model", "n").rows() == [("A", 2), ("B", 2)]
+
+
+def test_every_scan_reads_the_same_version_of_a_delta_table():
+    overwritten_delta_table("delta")
+
+    def commit(share):
+        deltalake.write_deltalake("delta", calls("a", "b", g=["1"]).to_arrow(), mode="append")
+
+    source = replace(lm.files("delta"), progress=commit)
+    assert lm.slices(source, by=["g", "truth"])["n"].to_list() == [2, 2, 1, 1]
+    assert lm.summary(source)["n"].item() == 2 < lm.summary("delta")["n"].item()
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+def test_a_spark_streams_log_is_followed(save, ending):
+    os.makedirs("out/day=1")
+    for part in ("a", "b c", "orphan"):
+        getattr(TABLE, f"write_{ending}")(f"out/day=1/part-{part}.{ending}")
+    for entry, part in (("9.compact", "a"), ("10", "b%20c"), (".11.tmp", "orphan")):
+        record = {"path": f"file:///elsewhere/day=1/part-{part}.{ending}", "action": "add"}
+        save(f"v1\n{json.dumps(record)}", f"out/_spark_metadata/{entry}")
+    for paths in ("out", "out/day=1", "out/*/*"):
+        assert_has(lm.summary(paths), n=4)
+    save("v1\n{", "out/_spark_metadata/11")
+    with pytest.raises(lm.InputError, match="entry 11 is damaged"):
+        lm.summary("out")
+
+
+def test_documents_beside_the_data(save):
+    for name in ("README.md", "README.txt", "LICENSE", "notes.md"):
+        save("About these files\n", f"out/{name}")
+    for name in ("a.csv", "license.csv"):
+        save(TABLE.write_csv(), f"out/{name}")
+    for paths in ("out", list(Path("out").iterdir())):
+        assert_has(lm.summary(paths), n=4)
+
+
+def test_windows_paths(monkeypatch):
+    for folder in ("model=A", "model=B", "_temporary"):
+        write(f"out/{folder}/p.parquet")
+    walk = os.walk
+    monkeypatch.setattr(locations, "PurePath", PureWindowsPath)
+    monkeypatch.setattr(
+        os, "walk", lambda *a, **k: ((at.replace("/", "\\"), *rest) for at, *rest in walk(*a, **k))
+    )
+    listed = [r"out\model=A\p.parquet", r"out\model=B", r"out\_temporary"]
+    for paths in ("out\\", r".\out\*\*.parquet", listed):
+        found = lm.summary(paths, group_by="model")
+        assert found.select("model", "n").rows() == [("A", 2), ("B", 2)]
+
+
+def test_an_empty_name_is_not_the_working_folder():
+    write("p.parquet")
+    with pytest.raises(lm.InputError, match="no data file"):
+        lm.summary("")
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,18 @@ FORMS = {
     + "".join(json.dumps(row, indent=2) for row in TABLE.to_dicts()),
     "lines.jsonl": TABLE.write_ndjson(),
     "lines.ndjson.gz": gzip.compress(TABLE.write_ndjson().encode()),
+    "end to end.json": TABLE.write_ndjson().replace("\n", ""),
+    "joined files.jsonl": TABLE.write_ndjson()
+    .replace("\n", "", 2)
+    .replace("}{", "}\r\n\n", 1)
+    .replace("\n\n", "\n\n{"),
+    "cut emoji.jsonl": "".join(
+        json.dumps({"a": "\ud83d", "b": "\\\udc00😀", **row}) + "\n" for row in TABLE.to_dicts()
+    ),
+    "fields of no type.jsonl": "".join(
+        json.dumps({"x": x, **row}) + "\n"
+        for x, row in zip([1, [1], {}, True], TABLE.to_dicts(), strict=True)
+    ),
     "array.json": TABLE.write_json(),
 }
 
@@ -117,7 +129,22 @@ def test_a_message_names_the_option_that_mends_it(save, content, mend):
         (TABLE.to_pandas().to_json(orient="split"), "t.json", 'orient="records"'),
         (TABLE.to_pandas().to_json(orient="index"), "t.json", 'orient="records"'),
         (TABLE.to_pandas().to_json(orient="values"), "t.json", 'orient="records"'),
-        ('{"truth": {"a": 1}, "prediction": "a", "score": 1}', "t.json", "objects, not labels"),
+        (json.dumps(TABLE.to_dict(as_series=False)), "t.json", 'orient="records"'),
+        (
+            json.dumps({"run": 1, **TABLE.to_dict(as_series=False)}, indent=1),
+            "t.json",
+            "whole table",
+        ),
+        (TABLE.write_ndjson() + "[1]\n" + TABLE.write_ndjson(), "t.jsonl", r"malformed.*'\[1\]'"),
+        (TABLE.write_json() + "x", "t.json", "cut short"),
+        (
+            "truth,prediction,score\nactual label,model output,\n0,1,1\n1,1,1\n",
+            "t.csv",
+            "like units",
+        ),
+        (CLEAN.replace("\n", "\n,,%\n", 1), "t.csv", "like units"),
+        (CLEAN + "Total,Total,10\n", "t.csv", "totals row"),
+        ("truth,prediction,score\na,a,1\nTotal,,1\nb,b,2\nTotal,,2\n", "t.csv", "totals row"),
         ("", "t.csv", "empty"),
         ("", "t.jsonl", "empty"),
         (gzip.compress(CLEAN.encode() * 50)[:-12], "t.csv.gz", "damaged"),
@@ -253,6 +280,7 @@ def test_records_and_line_numbers_hold_across_batches(save, monkeypatch, size, e
         '"truth"\t"prediction"\t"note"\n"1"\t"a"\t"a"\t\n"2"\t"b"\t"b"\t\n',
         '"truth","prediction"\n"P1","a","a"\n"P2","b","b"\n',
         "truth,prediction,note\n1,a,a,\n2,b,b,\n",
+        '"truth","prediction","note"\n"P1","a","a",\n"P2","b","b",\n',
     ],
 )
 def test_the_first_field_of_rs_write_table_is_the_rows_name(save, text):
@@ -286,14 +314,85 @@ def test_a_bare_nan_in_json_is_null(save):
     ]
 
 
+def test_json_numbers_that_are_not_finite_and_text_that_spells_them(save):
+    groups = [float("nan"), float("inf"), -float("inf"), 0.5, None]
+    rows = [{"g": g, "truth": '\\":NaN,}{', "prediction": "Infinity"} for g in groups]
+    found = lm.files(save(json.dumps(rows), "t.json")).read(["g", "truth", "prediction"])
+    assert found.equals(pl.DataFrame(rows))
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "expected"),
+    [
+        (1, 1.5, [1.0, 1.5]),
+        (None, "01", [None, "01"]),
+        (1, "x", ["1", "x"]),
+        (1, 2**63, [1, 2**63]),
+        ("2024-03-03", "2024-03-03T00:00:00", ["2024-03-03", "2024-03-03T00:00:00"]),
+        ([0, 1], [0.4, 0.6], [[0, 1], [0.4, 0.6]]),
+        ({"a": 1}, {"b": 1}, [{"a": 1, "b": None}, {"a": None, "b": 1}]),
+    ],
+)
+def test_a_late_json_value_widens_its_column(save, early, late, expected):
+    lines = [json.dumps({"x": value}) for value in [early] * 300 + [late]]
+    found = lm.files(save("\n".join(lines), "t.jsonl")).read([], others=True)
+    assert found["x"].tail(2).to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("t.jsonl", "{}"), ("part-0.json", "{}"), ("t.json", "[{}]")]
+)
+def test_one_row_of_label_sets_in_json(save, name, form):
+    row = json.dumps({"truth": ["a", "b"], "prediction": ["b", "a"]})
+    assert_has(lm.multilabel_summary(save(form.format(row), name)), n=1, exact_match=1)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_file_with_no_header_and_an_unknown_ending(save, separator):
+    path = save(CLEAN.partition("\n")[2].replace(",", separator), "t.csv.out")
+    found = lm.coverage_curve(lm.files(path, columns=TABLE.columns, format="csv"))
+    assert_same(found, lm.coverage_curve(TABLE))
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "columns", "message"),
+    [
+        (CLEAN, "t.csv", TABLE.columns, "like units or a heading"),
+        ("truth,prediction\na,a\n", "t.csv", ["truth", "prediction"], "Leave out columns="),
+        ("y,call\n0,1\n1,1\n", "t.csv", ["truth", "prediction"], "like units or a heading"),
+        ("1,a,a\n2,a,b\n", "t.csv", ["truth", "prediction"], "2 names, but .* 3 fields"),
+        ("a,a\n", "t.out", ["truth", "prediction"], "format="),
+        ("a,a\n", "t.csv", ["truth", "truth"], "more than once"),
+        ("a,a\n", "t.csv", {"truth", "prediction"}, "takes a list"),
+    ],
+)
+def test_columns_that_do_not_fit_the_file(save, text, name, columns, message):
+    with pytest.raises(lm.InputError, match=message):
+        lm.summary(lm.files(save(text, name), columns=columns))
+
+
+@pytest.mark.parametrize(
+    ("rows", "n"),
+    [
+        ("Total,a,1\na,a,1\nTotal,,1", 3),
+        ("Total,Total,1\na,a,1\nTotal,Total,1", 3),
+        ("x,x,1\n1,1,1\n2,2,1", 3),
+        ("1,x,\n1,1,1\n2,2,1", 3),
+    ],
+)
+def test_first_and_last_rows_that_are_data(save, rows, n):
+    assert_has(lm.summary(save(f"truth,prediction,score\n{rows}\n")), n=n)
+
+
 def test_json_across_batches(save, monkeypatch):
-    monkeypatch.setattr("loc_metrics.sources.formats.json_records.BATCH_CHARACTERS", 50)
+    monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 50)
     rows = [{"truth": "a}"}] * 20 + [{"truth": "a}", "prediction": "a}", "x": [{"y": "]"}]}] * 20
     assert_has(lm.summary(save(json.dumps(rows), "t.json")), n=40, accuracy=0.5)
 
 
 @pytest.mark.parametrize(
-    "options", [{"separator": "ab"}, {"escape": ""}, {"encoding": "x"}, {"nulls": ["NA"]}]
+    "options",
+    [{"separator": "ab"}, {"escape": ""}, {"encoding": "x"}, {"nulls": ["NA"]}, {"format": "xls"}],
 )
 def test_mistaken_options(save, options):
     with pytest.raises(lm.InputError, match=f"{next(iter(options))}="):

@@ -1,16 +1,16 @@
 """Frames, Arrow streams and files as one kind of input."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Literal, Protocol, TypeAlias, cast
 
 import polars as pl
 
 from loc_metrics.core.threads import Cluster
-from loc_metrics.errors import InputError
+from loc_metrics.errors import InputError, listed, require_choice
 from loc_metrics.sources.base import Frame, Source
-from loc_metrics.sources.data_file import titles
+from loc_metrics.sources.data_file import ENDINGS, DataFile, titles
 from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.formats.base import Options
 from loc_metrics.sources.frames import FrameSource
@@ -32,6 +32,8 @@ Data: TypeAlias = pl.LazyFrame | EagerData
 def files(
     paths: Path | Sequence[Path],
     *,
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx"] | None = None,
+    columns: Sequence[str] | None = None,
     separator: str | None = None,
     encoding: str | None = None,
     decimal_comma: bool = False,
@@ -46,6 +48,8 @@ def files(
 
     Args:
         paths: Files, folders, globs or URLs.
+        format: That of the files, if their names do not end in it.
+        columns: The names of all the columns, in order, for text files that have no header.
         separator: The character between the columns of a text file, if it is not a comma, a
             semicolon or a tab.
         encoding: That of text files, if it is not UTF-8, such as cp1252 or utf-16.
@@ -77,10 +81,30 @@ def files(
         for name, values in (nulls or {}).items()
     }
     found = find_files([paths] if isinstance(paths, str | os.PathLike) else paths, storage_options)
+    if format is not None:
+        require_choice("format", format, [ending.removeprefix(".") for ending in ENDINGS])
+        found = [file._replace(given_ending=f".{format}") for file in found]
     if file_column is not None:
-        found = [file._replace(title=own) for file, own in zip(found, titles(found), strict=True)]
-    options = Options(separator, encoding, decimal_comma, escape, spellings)
+        found = [file._replace(title=name) for file, name in zip(found, titles(found), strict=True)]
+    header = () if columns is None else _given_header(columns, found)
+    options = Options(separator, encoding, decimal_comma, escape, spellings, header)
     return FileSource(found, options, file_column)
+
+
+def _given_header(columns: Sequence[str], found: Sequence[DataFile]) -> tuple[str, ...]:
+    names = (columns,) if isinstance(columns, str) else tuple(columns)
+    is_ordered = not isinstance(columns, Set | Mapping)
+    if not (names and is_ordered and all(isinstance(name, str) for name in names)):
+        raise InputError(f"columns= takes a list with a name for each column, not {columns!r}.")
+    if repeated := {name for name in names if name and names.count(name) > 1}:
+        raise InputError(f"columns= names {listed(repeated)} more than once.")
+    for file in found:
+        if file.format not in ("delimited", "excel"):
+            raise InputError(
+                f"{file.name}: columns= is for text with no header. If this is such text, "
+                "say so with format=."
+            )
+    return names
 
 
 def is_paths(data: object) -> bool:

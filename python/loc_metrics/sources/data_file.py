@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -33,11 +34,20 @@ READING_ERRORS = (
 )
 
 
+class DeltaSnapshot(NamedTuple):
+    """How to open a Delta table: at which version, and `where` for the partitions to read."""
+
+    options: Mapping[str, str]
+    version: int | None = None
+    where: str | None = None
+
+
 class DataFile(NamedTuple):
     """A file, a member of the ZIP archive at `path`, or the folder of a Delta table.
 
     `partitions` are the columns that folders named `column=value` give. Those in `outer` are
-    around the whole input, and give way to a stored column of their name.
+    around the whole input, and give way to a stored column of their name. `given_ending` comes
+    from `format=`, and outranks the name's. `title` is the file's value in `file_column=`.
     """
 
     filesystem: fs.FileSystem
@@ -48,7 +58,8 @@ class DataFile(NamedTuple):
     partitions: Mapping[str, str | None] = {}
     outer: frozenset[str] = frozenset()
     member: str = ""
-    delta_options: Mapping[str, str] | None = None
+    delta: DeltaSnapshot | None = None
+    given_ending: str = ""
     title: str = ""
 
     @property
@@ -61,12 +72,12 @@ class DataFile(NamedTuple):
 
     @property
     def ending(self) -> str:
-        return split_name(self.location)[1]
+        return self.given_ending or split_name(self.location)[1]
 
     @property
     def format(self) -> str:
         """Warehouses write Parquet without an ending, so that is the default."""
-        return "delta" if self.delta_options is not None else ENDINGS.get(self.ending, "parquet")
+        return "delta" if self.delta else ENDINGS.get(self.ending, "parquet")
 
     @contextmanager
     def stream(self) -> Iterator[pa.NativeFile]:
@@ -112,7 +123,7 @@ def titles(files: Sequence[DataFile], keeps_folders: bool = False) -> list[str]:
     """The files' names without endings. Folders, and then endings, are added to tell them apart."""
     paths = [os.path.abspath(file.location) for file in files]
     root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    names = [os.path.relpath(path, root).replace(os.sep, "/") for path in paths]
+    names = [PurePath(path).relative_to(root).as_posix() for path in paths]
     stems = [split_name(name)[0] for name in names]
     choices = [stems] if keeps_folders else ([stem.rpartition("/")[2] for stem in stems], stems)
     return next((choice for choice in choices if len(set(choice)) == len(files)), names)

@@ -1,18 +1,29 @@
-"""From paths, globs, folders and URLs to a list of data files, each of them once."""
+"""From paths, globs, folders and URLs to a list of data files, each of them once.
+
+Paths are held with forward slashes on every system, as object stores and archives have them.
+"""
 
 import glob
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from pathlib import PurePath
 from typing import TypeAlias
 from urllib.parse import unquote
 
 from pyarrow import fs
 
 from loc_metrics.errors import InputError
-from loc_metrics.sources.data_file import ARCHIVE, READING_ERRORS, DataFile, blaming, split_name
+from loc_metrics.sources.data_file import (
+    ARCHIVE,
+    READING_ERRORS,
+    DataFile,
+    DeltaSnapshot,
+    blaming,
+    split_name,
+)
+from loc_metrics.sources.formats.delta import at_latest_version
 from loc_metrics.sources.stores import (
     StorageOptions,
     delta_options,
@@ -20,30 +31,27 @@ from loc_metrics.sources.stores import (
     store_arguments,
     without_keys,
 )
+from loc_metrics.sources.table_logs import DELTA_LOG, TableLogs, is_folder, logs_among
 
 Path: TypeAlias = str | os.PathLike[str]
 
 NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 HIDDEN_FOLDER = re.compile(r"(^|/)[_.][^/=]*(/|$)")
 WRITERS_FOLDER = re.compile(r"(^|/)(_temporary|_spark_metadata|\.(spark|hive)-staging[^/]*)(/|$)")
+DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.txt)?|.*\.(md|rst)")
 LOCAL = fs.LocalFileSystem()
-LOGGED_TABLES = {
-    "a Delta table": "Pass the table's own folder, {root}.",
-    "an Iceberg table": "Pass pl.scan_iceberg(...) of the table at {root}, or export it.",
-    "a Hudi table": "Pass a frame of the table at {root}, as the hudi package reads it.",
-}
 
 
 def find_files(paths: Sequence[Path], storage_options: StorageOptions | None) -> list[DataFile]:
-    names = [os.fspath(path) for path in paths]
+    names = [_with_slashes(os.fspath(path)) for path in paths]
     # A shell's `folder/*` names the side files too.
     if len(names) > 1:
         names = [name for name in names if not WRITERS_FOLDER.search(name)]
     stores: dict[str, fs.FileSystem] = {}
-    files = []
+    logs, files = TableLogs(), []
     for name in names:
         try:
-            found = _find(name, storage_options, stores)
+            found = _expand(*_located(name, storage_options, stores), logs)
         except READING_ERRORS as error:
             raise InputError(f"{without_keys(name)}: {error}") from None
         if not found:
@@ -56,52 +64,74 @@ def find_files(paths: Sequence[Path], storage_options: StorageOptions | None) ->
     if not files:
         raise InputError("No data file was given.")
     if len(files) > 1 or files[0].is_from_listing:
-        _refuse_logged_tables(files)
+        files = logs.live_files(files)
     return _with_shared_outer([member for file in _each_once(files) for member in _members(file)])
 
 
-def _find(
-    name: str, options: StorageOptions | None, stores: dict[str, fs.FileSystem]
-) -> list[DataFile]:
+def _with_slashes(name: str) -> str:
     if name.startswith("file://"):
-        name = unquote(name.removeprefix("file://").removeprefix("localhost"))
+        # It is slow to import, and seldom needed.
+        from urllib.request import url2pathname
+
+        name = url2pathname(name.removeprefix("file://").removeprefix("localhost"))
+    # An empty name, as from a shell variable that is not set, must not become the working folder.
+    return name if "://" in name or not name else PurePath(os.path.expanduser(name)).as_posix()
+
+
+def _located(
+    name: str, options: StorageOptions | None, stores: dict[str, fs.FileSystem]
+) -> tuple[DataFile, DeltaSnapshot]:
+    """The name on its file system, and how to open a Delta table there."""
     scheme, is_url, location = without_keys(name).partition("://")
     if not is_url:
-        return _expand(DataFile(LOCAL, os.path.expanduser(name), 0), {})
+        return DataFile(LOCAL, name, 0), DeltaSnapshot({})
     arguments, bucket = store_arguments(name, options), location.partition("/")[0]
     if (store := name.partition(location)[0] + bucket) not in stores:
         stores[store] = open_store(scheme, bucket, arguments)
     given = DataFile(stores[store], location.rstrip("/"), 0, scheme)
-    return _expand(given, delta_options(arguments))
+    return given, DeltaSnapshot(delta_options(arguments))
 
 
-def _expand(given: DataFile, for_delta: dict[str, str]) -> list[DataFile]:
+def _expand(given: DataFile, delta: DeltaSnapshot, logs: TableLogs) -> list[DataFile]:
     filesystem, location = given.filesystem, given.path
-
-    def file_at(path: str, size: int, root: str) -> DataFile:
-        partitions = _partitions(path.rpartition("/")[0])
-        outer = frozenset(partitions.keys() - _partitions(path[len(root) :].rpartition("/")[0]))
-        return given._replace(
-            path=path, size=size, is_from_listing=path != root, partitions=partitions, outer=outer
-        )
-
     named = filesystem.get_file_info(location)
     if named.is_file:
-        return [file_at(location, named.size, location)]
-    if _is_folder(named):
-        if _is_folder(filesystem.get_file_info(f"{location}/_delta_log")):
-            table = location.rstrip("/")
-            return [file_at(table, 1, table)._replace(delta_options=for_delta)]
-        root, found = location, _below(filesystem, location)
+        return [_file_at(given, location, named.size, location)]
+    if is_folder(named) and is_folder(filesystem.get_file_info(f"{location}/{DELTA_LOG}")):
+        partitions = _partitions(location)
+        table = given._replace(size=1, partitions=partitions, outer=frozenset(partitions))
+        return [at_latest_version(table._replace(delta=delta))]
+    if is_folder(named):
+        root, listing = location, _below(filesystem, location)
+    elif glob.has_magic(location):
+        root = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
+        listing = _matching_locally(location) if filesystem is LOCAL else _below(filesystem, root)
     else:
-        root = os.path.dirname(re.split(r"[*?\[]", location)[0])
-        found = _matching(filesystem, root, location) if glob.has_magic(location) else []
-    sizes = {info.path: info.size or 0 for info in found if not _is_folder(info)}
+        return []
+    sizes = {info.path: info.size or 0 for info in listing if not is_folder(info)}
+    if given.scheme:
+        logs.add_listing(given.scheme, root, list(sizes))
+        pattern = re.escape(location) if is_folder(named) else _glob_as_regex(location)
+        sizes = {path: sizes[path] for path in filter(re.compile(f"{pattern}(/|$)").match, sizes)}
     return [
-        file_at(path, sizes[path], root)
+        _file_at(given, path, sizes[path], root)
         for path in sorted(sizes)
-        if not _is_hidden(path[len(root) :])
+        if not _is_hidden(path.removeprefix(f"{root}/"))
     ]
+
+
+def _file_at(given: DataFile, path: str, size: int, root: str) -> DataFile:
+    """`root` is as much of the path as the user spelt out."""
+    if given.scheme and "//" in path:
+        raise InputError(
+            f"{given.scheme}://{path}: a key with two slashes in a row cannot be opened. "
+            "Copy the object to a key without them."
+        )
+    partitions = _partitions(path.rpartition("/")[0])
+    outer = frozenset(partitions.keys() - _partitions(path.removeprefix(root).rpartition("/")[0]))
+    return given._replace(
+        path=path, size=size, is_from_listing=path != root, partitions=partitions, outer=outer
+    )
 
 
 def _partitions(folder: str) -> dict[str, str | None]:
@@ -148,6 +178,11 @@ def _members(file: DataFile) -> list[DataFile]:
     if not file.path.lower().endswith(ARCHIVE):
         return [file]
     with blaming(file), file.seekable() as stored, zipfile.ZipFile(stored) as archive:
+        if logs := logs_among(archive.namelist()):
+            raise InputError(
+                f"the archive holds {min(logs.values())}, whose files may hold rows that are "
+                "gone. Unpack it first."
+            )
         entries = [e for e in archive.infolist() if not (e.is_dir() or _is_hidden(e.filename))]
         if not entries:
             raise InputError("no data file is in the archive.")
@@ -165,54 +200,12 @@ def _members(file: DataFile) -> list[DataFile]:
     ]
 
 
-def _refuse_logged_tables(files: list[DataFile]) -> None:
-    """Such tables keep the files of deleted and overwritten rows, and only a log tells which."""
-    seen: set[str] = set()
-    for file in files:
-        for folder in _folders_above(file) if file.format == "parquet" else ():
-            if folder in seen:
-                break
-            seen.add(folder)
-            # A store would take a request for each partition.
-            is_skipped = file.scheme and "=" in folder.rpartition("/")[2]
-            if kind := None if is_skipped else _logged_table(file.filesystem, folder):
-                root = file._replace(path=folder).name
-                raise InputError(
-                    f"{file.name} is part of {kind}, whose files may hold rows that are gone. "
-                    + LOGGED_TABLES[kind].format(root=root)
-                )
-
-
-def _folders_above(file: DataFile) -> Iterator[str]:
-    path = file.path if file.scheme else os.path.abspath(file.path)
-    while (folder := os.path.dirname(path)) not in ("", path):
-        yield (path := folder)
-
-
-def _logged_table(filesystem: fs.FileSystem, folder: str) -> str | None:
-    # The folders above the data may be closed to the user.
-    with suppress(OSError):
-        marks = [f"{folder}/{name}" for name in ("_delta_log", ".hoodie", "metadata")]
-        is_delta, is_hudi, has_metadata = map(_is_folder, filesystem.get_file_info(marks))
-        if is_delta or is_hudi:
-            return "a Delta table" if is_delta else "a Hudi table"
-        logs = filesystem.get_file_info(fs.FileSelector(marks[2])) if has_metadata else ()
-        if any(".metadata.json" in log.base_name for log in logs):
-            return "an Iceberg table"
-    return None
-
-
-def _is_folder(info: fs.FileInfo) -> bool:
-    return not info.is_file and info.type == fs.FileType.Directory
-
-
 def _below(filesystem: fs.FileSystem, folder: str) -> list[fs.FileInfo]:
     if filesystem is LOCAL:
         # Arrow's own listing leaves out a broken link, which may have been data.
-        walk = os.walk(folder, onerror=_stop, followlinks=True)
-        return list(
-            LOCAL.get_file_info([os.path.join(at, n) for at, _, names in walk for n in names])
-        )
+        tree = os.walk(folder, onerror=_stop, followlinks=True)
+        paths = [PurePath(at, name).as_posix() for at, _, names in tree for name in names]
+        return list(LOCAL.get_file_info(paths))
     selector = fs.FileSelector(folder, recursive=True, allow_not_found=True)
     return list(filesystem.get_file_info(selector))
 
@@ -221,19 +214,22 @@ def _stop(error: OSError) -> None:
     raise error
 
 
-def _matching(filesystem: fs.FileSystem, root: str, pattern: str) -> list[fs.FileInfo]:
+def _matching_locally(pattern: str) -> list[fs.FileInfo]:
     """The files that match, and those in the folders that do."""
-    if filesystem is LOCAL:
-        matches = LOCAL.get_file_info(glob.glob(pattern, recursive=True))
-        folders = filter(_is_folder, matches)
-        return [*matches, *(info for folder in folders for info in _below(LOCAL, folder.path))]
+    paths = [PurePath(path).as_posix() for path in glob.glob(pattern, recursive=True)]
+    matches = LOCAL.get_file_info(paths)
+    folders = filter(is_folder, matches)
+    return [*matches, *(info for folder in folders for info in _below(LOCAL, folder.path))]
+
+
+def _glob_as_regex(pattern: str) -> str:
     wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.split(r"(\*\*/|\*\*|\*|\?|\[[^]]+])", pattern)
-    regex = "".join(
-        wildcards.get(part, part.replace("[!", "[^")) if position % 2 else re.escape(part)
-        for position, part in enumerate(parts)
-    )
-    return [info for info in _below(filesystem, root) if re.fullmatch(f"{regex}(/.*)?", info.path)]
+
+    def translated(part: re.Match[str]) -> str:
+        text = part[0]
+        return wildcards.get(text, text.replace("[!", "[^")) if part[1] else re.escape(text)
+
+    return re.sub(r"(\*\*/|\*\*|\*|\?|\[[^]]+])|.", translated, pattern)
 
 
 def _is_hidden(relative: str) -> bool:
@@ -241,8 +237,9 @@ def _is_hidden(relative: str) -> bool:
 
 
 def _is_side_file(path: str) -> bool:
-    """Markers, checksums and metadata that writers leave beside the data."""
+    """Markers, checksums, metadata and documents that are left beside the data."""
     name = path.rpartition("/")[2]
     if name.startswith("_"):
         return not split_name(name)[1]
-    return name.startswith((".", "~$")) or name.endswith((".crc", "_$folder$"))
+    is_marker = name.startswith((".", "~$")) or name.endswith((".crc", "_$folder$"))
+    return is_marker or bool(DOCUMENT.fullmatch(name))

@@ -20,6 +20,7 @@ class Options:
     decimal_comma: bool = False
     escape: str | None = None
     nulls: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from loc_metrics.errors import InputError
 from loc_metrics.sources import saved, spelling
 from loc_metrics.sources.data_file import DataFile
 from loc_metrics.sources.formats.base import Format, Options, Request, Shard, stored_of
-from loc_metrics.sources.formats.layout import Header, find_header, refuse_footer
+from loc_metrics.sources.formats.layout import Header, find_header, refuse_footer, refuse_units
 from loc_metrics.sources.formats.text import (
     LONGEST_RECORD_BYTES,
     count_lines,
@@ -54,8 +54,7 @@ class Delimited(Format):
 
     def header(self, file: DataFile, request: Request) -> Header:
         with closing(self.texts(file, request)) as texts:  # type: ignore[type-var]
-            separator = self.options(request.options).separator
-            return find_header(next(texts), separator, request.columns)
+            return find_header(next(texts), self.options(request.options), request.columns)
 
     def schema(self, file: DataFile, request: Request) -> pa.Schema:
         names = self.header(file, request).names
@@ -65,7 +64,8 @@ class Delimited(Format):
         """Batches are parsed side by side, as if each began with a record, which few do not."""
         options, texts = self.options(request.options), self.texts(shard.file, request)
         first = next(texts)
-        header = find_header(first, options.separator, request.columns)
+        header = find_header(first, options, request.columns)
+        refuse_units(header, options)
         parse = _Parser(header, request, options)
         batches = chain([first[header.end :]], texts)
         done, waiting, tail = header.end, b"", b""
@@ -117,7 +117,7 @@ class _Parser:
             every = self._columns(text, dict.fromkeys(range(len(header.columns)), pa.string()), [])
             assert not isinstance(every, Fault)
             is_data = np.ones(len(columns[0]), bool)
-            is_data[doubtful] = self._is_data([own.take(to_arrow(doubtful)) for own in every])
+            is_data[doubtful] = self._is_data([c.take(to_arrow(doubtful)) for c in every])
             columns = [column.filter(to_arrow(is_data)) for column in columns]
         return pa.table(list(map(self._meaning, self._names, columns)), self._names)
 
@@ -164,7 +164,7 @@ class _Parser:
                 ),
                 csv.ConvertOptions(
                     check_utf8=False,
-                    column_types={str(position): kind for position, kind in types.items()},
+                    column_types={str(position): dtype for position, dtype in types.items()},
                     include_columns=list(map(str, types)),
                     null_values=nulls,
                     strings_can_be_null=True,
@@ -230,6 +230,8 @@ class _Parser:
             for name in self._header_fields[:8]
         ]
         if np.all(has_name, axis=0).any():
+            if not self.header.line:
+                raise InputError("The file has a header. Leave out columns=.")
             raise InputError("The header occurs again among the rows. Pass the files apart.")
         return np.asarray(~is_blank.all(axis=0))
 

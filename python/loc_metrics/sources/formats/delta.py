@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from loc_metrics.errors import InputError, import_extra
-from loc_metrics.sources.data_file import DataFile
+from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats.base import Format, Request, Shard, stored_of
 from loc_metrics.sources.streams import batches_of
 
@@ -18,16 +18,25 @@ class Delta(Format):
             return pa.schema(table.schema().to_arrow())
 
     def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
+        assert shard.file.delta
         with _opened(shard.file) as table:
             columns = stored_of(request.columns, [field.name for field in table.schema().fields])
-            reader = pa.RecordBatchReader.from_stream(table.scan(columns))
+            reader = pa.RecordBatchReader.from_stream(table.scan(columns, shard.file.delta.where))
             yield from (pa.Table.from_batches([batch]) for batch in batches_of(reader))
+
+
+def at_latest_version(file: DataFile) -> DataFile:
+    """Every scan then reads the same rows, whatever is committed meanwhile."""
+    assert file.delta
+    with blaming(file), _opened(file) as table:
+        return file._replace(delta=file.delta._replace(version=table.version()))
 
 
 @contextmanager
 def _opened(file: DataFile) -> Iterator[Any]:
+    assert file.delta
     deltalake = import_extra("deltalake", "delta")
     try:
-        yield deltalake.DeltaTable(file.name, storage_options=file.delta_options or None)
+        yield deltalake.DeltaTable(file.name, file.delta.version, dict(file.delta.options) or None)
     except deltalake.exceptions.DeltaError as error:
         raise InputError(f"the Delta table cannot be read: {error}") from None

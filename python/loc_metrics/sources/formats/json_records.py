@@ -1,25 +1,44 @@
-"""JSON records: one to a line, one after another, or in an array."""
+"""JSON records: one to a line, one after another, or in an array.
 
-import io
-import json
+Polars parses them. It takes only standard JSON with a record on each line, so other text is first
+brought into that form.
+"""
+
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice
-from typing import Any
+from itertools import chain, pairwise
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
+from polars.exceptions import PolarsError
 
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.threads import run_tasks
+from loc_metrics.core.unstable import Int128
 from loc_metrics.errors import InputError
 from loc_metrics.sources.data_file import DataFile
 from loc_metrics.sources.formats.base import Format, Request, Shard
+from loc_metrics.sources.formats.text import (
+    read_chunks,
+    require_short_record,
+    require_utf8,
+    whole_lines,
+)
 
-BATCH_CHARACTERS = 1 << 20
-TYPING_RECORDS = 10_000
-BETWEEN = re.compile(r"[\s,\ufeff]*")
 AS_RECORDS = 'JSON must hold an object for each row, as pandas writes with orient="records".'
-
-Record = dict[str, Any]
+TYPING_RECORDS = 200
+NAMING_RECORDS = 5_000
+# Python writes NaN and Infinity, and a saved result has 1e999. Each gets a stand-in that leaves
+# its column's type alone. Records with nothing between them get a line each.
+STANDARD = {b"NaN": b"null", b"Infinity": b"1e308", b"1e999": b"1e308", b"}{": b"}\n{"}
+NOT_FINITE = ("NaN", "Infinity", "-Infinity", "1e999", "-1e999")
+QUOTED = STANDARD | {word.encode(): f'"{word}"'.encode() for word in NOT_FINITE}
+UNUSUAL = r"NaN|Infinity|1e999|\}\{|\\u[dD][89a-fA-F]"
+# Half of a surrogate pair, as a text that was cut short in JavaScript has.
+LONE_SURROGATE = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
+LINE_ENDS_AS_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Json(Format):
@@ -27,93 +46,134 @@ class Json(Format):
 
     def schema(self, file: DataFile, request: Request) -> pa.Schema:
         """The fields of the first records, and of as many more as it takes to see those wanted."""
-        values: dict[str, list[Any]] = {}
-        for records in _records(file, request.options.encoding):
-            for name in dict.fromkeys(chain.from_iterable(records)):
-                if not values.get(name):
-                    found = (record[name] for record in records if record.get(name) is not None)
-                    values[name] = list(islice(found, TYPING_RECORDS))
-            if all(values.get(name) or name in file.partitions for name in request.columns):
+        types: dict[str, pl.DataType] = {}
+        for number, lines in enumerate(_batches(file, request.options.encoding)):
+            if number == 0:
+                first = b"\n".join(lines.split(b"\n", NAMING_RECORDS)[:NAMING_RECORDS])
+                types |= _parsed(first, None).schema
+            names = (name for name in request.columns if name not in file.partitions)
+            if not (unseen := [name for name in names if types.get(name, pl.Null) == pl.Null]):
                 break
-        return pa.schema({name: _array(own).type for name, own in values.items()})
+            types |= {c.name: c.dtype for c in _parsed(lines, unseen) if c.dtype != pl.Null}
+        return _as_arrow(pl.DataFrame(schema=types)).schema
 
     def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
         file, names = shard.file, request.columns
         if file.partitions.keys() & names:
             stored = self.schema(file, request).names
             names = [name for name in names if name in stored or name not in file.partitions]
-        for records in _records(file, request.options.encoding):
-            columns = {name: _array([record.get(name) for record in records]) for name in names}
-            for name in set(request.coded).intersection(names):
-                if pa.types.is_struct(columns[name].type):
-                    raise InputError(f"Column {name!r} holds objects, not labels. {AS_RECORDS}")
-            yield pa.table(columns or {"": pa.nulls(len(records))})
+
+        def table(lines: bytes) -> pa.Table:
+            return _as_arrow(_parsed(lines, names or [""]))
+
+        return run_tasks(table, _batches(file, request.options.encoding), threads=request.threads)
 
 
-def _records(file: DataFile, encoding: str | None) -> Iterator[list[Record]]:
-    """Batches of records. A file without any is a part that its writer had no rows for."""
-    with file.stream() as stream:
-        source = io.TextIOWrapper(stream, encoding or "utf-8-sig")
-        text = source.read(BATCH_CHARACTERS).lstrip("\ufeff \t\r\n")
-        is_array, done = text.startswith("["), 0
-        text = text.removeprefix("[")
-        # Reading as much again keeps the work linear when a record is long.
-        while following := source.read(max(BATCH_CHARACTERS, len(text))):
-            records, text = _whole_records(text)
-            done += len(records)
-            yield records
-            text += following
-        is_closed = text.rstrip().endswith("]")
-        records, text = _whole_records(text.rstrip().removesuffix("]") if is_array else text)
-    if text or (is_array and not is_closed):
-        number = done + len(records) + 1
-        raise InputError(f"Record {number:,} is malformed or cut short: {text[:200]!r}.")
-    is_by_column = not (is_array or done) and len(records) == 1 and records[0]
-    if is_by_column and (
-        all(isinstance(value, dict) for value in records[0].values())
-        or ("data" in records[0] and {"columns", "schema"} & set(records[0]))
+def _as_arrow(rows: pl.DataFrame) -> pa.Table:
+    return rows.cast({Int128: pl.Decimal(38, 0)}).to_arrow()
+
+
+def _batches(file: DataFile, encoding: str | None) -> Iterator[bytes]:
+    """At least one batch, with a record on each line."""
+    chunks = read_chunks(file, encoding)
+    first = next(chunks).lstrip()
+    has_lines = re.match(rb"\{[^\n]*\}[ \r]*\n", first)
+    batches = (whole_lines if has_lines else _cut_into_records)(chain([first], chunks))
+    lines = next(batches)
+    # Spark may write a part with one row, and a name such as .jsonl says what a line is.
+    is_rows = file.ending != ".json" or "/part-" in f"/{file.location}" or first.startswith(b"[")
+    if not (is_rows or re.search(rb"\n\s*\S", lines)):
+        _refuse_whole_table(_parsed(lines, None))
+    return chain([lines], batches)
+
+
+def _cut_into_records(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A record ends where its braces balance. An array's brackets and commas are dropped."""
+    first, rest = next(chunks), b""
+    closing = b"]" if first.startswith(b"[") else b""
+    for chunk in chain([first.removeprefix(b"[")], chunks):
+        text = rest + chunk.translate(LINE_ENDS_AS_SPACES)
+        codes, is_syntax = np.frombuffer(text, np.uint8), ~_in_strings(text)
+        braces = np.flatnonzero(((codes == ord("{")) | (codes == ord("}"))) & is_syntax)
+        depth = np.where(codes[braces] == ord("{"), 1, -1).cumsum()
+        bounds = [0, *(braces[depth == 0] + 1).tolist()]
+        if records := [text[start:end].lstrip(b", \t") for start, end in pairwise(bounds)]:
+            yield b"\n".join(records)
+        rest = text[bounds[-1] :]
+        if rest.lstrip(b", \t")[:1] not in (b"", b"{", closing):
+            raise InputError(AS_RECORDS)
+        require_short_record(rest)
+    if rest.strip(b", \t") != closing:
+        shown = rest[:200].decode(errors="replace")
+        raise InputError(f"The last record is malformed or cut short: {shown!r}.")
+    yield b""
+
+
+def _refuse_whole_table(record: pl.DataFrame) -> None:
+    """One object of lists or of objects has columns for fields, and would pass for one row."""
+    lengths = [len(column[0]) for column in record if column.dtype == pl.List]
+    if (
+        any(length > 1 and lengths.count(length) > 1 for length in lengths)
+        or (record.width and all(dtype == pl.Struct for dtype in record.dtypes))
+        or ("data" in record and {"columns", "schema"}.intersection(record.columns))
     ):
-        raise InputError(f"The file is one object that holds the whole table. {AS_RECORDS}")
-    yield records
+        raise InputError(
+            f"The file is one object that seems to hold the whole table. {AS_RECORDS} "
+            "If it is one row, put it in square brackets."
+        )
 
 
-def _whole_records(text: str) -> tuple[list[Record], str]:
-    """The records at the start of the text, and what is left of it."""
-    decode, skip = json.JSONDecoder().raw_decode, BETWEEN.match
-    records, position = [], 0
-    # All in one call is twice as fast. It fails if the last brace but one is not a record's end.
-    with suppress(ValueError, RecursionError):
-        end = text.rindex("}", 0, max(0, text.rfind("{"))) + 1
-        records, position = json.loads("[" + text[:end].replace("}\n{", "},{") + "]"), end
+def _parsed(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
+    """These fields, or all, in the types that these records have."""
+    if not lines or lines.isspace():
+        return pl.DataFrame(schema=dict.fromkeys(names or (), pl.Null))
+    require_utf8(lines)
+    if not pl.Series([lines]).cast(pl.String).str.contains(UNUSUAL).item():
+        return _typed(lines, names)
+    lines = LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", lines)
+    rows = _typed(_respelt(lines, STANDARD), names)
+    if numbers := [column.name for column in rows if column.dtype.is_numeric()]:
+        texts = pl.read_ndjson(_respelt(lines, QUOTED), schema=dict.fromkeys(numbers, pl.String))
+        rows = rows.with_columns(t.cast(pl.Float64) for t in texts if t.is_in(NOT_FINITE).any())
+    return rows
+
+
+def _typed(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
+    """Polars never narrows a value to fit a type, so the types of a few records are safe to try."""
+
+    def types_of(records: int | None) -> dict[str, pl.DataType]:
+        found = pl.scan_ndjson(lines, infer_schema_length=records).collect_schema()
+        return {name: found.get(name, pl.Null()) for name in names or found}
+
+    with suppress(PolarsError):
+        # But it would drop the keys that only later objects have.
+        if pl.Struct not in (types := types_of(TYPING_RECORDS)).values():
+            return pl.read_ndjson(lines, schema=types)
+    # A field that is a number here and a list there has no type, even if it is not read.
+    for records in (None, 1):
+        with suppress(PolarsError):
+            return pl.read_ndjson(lines, schema=types_of(records))
     try:
-        while True:
-            position = skip(text, position).end()  # type: ignore[union-attr]
-            record, position = decode(text, position)
-            records.append(record)
-    except (ValueError, RecursionError):
-        if set(map(type, records)) - {dict}:
-            raise InputError(AS_RECORDS) from None
-        return records, text[position:]
+        return pl.read_ndjson(lines, schema=dict.fromkeys(types_of(1), pl.String))
+    except PolarsError:
+        raise InputError(
+            f"A record is malformed or cut short: {_first_malformed(lines)}. {AS_RECORDS}"
+        ) from None
 
 
-def _array(values: Sequence[Any]) -> pa.Array:
-    """Values of several kinds become text, among which Python's bare NaN is a null."""
-    kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) > 1 and kinds != {int, float}:
-        values = [None if value != value else value for value in values]
-        kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int} and max(filter(None, values), default=0) >= 2**63:
-        return pa.array(values, pa.decimal128(38, 0))
-    if len(kinds) < 2 or kinds == {int, float}:
-        try:
-            return pa.array(values)
-        except (pa.ArrowException, OverflowError):
-            if kinds == {list}:
-                return pa.array([value and list(map(_text, value)) for value in values])
-    return pa.array(map(_text, values), pa.string())
+def _first_malformed(lines: bytes) -> str:
+    records = pl.Series(lines.splitlines()).cast(pl.String).str.strip_chars()
+    is_sound = records.str.json_path_match("$").is_not_null() & records.str.starts_with("{")
+    return repr((records.filter(~is_sound & (records != "")).first() or "")[:200])
 
 
-def _text(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    return value if isinstance(value, str) else json.dumps(value)
+def _respelt(text: bytes, spellings: Mapping[bytes, bytes]) -> bytes:
+    in_strings = _in_strings(text)
+    words = re.compile(b"|".join(map(re.escape, spellings)))
+    return words.sub(lambda word: word[0] if in_strings[word.start()] else spellings[word[0]], text)
+
+
+def _in_strings(text: bytes) -> Array:
+    """For each byte, whether a string is open there."""
+    unescaped = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    return np.logical_xor.accumulate(np.frombuffer(unescaped, np.uint8) == ord('"'))

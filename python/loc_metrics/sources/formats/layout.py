@@ -1,4 +1,4 @@
-"""Where the table is in delimited text: its header, its dialect, and a footer after it."""
+"""Where the table is in delimited text: its header, its dialect, and rows that are not data."""
 
 import csv
 import re
@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from loc_metrics.errors import InputError, listed
 from loc_metrics.sources import saved
+from loc_metrics.sources.formats.base import Options
 from loc_metrics.sources.spelling import MARKERS, TOTAL
 
 SEPARATORS = ",\t;"
@@ -18,6 +19,7 @@ SAMPLE_RECORDS = 100
 FOOTER_WITHIN_LINES = 20
 LINE = re.compile(rb"[^\r\n]+(\r\n?|\n)?|\r\n?|\n")
 AMOUNT = re.compile(r"[\d.,%eE+\s-]+")
+NUMBER_OR_BOOLEAN = re.compile(r"(?i)[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf|true|false")
 NOTE = re.compile(r"(?i)(sources?|notes?)\s*:.*|[#*] .*")
 QUOTED = re.compile(r'"[^"]*"')
 NOT_TEXT = re.compile("|".join([*map(re.escape, MARKERS), r"(?i:true|false|inf)|(?<=\d)[eETZ]"]))
@@ -25,7 +27,10 @@ NOT_TEXT = re.compile("|".join([*map(re.escape, MARKERS), r"(?i:true|false|inf)|
 
 @dataclass(frozen=True)
 class Header:
-    """The header is `text[start:end]`. Its `fields` are as typed, and its `names` as asked for."""
+    """The header is `text[start:end]`. Its `fields` are as typed, and its `names` as asked for.
+
+    With `columns=`, that part of the text is empty.
+    """
 
     text: bytes
     start: int
@@ -61,7 +66,7 @@ class Header:
     @cached_property
     def is_saved(self) -> bool:
         """Whether this is a result that we saved, whose text is guarded."""
-        if self.start or self.separator not in ",\t":
+        if self.start or not self.line or self.separator not in ",\t":
             return False
         is_alike = saved.has_unsigned_shape(self.fields, self.expected)
         return self._is_signed or (is_alike and saved.is_guarded(self.sample))
@@ -94,29 +99,31 @@ class Header:
         """The name of each field of a row. R names no field for the row's own name."""
         first_rows = (row for *_, row in islice(self._rows(), 3) if any(map(str.strip, row)))
         width = len(self.names) + 1
-        if len(next(first_rows, ())) != width or any(len(row) != width for row in self.sample[:-1]):
+        if not self.line or len(next(first_rows, ())) != width:
+            return self.names
+        if any(len(row) != width for row in self.sample[:-1]):
             return self.names
         firsts, ends_empty = [row[0] for row in self.sample], not any(r[-1] for r in self.sample)
         if len(set(firsts)) < len(firsts):
             return [*self.names, ""] if ends_empty else self.names
-        is_numbered = all(map(str.isdigit, firsts))
         if self.quotes_text:
-            has_row_names = is_numbered or not ends_empty
-        else:
-            has_row_names = is_numbered and self.names[0] in self.expected
+            return ["", *self.names]
+        has_row_names = all(map(str.isdigit, firsts)) and self.names[0] in self.expected
         return ["", *self.names] if has_row_names else self.names
 
     def _rows(self) -> Iterator[tuple[int, int, list[str]]]:
         return _records(self.text, self.end, self.separator, False)
 
 
-def find_header(text: bytes, separator: str | None, expected: Sequence[str]) -> Header:
+def find_header(text: bytes, options: Options, expected: Sequence[str]) -> Header:
     """The header is the first record that names the most of the expected columns."""
+    if options.columns:
+        return _given_header(text, options, expected)
     if not re.search(rb"\S", text):
         raise InputError("The file is empty.")
     wanted = {name.lower() for name in expected}
     header, best = Header(text, 0, 0, ",", [], expected), (-1, False, 0)
-    for candidate in separator or SEPARATORS:
+    for candidate in options.separator or SEPARATORS:
         for start, end, fields in islice(_records(text, 0, candidate, True), HEADER_WITHIN_RECORDS):
             names = [field.strip().lower() for field in fields]
             fit = (len(wanted.intersection(names)), len(names) > 1 and all(names[1:]), -start)
@@ -129,35 +136,87 @@ def find_header(text: bytes, separator: str | None, expected: Sequence[str]) -> 
     return header
 
 
+def _given_header(text: bytes, options: Options, expected: Sequence[str]) -> Header:
+    """The separator is the one that gives the first row a field for each name."""
+    names, candidates = list(options.columns), options.separator or SEPARATORS
+    headers = [Header(text, 0, 0, separator, names, expected) for separator in candidates]
+    widths = [len(header.sample[0]) if header.sample else len(names) for header in headers]
+    if len(names) not in widths:
+        raise InputError(
+            f"columns= has {len(names)} names, but the first line has {max(widths)} fields. "
+            "Name every column, or the separator with separator=."
+        )
+    return headers[widths.index(len(names))]
+
+
+def refuse_units(header: Header, options: Options) -> None:
+    """A first row such as `actual label,model output` above 0s and 1s would pass for classes.
+
+    It is known by having text wherever the next rows have numbers, and no field that they repeat.
+    """
+    rows = [list(map(str.strip, row)) for row in header.sample if len(row) == len(header.columns)]
+    if len(rows) < 3 or header.is_surely_saved:
+        return
+    heads_numbers = False
+    for name, first, *others in zip(header.columns, *rows, strict=False):
+        missing = {"", *MARKERS, *options.nulls.get(name, ())}
+        if first in missing:
+            continue
+        if first in others or NUMBER_OR_BOOLEAN.fullmatch(first):
+            return
+        values = [field for field in others if field not in missing]
+        heads_numbers |= len(values) > 1 and all(map(NUMBER_OR_BOOLEAN.fullmatch, values))
+    if heads_numbers:
+        raise InputError(
+            f"The first row looks like units or a heading: {listed(rows[0])}. "
+            "Delete it or, if it is data, move it down."
+        )
+
+
 def refuse_footer(text: bytes, header: Header) -> None:
     """A last line such as `Total,,120` or `Source: lab,,` would pass for a class or a group."""
-    width = len(header.columns)
+
+    def fields(line: bytes) -> list[str]:
+        return [f.strip(' "') for f in line.decode(errors="replace").split(header.separator)]
+
     lines = text[-(1 << 16) :].rstrip(f" \t\r\n{header.separator}".encode()).splitlines()
-    rows = [
-        [field.strip(' "') for field in line.decode(errors="replace").split(header.separator)]
-        for line in reversed(lines[-FOOTER_WITHIN_LINES:])
-    ]
+    rows = [fields(line) for line in reversed(lines[-FOOTER_WITHIN_LINES:])]
     filled = [list(filter(None, row)) for row in rows]
-    if width < 2 or not filled or not filled[0] or header.is_surely_saved:
+    if len(header.columns) < 2 or not filled or not filled[0] or header.is_surely_saved:
         return
-    (name, *amounts), before = filled[0], rows[1] if len(rows) > 1 else []
-    replaces_text = any(
-        AMOUNT.fullmatch(last) and earlier and not AMOUNT.fullmatch(earlier)
-        for last, earlier in zip(rows[0], before, strict=False)
-    )
+    name, *others = filled[0]
     start = lines[-1].partition(header.separator.encode())[0] + header.separator.encode()
     is_new = rows[0][0] and not any(line.startswith(start) for line in lines[:-1])
-    is_total = TOTAL.fullmatch(name) and all(map(AMOUNT.fullmatch, amounts))
-    if is_total and (len(amounts) < width - 1 or (replaces_text and len(rows) > 1)):
-        kind = "a totals row"
-    elif not amounts and is_new and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
-        kind = "a note"
+    if TOTAL.fullmatch(name) and _is_total(name, list(map(fields, lines)), header):
+        sort = "a totals row"
+    elif not others and is_new and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
+        sort = "a note"
     else:
         return
     raise InputError(
-        f"The last line looks like {kind}: {lines[-1][:200].decode(errors='replace')!r}. "
+        f"The last line looks like {sort}: {lines[-1][:200].decode(errors='replace')!r}. "
         "Delete it or, if it is data, move it up."
     )
+
+
+def _is_total(word: str, rows: list[list[str]], header: Header) -> bool:
+    """Whether the last row, which starts with a word such as Total, adds up the others."""
+    *earlier, last = rows
+
+    def texts(row: list[str]) -> list[str]:
+        return [field for field in row if field and not AMOUNT.fullmatch(field)]
+
+    # Beside other text in an earlier row, the word is a class. Alone, it is a subtotal.
+    if any(word in row and len(texts(row)) > 1 for row in chain(earlier, header.sample[:-1])):
+        return False
+    replaces_text = any(
+        AMOUNT.fullmatch(field) and texts([above])
+        for field, above in zip(last, earlier[-1] if earlier else (), strict=False)
+    )
+    words, filled = texts(last), list(filter(None, last))
+    if len(words) > 1:
+        return len(words) < len(filled) and all(map(TOTAL.fullmatch, words))
+    return len(filled) < len(header.columns) or replaces_text
 
 
 def _stands_apart(filled: list[list[str]], last: bytes) -> bool:

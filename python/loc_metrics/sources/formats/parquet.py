@@ -84,7 +84,8 @@ def _opened(file: DataFile) -> Iterator[pa.NativeFile]:
                 raise
             raise InputError(
                 "it is not Parquet, and its name does not end like another format that is read: "
-                f"{', '.join(ENDINGS)}; text with {', '.join(COMPRESSIONS)}; or {ARCHIVE}."
+                f"{', '.join(ENDINGS)}; text with {', '.join(COMPRESSIONS)}; or {ARCHIVE}. "
+                "Name its format with format=."
             ) from None
 
 
@@ -112,6 +113,8 @@ def _reader(
             pre_buffer=is_remote,
             buffer_size=READ_BUFFER_BYTES if is_large and not is_remote else 0,
             page_checksum_verification=True,
+            # In nanoseconds, a warehouse's "no end yet", 9999-12-31, would wrap around.
+            coerce_int96_timestamp_unit="us",
         )
     except pa.ArrowNotImplementedError:
         source.seek(0)

@@ -12,22 +12,36 @@ BATCH_BYTES = 1 << 21
 LONGEST_RECORD_BYTES = 1 << 26
 
 
-def read_lines(file: DataFile, encoding: str | None) -> Iterator[bytes]:
-    """At least one batch. A BOM is dropped, and line ends stay as they are."""
+def read_chunks(file: DataFile, encoding: str | None) -> Iterator[bytes]:
+    """At least one chunk, which may end anywhere. A BOM is dropped."""
     with file.stream() as stored:
         stream = pa.transcoding_input_stream(stored, encoding, "utf-8") if encoding else stored
-        read = stream.read(BATCH_BYTES).removeprefix(codecs.BOM_UTF8)
-        if b"\0" in read[:100]:
+        first = stream.read(BATCH_BYTES).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in first[:100]:
             raise UnicodeError
-        rest = b""
-        while following := stream.read(BATCH_BYTES):
-            if end := read.rfind(b"\n") + 1 or read.rfind(b"\r", 0, -1) + 1:
-                yield b"".join([rest, memoryview(read)[:end]])
-                rest = b""
-            rest, read = rest + read[end:], following
-            if len(rest) > LONGEST_RECORD_BYTES:
-                raise InputError(f"A line is longer than {LONGEST_RECORD_BYTES >> 20} MB.")
-        yield rest + read
+        yield first
+        yield from iter(lambda: stream.read(BATCH_BYTES), b"")
+
+
+def read_lines(file: DataFile, encoding: str | None) -> Iterator[bytes]:
+    return whole_lines(read_chunks(file, encoding))
+
+
+def whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """At least one batch. Line ends stay as they are."""
+    rest, chunk = b"", next(chunks)
+    for following in chunks:
+        if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
+            yield b"".join([rest, memoryview(chunk)[:end]])
+            rest = b""
+        rest, chunk = rest + chunk[end:], following
+        require_short_record(rest)
+    yield rest + chunk
+
+
+def require_short_record(text: bytes) -> None:
+    if len(text) > LONGEST_RECORD_BYTES:
+        raise InputError(f"A line or record is longer than {LONGEST_RECORD_BYTES >> 20} MB.")
 
 
 def count_lines(text: bytes) -> int:
