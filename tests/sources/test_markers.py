@@ -107,7 +107,7 @@ def test_the_types_that_expressions_see(save):
             "time": [datetime.datetime(2020, 1, 2, 3, 4, *rest) for rest in ((), (5, 123456))],
             "zoned": [datetime.datetime(2020, 1, 2, 2, 4, 5, tzinfo=datetime.UTC), None],
             "code": ["01", "2"],
-            "none": pl.Series([None, None], dtype=pl.String),
+            "none": pl.Series([None, None]),
             "run": [3, 3],
         }
     )
@@ -120,7 +120,7 @@ def test_later_rows_may_widen_a_type_but_not_leave_it(save):
     text = "truth,prediction,age\n" + "a,a,1\n" * 20_000
     is_old = pl.col("age") > 1
     assert lm.summary(save(text + "a,a,1.5\n"), group_by=is_old)["n"].to_list() == [20_000, 1]
-    with pytest.raises(lm.InputError, match=r"'age' holds Int64 in the first rows.*'old'"):
+    with pytest.raises(lm.InputError, match=r"'age' is text, since it holds 'old'.*nulls="):
         lm.summary(path := save(text + "a,a,old\n"), group_by=is_old)
     explained = lm.files(path, nulls={"age": ["old"]})
     assert lm.summary(explained, group_by=is_old)["age"].to_list() == [False, None]

@@ -14,14 +14,15 @@ Array: TypeAlias = NDArray[Any]
 
 # By the id, since hashing an Arrow type spells it out.
 NUMPY_TYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "?bBhHiIqQefd")}
+BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def to_arrow(array: Array) -> pa.Array:
     if array.dtype == bool:
-        kind, data = pa.bool_(), np.packbits(array, bitorder="little")
+        arrow_type, data = pa.bool_(), np.packbits(array, bitorder="little")
     else:
-        kind, data = pa.from_numpy_dtype(array.dtype), np.ascontiguousarray(array)
-    return pa.Array.from_buffers(kind, len(array), [None, pa.py_buffer(data)])
+        arrow_type, data = pa.from_numpy_dtype(array.dtype), np.ascontiguousarray(array)
+    return pa.Array.from_buffers(arrow_type, len(array), [None, pa.py_buffer(data)])
 
 
 def to_numpy(array: pa.Array) -> Array:
@@ -54,9 +55,28 @@ def repeated(text: str | None, length: int) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, values, safe=False)
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def is_text(arrow_type: pa.DataType) -> bool:
+    return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+def is_list(arrow_type: pa.DataType) -> bool:
+    return isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def plain_type(arrow_type: pa.DataType) -> pa.DataType:
+    """Without dictionaries and views. Hive and Impala store text as plain binary."""
+    if pa.types.is_dictionary(arrow_type):
+        return plain_type(arrow_type.value_type)
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        return plain_type(arrow_type.storage_type)
+    if is_list(arrow_type) and not pa.types.is_fixed_size_list(arrow_type):
+        return pa.large_list(plain_type(arrow_type.value_type))
+    return pa.large_string() if is_text(arrow_type) or arrow_type in BINARY else arrow_type
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    """Plain values: Polars would add a dictionary's to the user's global categories."""
+    if not isinstance(column, pa.DictionaryArray):
+        return column
+    # Arrow cannot gather from views.
+    return column.dictionary.cast(plain_type(column.type)).take(column.indices)

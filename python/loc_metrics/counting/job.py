@@ -61,20 +61,28 @@ class Job:
     @property
     def keys(self) -> tuple[str, ...]:
         """The stored columns that are counted by their values."""
-        return self._stored(self.groups + self.labels + self.extras)
+        return self.origins(self.groups + self.labels + self.extras)
 
     @property
     def numbers(self) -> tuple[str, ...]:
         """The stored columns that hold scores or weights."""
-        return self._stored(self.scores if self.weight is None else (*self.scores, self.weight))
+        names = self.scores if self.weight is None else (*self.scores, self.weight)
+        for reshape in reversed(self.reshapes):
+            names = (*reshape.origins(names), *reshape.numbers)
+        return names
 
     @cached_property
     def typed(self) -> tuple[str, ...]:
-        """The stored columns that expressions read, which need their own types."""
+        """The stored columns that expressions read in their settled types."""
         names: list[str] = []
         for reshape in reversed(self.reshapes):
-            names = [*reshape.origins(names), *reshape.inputs]
+            names = [*reshape.origins(names), *reshape.typed]
         return tuple(dict.fromkeys(names))
+
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether batches may be counted apart. If not, `run_all` needs them all at once."""
+        return all(reshape.is_row_wise for reshape in self.reshapes)
 
     @property
     def columns(self) -> list[str]:
@@ -90,10 +98,11 @@ class Job:
     def run_on(self, keys: Sequence[pa.Array], numbers: Columns) -> Counts:
         return self.count(self._batch(keys, numbers))
 
-    def _stored(self, names: tuple[str, ...]) -> tuple[str, ...]:
+    def origins(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The stored columns that these are copied from. Those that are computed have none."""
         for reshape in reversed(self.reshapes):
-            names = tuple(name for name in reshape.origins(names) if name not in self.typed)
-        return names
+            names = reshape.origins(names)
+        return tuple(names)
 
     def _batch(self, keys: Sequence[pa.Array], numbers: Columns) -> Batch:
         weights = None if self.weight is None else read_weights(numbers[self.weight], self.weight)

@@ -1,15 +1,21 @@
 """Columns that are made on the way from the stored ones, to a plan or to one batch at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import repeated
-from loc_metrics.core.series import column, series_to_arrow
+from loc_metrics.core.arrays import decoded, repeated
+from loc_metrics.core.common_types import alike, common_type, converted
+from loc_metrics.core.series import TEXT, column, series_to_arrow
+from loc_metrics.errors import InputError
 
-Columns = Mapping[str, pa.Array]
+Columns: TypeAlias = Mapping[str, pa.Array]
+# From a column's name, a batch of it and its settled type, to the batch in that type.
+Convert: TypeAlias = Callable[[str, pa.Array, pl.DataType], pa.Array]
 
 MODEL = "model"
 KEPT = "\x1fkept"
@@ -17,91 +23,150 @@ KEPT = "\x1fkept"
 
 @dataclass(frozen=True)
 class Reshape:
-    """Keep the rows `where` says, add the `computed` columns, and repeat the rows for each model.
+    """Keep the rows that meet `where`, add the `computed` columns, and repeat them for each model.
 
-    The expressions read `inputs`, among the columns of `schema`.
-    `models` maps each model's name to its own columns, which are
-    stacked under the names that they map from.
+    Attributes:
+        convert: How the source brings a batch of a column to its settled type.
+        models: For each model, the columns of its own that are stacked under shared names, as in
+            `{"old": {"score": "p_old"}, "new": {"score": "p_new"}}`.
+        stacked_as: The column that says which model a stacked row is of.
+        schema: All the source's columns. Those in `typed` have their settled types.
+        typed: The columns that the expressions read in their settled types.
+        numbers: The columns that the expressions read as scores, each batch in its own type.
+        settled: Those of `typed` that are also passed on in their settled types.
+        is_row_wise: No expression looks across rows, as a rank or a mean would.
     """
 
-    inputs: tuple[str, ...] = ()
+    convert: Convert
     computed: Mapping[str, pl.Expr] = field(default_factory=dict)
     where: pl.Expr | None = None
     models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    schema: Mapping[str, pl.DataType] = field(default_factory=dict)
     stacked_as: str = MODEL
+    schema: Mapping[str, pl.DataType] = field(default_factory=dict)
+    typed: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    settled: tuple[str, ...] = ()
+    is_row_wise: bool = True
 
     @property
     def expressions(self) -> list[pl.Expr]:
         return [expression.alias(name) for name, expression in self.computed.items()]
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.typed + self.numbers
+
     def origins(self, names: Iterable[str]) -> list[str]:
         """The columns that these are copied from. Those that are computed have none."""
         if self.models:
-            own = self.models.values()
-            names = [of.get(name, name) for name in names if name != self.stacked_as for of in own]
+            names = [name for name in names if name != self.stacked_as]
+            names = [model.get(name, name) for name in names for model in self.models.values()]
         return [name for name in dict.fromkeys(names) if name not in self.computed]
 
-    def widened(self, rows: pl.DataFrame, length: int) -> pl.DataFrame:
+    def padded(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """With nulls for the columns that were not read, so that selectors keep their meaning."""
-        return pl.DataFrame(
-            [
-                rows[name]
-                if name in rows
-                else pl.Series(name, [None], dtype).new_from_index(0, length)
-                for name, dtype in self.schema.items()
-            ]
-        )
+        read = rows.collect_schema()
+        absent = [name for name in self.schema if name not in read]
+        nulls = [pl.lit(None, self.schema[name]).alias(name) for name in absent]
+        return rows.with_columns(nulls).select(column(name) for name in self.schema)
 
     def of_plan(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        plan = (plan if self.where is None else plan.filter(self.where)).with_columns(
-            self.expressions
-        )
-        stacked = [
+        plan = plan if self.where is None else plan.filter(self.where)
+        plan = plan.with_columns(self.expressions)
+        if not self.models:
+            return plan
+        schema = plan.collect_schema()
+        shared = {name: self.stacked_type(name, schema) for name in self.shared_names}
+        return pl.concat(
             plan.with_columns(
-                *(_plain(plan, stored).alias(name) for name, stored in own.items()),
-                pl.lit(model, pl.String).alias(self.stacked_as),
+                *(
+                    converted(column(model[name]), schema[model[name]], dtype).alias(name)
+                    for name, dtype in shared.items()
+                ),
+                pl.lit(title, pl.String).alias(self.stacked_as),
             )
-            for model, own in self.models.items()
-        ]
-        return pl.concat(stacked, how="vertical_relaxed") if stacked else plan
+            for title, model in self.models.items()
+        )
+
+    @property
+    def shared_names(self) -> list[str]:
+        return list(next(iter(self.models.values()), ()))
+
+    def stacked_type(self, name: str, schema: pl.Schema) -> pl.DataType:
+        """Text where there is no other: in a text file, one model may only predict digits."""
+        dtype = common_type(schema[model[name]] for model in self.models.values())
+        return pl.String() if dtype is None or isinstance(dtype, TEXT) else dtype
 
     def of_batches(self, batches: Iterable[Columns]) -> Iterator[Columns]:
-        for batch in map(self._computed, batches):
+        for batch in map(self._computed, batches if self.is_row_wise else [_joined(batches)]):
             if not self.models:
                 yield batch
-            for model, own in self.models.items():
-                chosen = {name: batch[stored] for name, stored in own.items() if stored in batch}
-                yield {**batch, **chosen, self.stacked_as: repeated(model, _length(batch))}
+                continue
+            shared = {
+                name: _comparable([batch[model[name]] for model in self.models.values()])
+                for name in self.shared_names
+                if all(model[name] in batch for model in self.models.values())
+            }
+            for place, title in enumerate(self.models):
+                chosen = {name: arrays[place] for name, arrays in shared.items()}
+                yield {**batch, **chosen, self.stacked_as: repeated(title, _length(batch))}
 
     def _computed(self, batch: Columns) -> Columns:
+        typed = {name: self.convert(name, batch[name], self.schema[name]) for name in self.typed}
+        passed = {**batch, **{name: typed[name] for name in self.settled}}
         if self.where is None and not self.computed:
-            return batch
-        rows = pl.DataFrame([_series(name, batch[name]) for name in self.inputs])
-        rows = self.widened(rows, _length(batch))
-        if self.where is not None:
-            kept = rows.with_columns(self.where.fill_null(False).alias(KEPT))[KEPT]
-            rows, mask = rows.filter(kept), series_to_arrow(kept)
-            batch = {name: _filtered(array, mask) for name, array in batch.items()}
-        rows = rows.with_columns(self.expressions)
-        return {**batch, **{name: series_to_arrow(rows[name]) for name in self.computed}}
+            return passed
+        inputs = typed | {name: _as_scores(batch[name]) for name in self.numbers}
+        # A column that no expression can name gives the frame its length, if nothing else does.
+        length = pl.Series(KEPT, dtype=pl.Null).extend_constant(None, _length(batch))
+        series = [pl.Series(name, decoded(array)) for name, array in inputs.items()]
+        rows = self.padded(pl.LazyFrame([length, *series]))
+        with refusing_misfits():
+            if self.where is not None:
+                kept = _columns(rows, [self.where.fill_null(False).alias(KEPT)])[KEPT]
+                rows, mask = rows.filter(kept), series_to_arrow(kept)
+                passed = {name: _filtered(array, mask) for name, array in passed.items()}
+            made = _columns(rows, self.expressions)
+        return passed | {values.name: series_to_arrow(values) for values in made}
+
+
+@contextmanager
+def refusing_misfits(hint: str = "") -> Iterator[None]:
+    """Polars' complaint about an expression, without the plan that it prints below."""
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"An expression does not fit the table: {reason}. {hint}".strip()
+        ) from None
+
+
+def _columns(rows: pl.LazyFrame, expressions: Sequence[pl.Expr]) -> pl.DataFrame:
+    """Each as long as the rows, even a constant."""
+    names = [expression.meta.output_name() for expression in expressions]
+    return rows.with_columns(expressions).select(map(column, names)).collect(engine="in-memory")
 
 
 def _length(batch: Columns) -> int:
     return len(next(iter(batch.values())))
 
 
-def _plain(plan: pl.LazyFrame, name: str) -> pl.Expr:
-    """Two models' categories need not be the same."""
-    is_coded = isinstance(plan.collect_schema()[name], pl.Categorical | pl.Enum)
-    return column(name).cast(pl.String) if is_coded else column(name)
+def _joined(batches: Iterable[Columns]) -> Columns:
+    batches = list(batches)
+    return {
+        name: pa.concat_arrays(alike([decoded(batch[name]) for batch in batches]))
+        for name in batches[0]
+    }
 
 
-def _series(name: str, array: pa.Array) -> pl.Series:
-    """Plain values: Polars would add a dictionary's to the user's global categories."""
-    if isinstance(array, pa.DictionaryArray):
-        return pl.Series(name, array.dictionary).gather(pl.Series(array.indices))
-    return pl.Series(name, array)
+def _as_scores(array: pa.Array) -> pa.Array:
+    return array.cast(pa.float64()) if pa.types.is_null(array.type) else array
+
+
+def _comparable(models: list[pa.Array]) -> list[pa.Array]:
+    """Floats are widened as in a plan. Other types are made alike once they are counted."""
+    return alike(models) if all(pa.types.is_floating(array.type) for array in models) else models
 
 
 def _filtered(array: pa.Array, mask: pa.Array) -> pa.Array:

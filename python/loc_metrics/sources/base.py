@@ -8,6 +8,9 @@ import polars as pl
 
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
+from loc_metrics.counting.reshaping import Convert
+from loc_metrics.errors import require_columns
+from loc_metrics.sources.settling import as_type
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Derive: TypeAlias = Callable[[Counts], pl.DataFrame]
@@ -57,7 +60,44 @@ class Source(ABC):
 
     @abstractmethod
     def schema(self, expected: Sequence[str]) -> pl.Schema:
-        """The columns with their types, which for a text file are those of its first rows."""
+        """An outline of the columns, which is quick since it goes by the first file or rows.
+
+        It tells numbers from text and lists. Never cast to it: that is what `types` is for.
+        """
+
+    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+        """The settled types of these columns: those that hold every row of the whole input."""
+        schema = self.schema([*names, *expected]) if names else pl.Schema()
+        require_columns(names, schema.names())
+        return pl.Schema({name: schema[name] for name in names})
+
+    @property
+    def convert(self) -> Convert:
+        """How a batch of a column is brought to its settled type. Workers can run it."""
+        return as_type
+
+    def why_text(self, names: Sequence[str]) -> str:
+        """For a message: what made any of these columns settle as text, in spite of its numbers."""
+        return ""
+
+    @abstractmethod
+    def lazy(
+        self,
+        names: Sequence[str],
+        *,
+        text: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        sets: Sequence[str] = (),
+    ) -> pl.LazyFrame:
+        """A streaming scan of these columns in their settled types.
+
+        The other arguments are for text files. Columns in `text` stay as they were typed. Markers
+        such as NA are refused among the text of `labels`. In `sets`, `""` is not null.
+        """
+
+    def pinned(self) -> "Source":
+        """The table as it is now: later scans see the same rows, or are refused."""
+        return self
 
     @abstractmethod
     def head(self, names: Sequence[str]) -> pl.DataFrame:

@@ -6,24 +6,29 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import is_text
+from loc_metrics.core.arrays import decoded, is_text
 from loc_metrics.core.coded import Coded, encode
+from loc_metrics.core.common_types import stacked
 from loc_metrics.core.threads import TASKS_PER_THREAD, Cluster, run_tasks, thread_count
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError
+from loc_metrics.counting.reshaping import Convert
+from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources import spelling
 from loc_metrics.sources.base import HEAD_ROWS, Derive, Source
-from loc_metrics.sources.column_types import is_foreign, judge_type, plain_type, polars_schema
+from loc_metrics.sources.column_types import polars_type
 from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Options, Request, Shard
 from loc_metrics.sources.headings import Headings, type_labels
+from loc_metrics.sources.plans import scan_of
 from loc_metrics.sources.reader import Arrays, Reader, as_frame
+from loc_metrics.sources.settling import Evidence, as_type
 
 REMOTE_TASKS = 64
 MOST_TASK_BYTES = 64 << 20
@@ -31,28 +36,93 @@ MOST_TASK_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class FileSource(Source):
-    """`versions` are those of the files when a function began, which must hold to its end."""
+    """Some files, read as one table.
+
+    Attributes:
+        ruled_out: Files that a filter skips. Their folders still count towards a partition's type.
+        versions: Those of the files when a function began, which must hold to its end.
+        evidence: For each column that was settled since then, what its rows showed.
+    """
 
     files: list[DataFile]
     options: Options = field(default_factory=Options)
     file_column: str | None = None
     executor: Cluster | None = None
-    progress: Callable[[float], None] = lambda share: None
+    progress: Callable[[float], None] = lambda fraction: None
+    ruled_out: Sequence[DataFile] = ()
     versions: dict[str, object] | None = None
+    evidence: dict[str, Evidence] = field(default_factory=dict, compare=False, repr=False)
 
     def pinned(self) -> "FileSource":
-        return self if self.versions is not None else replace(self, versions=self._versions())
+        if self.versions is not None:
+            return self
+        return replace(self, versions=self._versions(), evidence={})
+
+    @property
+    def convert(self) -> Convert:
+        return partial(as_type, decimal_comma=self.options.decimal_comma)
 
     def names(self, expected: Sequence[str]) -> list[str]:
         return self.headings(expected).names
 
     def schema(self, expected: Sequence[str]) -> pl.Schema:
-        return polars_schema(pa.schema(self._types(self.names(expected), expected)))
+        return self._outline(self.names(expected), expected)
+
+    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+        if unknown := [name for name in dict.fromkeys(names) if name not in self.evidence]:
+            self.evidence.update(self._gather_evidence(unknown, expected))
+        return pl.Schema({name: self.evidence[name].dtype(name) for name in names})
+
+    def why_text(self, names: Sequence[str]) -> str:
+        fields = {n: self.evidence[n].fields for n in names if self.types([n])[n] == pl.String}
+        notes = (spelling.why_text(*item, self.options.decimal_comma) for item in fields.items())
+        return next(filter(None, notes), "")
+
+    def partition_values(self, names: Sequence[str]) -> pl.DataFrame:
+        """A row for each file, with those of these columns whose values its folders give."""
+        headings, columns = self.headings(names), []
+        for name in names:
+            stored = polars_type(headings.stored.get(name, pa.null()))
+            is_outranked = name in headings.stored and any(name in f.outer for f in self.files)
+            if is_outranked or not all(name in file.partitions for file in self.files):
+                continue
+            if headings.from_folders(name):
+                dtype = self.types([name])[name]
+            elif name in headings.spelt:
+                dtype = self._folder_evidence(name).dtype(name)
+            else:
+                # Later files may store wider integers than the first.
+                dtype = pl.Int64() if stored.is_integer() else stored
+            values = _folder_values(name, self.files)
+            columns.append(pl.Series(name, self.convert(name, values, dtype)))
+        return pl.DataFrame(columns)
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         names = list(dict.fromkeys(names))
-        reader = replace(self._reader(names), types=self._types(names, names))
-        return as_frame(self._first_rows(reader))
+        return self._typed_frame(self._outline(names, names), self._first_rows(names))
+
+    def lazy(
+        self,
+        names: Sequence[str],
+        *,
+        text: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        sets: Sequence[str] = (),
+    ) -> pl.LazyFrame:
+        source, names = self.pinned(), list(dict.fromkeys(names))
+        as_typed = self.headings(names).spelt.intersection(text)
+        types = source.types([name for name in names if name not in as_typed], names)
+        schema = pl.Schema({name: types.get(name, pl.String()) for name in names})
+        labels = [name for name in labels if schema[name] == pl.String]
+
+        def frames(wanted: list[str]) -> Iterator[pl.DataFrame]:
+            # All the names help to find the header of a text file.
+            read = names if self.headings(names).spelt else wanted
+            reader = self._reader(labels, others=read, sets=sets)
+            asked = pl.Schema({name: schema[name] for name in wanted})
+            return source._stream(replace(reader, labels=labels), partial(self._typed_frame, asked))
+
+        return scan_of(frames, schema)
 
     def rows(self) -> int | None:
         def rows_of(file: DataFile) -> int | None:
@@ -64,13 +134,15 @@ class FileSource(Source):
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
         self.headings(job.columns).require_nulls()
-        labels = [name for name in _stored(job, job.labels) if name in job.columns]
-        sets = _stored(job, job.labels[:1]) if job.reads_labels or job.has_sets else []
+        sets = job.origins(job.labels[:1]) if job.reads_labels or job.has_sets else ()
         reader = self._reader(job.keys, job.numbers, job.typed, sets)
         if not job.has_labels:
-            reader = replace(reader, labels=_inputs(job) + (labels if job.reads_labels else []))
+            text = [name for name in _label_inputs(job) if self._is_settled_as_text(name)]
+            unseen = job.origins(job.labels) if job.reads_labels else ()
+            reader = replace(reader, labels=[*text, *unseen])
         with self.unchanged():
             tasks = self._tasks(reader.request.batch_rows)
+            tasks = tasks if job.is_row_wise else [list(chain.from_iterable(tasks))]
             reader = _sharing_threads(reader, len(tasks))
             parts = job.run_tasks(partial(reader.count, job), tasks, self.executor)
             counts = merge(self._reporting(parts, len(tasks)))
@@ -83,7 +155,7 @@ class FileSource(Source):
         headings = self.headings(frame.columns)
         coded = {name: encode(frame[name].to_arrow()) for name in headings.spelt - set(numbers)}
         return frame.with_columns(
-            pl.Series(name, Coded(key.codes, headings.typed_key(name, key.values)).decode())
+            pl.Series(name, Coded(key.codes, self._typed_key(headings, name, key.values)).decode())
             for name, key in coded.items()
         )
 
@@ -100,10 +172,7 @@ class FileSource(Source):
         order = list(dict.fromkeys([*self.names(wanted), *wanted] if others else wanted))
         reader = self._reader([name for name in keys if name not in numbers], numbers, (), sets)
         reader = replace(reader, request=replace(reader.request, columns=order))
-        with self.unchanged():
-            tasks = self._tasks(reader.request.batch_rows)
-            parts = run_tasks(_sharing_threads(reader, len(tasks)).load, tasks)
-            return pl.concat([frame for part in parts for frame in part], how="vertical_relaxed")
+        return stacked(list(self._stream(reader, as_frame)))
 
     def headings(self, expected: Sequence[str]) -> Headings:
         return Headings(self.files, Request(self.options, list(expected)), self.file_column)
@@ -112,59 +181,107 @@ class FileSource(Source):
         self,
         keys: Sequence[str],
         numbers: Sequence[str] = (),
-        typed: Sequence[str] = (),
+        others: Sequence[str] = (),
         sets: Sequence[str] = (),
     ) -> Reader:
-        columns = list(dict.fromkeys([*keys, *numbers, *typed]))
+        columns = list(dict.fromkeys([*keys, *numbers, *others]))
         self.headings(columns).require_columns()
         request = Request(self.options, columns, list(dict.fromkeys(keys)), numbers, sets)
-        return Reader(request, self._types(typed, columns) if typed else {}, self.file_column)
+        return Reader(request, self.file_column)
 
-    def _types(self, names: Sequence[str], expected: Sequence[str]) -> dict[str, pa.DataType]:
-        """Text files are judged by their first rows, and partitions by all their values."""
+    def _stream(
+        self, reader: Reader, finish: Callable[[Arrays], pl.DataFrame]
+    ) -> Iterator[pl.DataFrame]:
+        """Every batch, in order. Tasks are read side by side, unless one is too large to hold."""
+        with self.unchanged():
+            tasks = self._tasks(reader.request.batch_rows)
+            shards = list(chain.from_iterable(tasks))
+            if len(tasks) == 1 or max(shard.size for shard in shards) > 2 * MOST_TASK_BYTES:
+                yield from map(finish, _sharing_threads(reader, 1).batches(shards))
+                return
+            reader = _sharing_threads(reader, len(tasks))
+            for frames in run_tasks(lambda task: list(map(finish, reader.batches(task))), tasks):
+                yield from frames
+
+    def _typed_frame(self, schema: pl.Schema, batch: Arrays) -> pl.DataFrame:
+        return as_frame({name: self.convert(name, batch[name], schema[name]) for name in schema})
+
+    def _gather_evidence(
+        self, names: Sequence[str], expected: Sequence[str]
+    ) -> dict[str, Evidence]:
+        """From the folders or the footers where those tell, and else from a scan."""
+        headings = self.headings(list(dict.fromkeys([*names, *expected])))
+        require_columns(names, headings.names)
+        found = {name: self._folder_evidence(name) for name in names if headings.from_folders(name)}
+        if self.file_column is not None and self.file_column in names:
+            found[self.file_column] = Evidence({pl.String(): ""})
+        for name, declared in headings.declared([n for n in names if n not in found]).items():
+            found[name] = Evidence({polars_type(declared): ""})
+        if unknown := [name for name in names if name not in found]:
+            reader = self._reader((), others=unknown)
+            with self.unchanged():
+                tasks = self._tasks(reader.request.batch_rows)
+                gather = partial(_sharing_threads(reader, len(tasks)).evidence, headings.spelt)
+                for part in run_tasks(gather, tasks, self.executor):
+                    for name, evidence in part.items():
+                        found.setdefault(name, evidence).add(evidence)
+        return found
+
+    def _folder_evidence(self, name: str) -> Evidence:
+        evidence = Evidence(decimal_comma=self.options.decimal_comma)
+        values = _folder_values(name, [*self.files, *self.ruled_out])
+        evidence.see(spelling.blank_out(values, self.options.nulls.get(name, ())), is_untyped=True)
+        return evidence
+
+    def _outline(self, names: Sequence[str], expected: Sequence[str]) -> pl.Schema:
+        """By the first file or rows, but for expected columns of which those show nothing."""
         headings = self.headings(list(dict.fromkeys([*expected, *names])))
-        present = [name for name in headings.request.columns if name in headings.names]
-        stored, spelt = headings.stored, headings.spelt.intersection(names, present)
-        types = {name: stored.get(name, pa.string()) for name in names}
-        if spelt:
-            first = self._first_rows(self._reader(present))
-            for name in spelt:
-                values = {file.partitions.get(name) or "NULL" for file in self.files}
-                text = first[name] if name in stored else spelling.text_array(list(values))
-                types[name] = judge_type(text, self.options.decimal_comma)
-        return {
-            name: kind if is_foreign(kind) else plain_type(kind) for name, kind in types.items()
-        }
+        types = {name: polars_type(headings.stored.get(name, pa.string())) for name in names}
+        known = [name for name in names if name in self.evidence or headings.from_folders(name)]
+        if untyped := headings.spelt.intersection(names).difference(known):
+            first = self._first_rows([n for n in headings.request.columns if n in headings.names])
+            for name in untyped:
+                evidence = Evidence(decimal_comma=self.options.decimal_comma)
+                evidence.see(decoded(first[name]), is_untyped=True)
+                types[name] = evidence.dtype(name)
+        empty = [name for name in expected if types.get(name) == pl.Null]
+        return pl.Schema(types | self.types([*known, *empty], expected))
 
-    def _first_rows(self, reader: Reader) -> Arrays:
+    def _first_rows(self, names: Sequence[str]) -> Arrays:
+        reader = self._reader((), others=names)
         for file in self.files:
-            with blaming(file):
-                batch = next(reader.batches([Shard(file, file.size)]))
+            batch = next(reader.batches([Shard(file, file.size)]))
             if any(map(len, batch.values())):
                 break
         return {name: column[:HEAD_ROWS] for name, column in batch.items()}
 
+    def _is_settled_as_text(self, name: str) -> bool:
+        return name in self.evidence and self.evidence[name].dtype(name) == pl.String
+
+    def _typed_key(self, headings: Headings, name: str, values: pa.Array) -> pa.Array:
+        """A filter may have dropped the very rows that show a column to be text."""
+        if headings.from_folders(name):
+            self.types([name])
+        is_text_anyway = self._is_settled_as_text(name) or not is_text(values.type)
+        return values if is_text_anyway else headings.typed_key(name, values)
+
     def _typed_keys(self, job: Job, keys: list[Coded]) -> list[Coded]:
-        """Spelt keys get their types after counting, from the distinct values of all files."""
+        """Untyped keys get their types after counting, from the distinct values of all files."""
         headings, keys = self.headings(job.columns), list(keys)
         names = job.groups if job.reads_labels else job.groups + job.labels
-        origins = [_stored(job, [name]) for name in names]
-        is_spelt = [bool(own) and headings.spelt.issuperset(own) for own in origins]
-        if not any(is_spelt):
+        origins = [job.origins([name]) for name in names]
+        untyped = [stored if headings.spelt.issuperset(stored) else () for stored in origins]
+        if not any(untyped):
             return keys
         keys[: len(names)] = [key.compact() for key in keys[: len(names)]]
         values = [key.values for key in keys]
-        groups, labels = range(len(job.groups)), range(len(job.groups), len(names))
-        # The first rows have already settled the type of what an expression reads.
-        is_open = [
-            a and set(job.typed).isdisjoint(b) for a, b in zip(is_spelt, origins, strict=True)
-        ]
-        for i in groups:
-            if is_open[i] and is_text(values[i].type):
-                values[i] = headings.typed_key(origins[i][0], values[i])
-        columns = [(headings, origins[i] if is_spelt[i] else [], values[i]) for i in labels]
-        values[labels.start : labels.stop] = type_labels(columns, job.has_labels)
-        return [Coded(key.codes, own) for key, own in zip(keys, values, strict=True)]
+        for place, stored in enumerate(untyped[: len(job.groups)]):
+            if stored:
+                values[place] = self._typed_key(headings, stored[0], values[place])
+        labels = slice(len(job.groups), len(names))
+        columns = [(headings, *pair) for pair in zip(untyped[labels], values[labels], strict=True)]
+        values[labels] = type_labels(columns, job.has_labels)
+        return [Coded(key.codes, typed) for key, typed in zip(keys, values, strict=True)]
 
     def _tasks(self, rows: int) -> list[list[Shard]]:
         """Lists of shards of about equal size: large files are split, down to so many rows."""
@@ -215,23 +332,20 @@ class FileSource(Source):
             yield part
 
 
-def _stored(job: Job, names: Sequence[str]) -> list[str]:
-    """The stored columns that these of the job's are copied from."""
-    for reshape in reversed(job.reshapes):
-        names = reshape.origins(names)
-    return list(names)
+def _folder_values(name: str, files: Sequence[DataFile]) -> pa.Array:
+    return pl.Series([file.partitions.get(name) for file in files], dtype=pl.String).to_arrow()
 
 
-def _inputs(job: Job) -> list[str]:
+def _label_inputs(job: Job) -> list[str]:
     """The stored columns that the job's labels are computed from."""
     names = list(job.labels)
     for reshape in reversed(job.reshapes):
         computed = [reshape.computed[name] for name in names if name in reshape.computed]
         # A column that is replaced may be named by a selector, which has no root names.
-        replaced = [name for name in names if name in reshape.inputs]
-        roots = [name for own in computed for name in own.meta.root_names()]
+        replaced = [name for name in names if name in reshape.typed]
+        roots = [name for expression in computed for name in expression.meta.root_names()]
         names = [*reshape.origins(names), *replaced, *roots]
-    return [name for name in names if name in job.typed and name not in _stored(job, job.labels)]
+    return [name for name in names if name in job.typed and name not in job.origins(job.labels)]
 
 
 def _sharing_threads(reader: Reader, tasks: int) -> Reader:

@@ -48,10 +48,12 @@ def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
     return merge(run_tasks(count, slices(len(batches), step)))
 
 
-def restore_groups(result: pl.DataFrame, schema: pl.Schema, groups: Sequence[str]) -> pl.DataFrame:
-    """Give group columns the types that Arrow lost, and Enums their own order."""
+def restore_groups(
+    result: pl.DataFrame, schema: Mapping[str, pl.DataType], groups: Sequence[str]
+) -> pl.DataFrame:
+    """Give the group columns in `schema` the types that Arrow lost, and Enums their own order."""
     groups = [name for name in groups if name in result.columns]
-    changed = [name for name in groups if result.schema[name] != schema[name]]
+    changed = [name for name in groups if name in schema and result.schema[name] != schema[name]]
     if changed:
         result = result.with_columns(result[name].cast(schema[name]) for name in changed)
     if any(schema[name] == pl.Enum for name in changed):
@@ -96,16 +98,16 @@ def _series_of(name: str, values: Any) -> pl.Series:
 class FrameSource(Source):
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        self.types = frame.collect_schema()
+        self._schema = frame.collect_schema()
 
     def schema(self, expected: Sequence[str]) -> pl.Schema:
-        return self.types
+        return self._schema
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         return self._select(names, False).lazy().head(HEAD_ROWS).collect()
 
     def names(self, expected: Sequence[str]) -> list[str]:
-        return self.types.names()
+        return self._schema.names()
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
@@ -113,11 +115,21 @@ class FrameSource(Source):
         selected = self._select([*keys, *numbers], others)
         return selected.collect() if isinstance(selected, pl.LazyFrame) else selected
 
+    def lazy(
+        self,
+        names: Sequence[str],
+        *,
+        text: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        sets: Sequence[str] = (),
+    ) -> pl.LazyFrame:
+        return self._select(names, False).lazy()
+
     def derive(self, job: Job, derive: Derive) -> Frame:
         def finish(counts: Counts) -> pl.DataFrame:
-            return restore_groups(derive(counts), self.types, job.groups)
+            return restore_groups(derive(counts), self._schema, job.groups)
 
-        require_columns(job.columns, self.types.names())
+        require_columns(job.columns, self._schema.names())
         if isinstance(self.frame, pl.DataFrame):
             return finish(count_frame(self.frame, job))
         return derive_lazily(self.frame, job, finish)
@@ -137,5 +149,5 @@ class FrameSource(Source):
         return defer(selected, compute, outline)
 
     def _select(self, names: Sequence[str], others: bool) -> Frame:
-        require_columns(names, self.types.names())
+        require_columns(names, self._schema.names())
         return self.frame if others else self.frame.select(map(column, dict.fromkeys(names)))

@@ -33,7 +33,8 @@ class Headings:
                 if pa.types.is_null(types.get(name, pa.null())):
                     types[name] = kind
             wanted = set(self.request.columns) - {self.file_column, *file.partitions}
-            if not FORMATS[file.format].omits_nulls or (types and wanted <= set(types)):
+            is_complete = not FORMATS[file.format].omits_nulls or (types and wanted <= set(types))
+            if is_complete:
                 break
         return types
 
@@ -54,6 +55,22 @@ class Headings:
                 break
             spelt -= saved.guarded_as_text(header.names, header.sample)
         return spelt
+
+    def declared(self, names: Sequence[str]) -> dict[str, pa.DataType]:
+        """Those of these columns to which all the files give one type, before any row is read."""
+        forms = [FORMATS[file.format] for file in self.files]
+        if not names or any(form.is_spelt or form.omits_nulls for form in forms):
+            return {}
+        first, *others = run_tasks(self._types, self.files)
+        return {
+            name: first[name]
+            for name in names
+            if name in first and all(types.get(name) == first[name] for types in others)
+        }
+
+    def from_folders(self, name: str) -> bool:
+        """Whether only the folders named `name=value` hold this column."""
+        return all(name in file.partitions for file in self.files) and name not in self.stored
 
     def require_columns(self) -> None:
         """A JSON file may lack a column, but then it must have none that the others lack."""
@@ -145,6 +162,11 @@ def type_labels(
         headings.markers(names, own, none_is_class) if headings else []
         for headings, names, own in columns
     ]
+    if has_labels and not any(map(spelling.has_more_than_markers, values)):
+        # With nothing else to go by, NA may well be one of the listed classes.
+        markers = [
+            [marker for marker in found if marker not in spelling.WORDS] for found in markers
+        ]
     typed = spelling.infer_compared(values, [bool(names) for _, names, _ in columns], markers)
     for (headings, names, _), found, own in zip(columns, markers, typed, strict=True):
         if headings and not has_labels and spelling.markers_in(own):

@@ -1,5 +1,6 @@
 """Counting as steps of a lazy plan."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -10,7 +11,13 @@ from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_weights
 from loc_metrics.core.series import TEXT, column, is_whole, series_to_arrow
 from loc_metrics.core.threads import run_tasks
-from loc_metrics.core.unstable import Int128, batches_of, from_codes, own_categories
+from loc_metrics.core.unstable import (
+    Int128,
+    batches_of,
+    from_codes,
+    own_categories,
+    register_io_source,
+)
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job, refuse_scores
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
@@ -20,6 +27,25 @@ def defer(plan: pl.LazyFrame, compute: Compute, outline: Compute | None = None) 
     """Run `compute` on the plan's result. No rows, given to `outline` or to it, show the schema."""
     schema = (outline or compute)(pl.DataFrame(schema=plan.collect_schema())).schema
     return plan.map_batches(compute, schema=schema)
+
+
+def scan_of(
+    frames: Callable[[list[str]], Iterable[pl.DataFrame]], schema: pl.Schema
+) -> pl.LazyFrame:
+    """A plan that streams what `frames` gives for the columns that Polars asks for."""
+
+    def scan(
+        names: list[str] | None, condition: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for frame in frames(names or schema.names()):
+            if most is not None:
+                frame = frame.head(most)
+                most -= frame.height
+            yield frame if condition is None else frame.filter(condition)
+            if most == 0:
+                break
+
+    return register_io_source(scan, schema=schema)
 
 
 def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame:

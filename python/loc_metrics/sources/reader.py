@@ -1,67 +1,78 @@
 """What a worker does with its shards: read them in batches, to count or to keep."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import is_text, repeated
+from loc_metrics.core.arrays import decoded, is_text, plain_type, repeated
 from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import spelling
-from loc_metrics.sources.column_types import (
-    as_key,
-    as_type,
-    decoded,
-    plain_type,
-    require_known_types,
-)
-from loc_metrics.sources.data_file import READING_ERRORS, DataFile, blaming
+from loc_metrics.sources.column_types import as_key, require_known_types
+from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Request, Shard
 from loc_metrics.sources.headings import Headings
+from loc_metrics.sources.settling import Evidence
 from loc_metrics.sources.streams import columns_of, empty_batch
 
 Arrays: TypeAlias = dict[str, pa.Array]
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Reader:
     """How shards become batches of the request's columns. It is sent to the workers.
 
-    The columns in `types` get those types. `file_column` holds each file's title. Markers such as
-    NA are refused in `labels`, which are not there to look at after counting.
+    `file_column` holds each file's title. Markers such as NA are refused in `labels`, which are not
+    there to look at after counting.
     """
 
     request: Request
-    types: Mapping[str, pa.DataType] = field(default_factory=dict)
     file_column: str | None = None
     labels: Sequence[str] = ()
 
     def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
-        def count_together(own: Sequence[Shard]) -> Counts:
-            return replace(job.run_all(self.batches(own)), origin=own[0].file.name)
+        def count(shards: Sequence[Shard]) -> Counts:
+            return replace(job.run_all(self.batches(shards)), origin=shards[0].file.name)
 
-        return merge(_together_or_apart(count_together, shards))
+        if len(shards) == 1:
+            with blaming(shards[0].file):
+                return count(shards)
+        try:
+            return count(shards)
+        except InputError:
+            # Small files are joined into one batch. To name the one at fault, take them singly.
+            if job.is_row_wise:
+                merge(self.count(job, [shard]) for shard in shards)
+            raise
 
-    def load(self, shards: Sequence[Shard]) -> list[pl.DataFrame]:
-        parts = _together_or_apart(lambda own: list(map(as_frame, self.batches(own))), shards)
-        return [frame for frames in parts for frame in frames]
+    def evidence(self, untyped: Collection[str], shards: Sequence[Shard]) -> dict[str, Evidence]:
+        """What these shards show about the type of each column."""
+        decimal_comma = self.request.options.decimal_comma
+        found = {name: Evidence(decimal_comma=decimal_comma) for name in self.request.columns}
+        for shard in shards:
+            for batch in self.batches([shard]):
+                for name, column in batch.items():
+                    found[name].see(column, name in untyped, shard.file.name)
+        return found
 
     def batches(self, shards: Sequence[Shard]) -> Iterator[Arrays]:
         request = self.request
         headings = Headings([shard.file for shard in shards], request)
-        tables = (table for shard in shards for table in self._tables(shard))
+        tables = (table for shard in shards for table in self._blamed(shard))
         for table in _joined(tables, request.batch_rows // 2):
             for batch in map(columns_of, table.to_batches() or [empty_batch(table.schema)]):
                 batch = {name: self._finished(name, batch[name]) for name in request.columns}
                 headings.inspect(self.labels, batch)
                 yield batch
+
+    def _blamed(self, shard: Shard) -> Iterator[pa.Table]:
+        with blaming(shard.file):
+            yield from self._tables(shard)
 
     def _tables(self, shard: Shard) -> Iterator[pa.Table]:
         file, request = shard.file, self.request
@@ -124,8 +135,6 @@ class Reader:
             is_number = name in self.request.numbers
             if not is_number or any(spelt[-1].isdigit() for spelt in nulls):
                 column = spelling.blank_out(column, nulls)
-        if name in self.types:
-            return as_type(name, column, self.types[name], options.decimal_comma)
         return column
 
 
@@ -171,16 +180,3 @@ def _one_table(tables: list[pa.Table]) -> pa.Table:
         return table.combine_chunks()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return table
-
-
-def _together_or_apart(
-    work: Callable[[Sequence[Shard]], Result], shards: Sequence[Shard]
-) -> Iterator[Result]:
-    if len(shards) > 1:
-        # If their types differ or one is at fault, the loop below finds out which.
-        with suppress(InputError, *READING_ERRORS):
-            yield work(shards)
-            return
-    for shard in shards:
-        with blaming(shard.file):
-            yield work([shard])

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import polars as pl
 
-from loc_metrics.core.series import column
+from loc_metrics.core.common_types import common_type
+from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.unstable import register_io_source
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.reshaping import KEPT, MODEL, Reshape
+from loc_metrics.counting.reshaping import KEPT, MODEL, Convert, Reshape, refusing_misfits
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import Derive, Frame, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
@@ -21,22 +21,37 @@ EVERY_ROW = "\x1frows"
 
 @dataclass(frozen=True)
 class Reshaped(Source):
-    """Files and streams are reshaped batch by batch, unless an expression looks across rows."""
+    """Files and streams are reshaped batch by batch, as they are counted."""
 
     source: Source
     reshape: Reshape
-    is_row_wise: bool
+
+    @property
+    def convert(self) -> Convert:
+        return self.reshape.convert
 
     def schema(self, expected: Sequence[str]) -> pl.Schema:
-        stored = self.source.schema([*self.reshape.origins(expected), *self.reshape.inputs])
-        return self.reshape.of_plan(pl.LazyFrame(schema=stored)).collect_schema()
+        outline = self.source.schema([*self.reshape.origins(expected), *self.reshape.inputs])
+        return self._made_from(outline | self._input_types)
+
+    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+        reshape = self.reshape
+        origins = reshape.origins(names)
+        scores = () if set(origins) == set(names) else reshape.numbers
+        stored = self.source.types([*origins, *scores], reshape.origins(expected))
+        made = self._made_from({**reshape.schema, **stored})
+        return pl.Schema({name: made[name] for name in names})
+
+    def why_text(self, names: Sequence[str]) -> str:
+        return self.source.why_text(self.reshape.origins(names))
 
     def names(self, expected: Sequence[str]) -> list[str]:
         return self.schema(expected).names()
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         stored = self.source.head([*self.reshape.origins(names), *self.reshape.inputs])
-        return self._of_rows(stored).head(names)
+        with refusing_misfits():
+            return self._of_rows(stored).head(names)
 
     def rows(self) -> int | None:
         rows = self.source.rows()
@@ -46,38 +61,59 @@ class Reshaped(Source):
         return replace(self, source=self.source.repeatable())
 
     def derive(self, job: Job, derive: Derive) -> Frame:
-        if not self.is_row_wise:
-            rows = self.read([*job.keys, *job.typed], job.numbers).lazy()
-            rows = reduce(lambda plan, reshape: reshape.of_plan(plan), job.reshapes, rows)
-            return FrameSource(rows.collect()).derive(replace(job, reshapes=()), derive)
-        schema = self.schema(job.columns)
         computed = [name for name in job.groups if name in self.reshape.computed]
+        made = self._made_from(self.reshape.schema) if computed else {}
+        types = {name: made[name] for name in computed}
 
         def finish(counts: Counts) -> pl.DataFrame:
-            return restore_groups(derive(counts), schema, job.groups if computed else ())
+            return restore_groups(derive(counts), types, job.groups)
 
         return self.source.derive(replace(job, reshapes=(self.reshape, *job.reshapes)), finish)
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
     ) -> pl.DataFrame:
-        inputs, schema = self.reshape.inputs, self.reshape.schema
+        reshape = self.reshape
         stored = self.source.read(
-            self.reshape.origins(keys) + list(inputs),
-            self.reshape.origins(numbers) + [name for name in inputs if schema[name].is_float()],
+            [*reshape.origins(keys), *reshape.typed],
+            [*reshape.origins(numbers), *reshape.numbers],
             others=others,
         )
-        # A text file's times are read as keys, which stay text.
-        times = [
-            name
-            for name in inputs
-            if schema[name] == pl.Datetime and stored[name].dtype == pl.String
-        ]
-        stored = stored.with_columns(column(name).str.to_datetime() for name in times)
-        return self._of_rows(stored).read(keys, numbers, others=others)
+        with refusing_misfits():
+            return self._of_rows(stored).read(keys, numbers, others=others)
+
+    def lazy(
+        self,
+        names: Sequence[str],
+        *,
+        text: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        sets: Sequence[str] = (),
+    ) -> pl.LazyFrame:
+        reshape = self.reshape
+        stored = self.source.lazy(
+            [*reshape.origins(names), *reshape.inputs],
+            text=[name for name in reshape.origins(text) if name not in reshape.inputs],
+            labels=reshape.origins(labels),
+            sets=reshape.origins(sets),
+        )
+        return FrameSource(reshape.of_plan(reshape.padded(stored))).lazy(names)
+
+    @property
+    def _input_types(self) -> dict[str, pl.DataType]:
+        return {name: self.reshape.schema[name] for name in self.reshape.inputs}
+
+    def _made_from(self, stored: Mapping[str, pl.DataType]) -> pl.Schema:
+        return self.reshape.of_plan(pl.LazyFrame(schema=stored)).collect_schema()
 
     def _of_rows(self, stored: pl.DataFrame) -> FrameSource:
-        return FrameSource(self.reshape.of_plan(self.reshape.widened(stored, stored.height).lazy()))
+        typed = [
+            pl.Series(name, self.convert(name, series_to_arrow(stored[name], False), dtype))
+            for name, dtype in self._input_types.items()
+            if name in self.reshape.typed and stored[name].dtype != dtype
+        ]
+        rows = self.reshape.padded(stored.with_columns(typed).lazy())
+        return FrameSource(self.reshape.of_plan(rows))
 
 
 def reshaped(
@@ -87,42 +123,92 @@ def reshaped(
     models: Mapping[str, Mapping[str, str]] | None = None,
     expected: Sequence[str] = (),
     stacked_as: str = MODEL,
+    settled: Sequence[str] = (),
+    numbers: Sequence[str] = (),
 ) -> Source:
-    """The columns that are `expected` help to find the header of a text file."""
-    reshape = Reshape((), computed or {}, where, models or {}, stacked_as=stacked_as)
-    if reshape.where is None and not reshape.computed and not reshape.models:
+    """The source as a `Reshape` changes it. Expressions see the settled types of their columns.
+
+    Args:
+        expected: Columns that help to find the header of a text file.
+        settled: Columns that are to arrive in their settled types, though no expression reads them.
+        numbers: Columns that the expressions read as scores, which need no settling.
+    """
+    reshape = Reshape(source.convert, computed or {}, where, models or {}, stacked_as)
+    if where is None and not (computed or models or settled):
         return source
+    source = source.pinned()
     expressions = [*reshape.expressions, *([] if where is None else [where.alias(KEPT)])]
-    roots = [name for expression in expressions for name in expression.meta.root_names()]
-    schema = source.schema([*roots, *expected])
-    require_columns(
-        [*roots, *(n for own in reshape.models.values() for n in own.values())], schema.names()
-    )
-    inputs, is_row_wise = _probe(expressions, schema)
-    if where is not None and schema.to_frame().select(where).dtypes != [pl.Boolean]:
-        raise InputError("where= does not fit the table: it must be true or false for a row.")
+    named = [name for expression in expressions for name in expression.meta.root_names()]
+    named += settled
+    stacked = [name for model in reshape.models.values() for name in model.values()]
+    expected = [*named, *numbers, *expected]
+    schema = dict(source.schema(expected))
+    require_columns([*named, *stacked], [*schema, *reshape.computed.keys() - set(named)])
+    # Text holds scores only once it is parsed.
+    schema |= {name: pl.Float64() for name in numbers if schema.get(name) in (pl.String, pl.Null)}
+
+    # A selector such as `pl.col(pl.Float64)` may take other columns once those are settled.
+    typed: list[str] = []
+    inputs, is_row_wise = named, True
+    while True:
+        typed += [name for name in dict.fromkeys(inputs) if name not in (*typed, *numbers)]
+        schema |= source.types(typed, expected)
+        with refusing_misfits(source.why_text(typed)):
+            inputs, is_row_wise = _needs_of(expressions, schema)
+        if set(inputs) <= {*typed, *numbers}:
+            break
+
+    if where is not None:
+        (dtype,) = pl.LazyFrame(schema=schema).select(where).collect_schema().dtypes()
+        if dtype not in (pl.Boolean, pl.Null):
+            raise InputError("where= does not fit the table: it must be true or false for a row.")
     if isinstance(source, FrameSource):
-        plan = reshape.of_plan(source.frame.lazy())
-        return FrameSource(
-            plan if isinstance(source.frame, pl.LazyFrame) else plan.collect(engine="in-memory")
-        )
-    return Reshaped(source, replace(reshape, inputs=inputs, schema=schema), is_row_wise)
+        return _reshaped_frame(source.frame, reshape)
+    reshape = replace(
+        reshape,
+        schema=schema,
+        typed=tuple(typed),
+        numbers=tuple(name for name in inputs if name not in typed),
+        settled=tuple(settled),
+        is_row_wise=is_row_wise,
+    )
+    return Reshaped(source, reshape)
 
 
-def _probe(expressions: list[pl.Expr], schema: pl.Schema) -> tuple[tuple[str, ...], bool]:
-    """Which columns Polars asks of a scan, and whether the first row needs no other rows."""
-    schema = pl.Schema({**schema, EVERY_ROW: pl.Null()})
-    asked: list[tuple[list[str], int | None]] = []
+def _reshaped_frame(frame: Frame, reshape: Reshape) -> FrameSource:
+    plan = reshape.of_plan(frame.lazy())
+    schema = plan.collect_schema()
+    for name in reshape.shared_names:
+        models = {model[name]: schema[model[name]] for model in reshape.models.values()}
+        # pandas gives floats to the column of a model that predicts nothing.
+        if common_type(dtype for dtype in models.values() if not dtype.is_float()) is None:
+            held = " and ".join(f"{dtype} in {column!r}" for column, dtype in models.items())
+            raise InputError(f"The models' columns hold {held}. Give them one type.")
+    if isinstance(frame, pl.LazyFrame):
+        return FrameSource(plan)
+    with refusing_misfits():
+        return FrameSource(plan.collect(engine="in-memory"))
+
+
+def _needs_of(
+    expressions: list[pl.Expr], schema: Mapping[str, pl.DataType]
+) -> tuple[list[str], bool]:
+    """The columns that the expressions read, and whether each row can be computed on its own.
+
+    Only Polars' planner knows: `Expr.meta.root_names` omits the columns of a selector, and
+    `Expr.meta.is_row_separable` fails on selectors and Python functions. Without the answers, an
+    expression would load every column of every row. So we plan the first row of a table that has
+    none, and note what Polars asks of that table: which columns, and one row or all.
+    """
+    schema = {**schema, EVERY_ROW: pl.Null()}
+    requests: list[tuple[list[str], int | None]] = []
 
     def scan(names: list[str] | None, _: Any, rows: int | None, __: Any) -> Iterator[pl.DataFrame]:
-        asked.append((names or schema.names(), rows))
-        yield pl.DataFrame(schema={name: schema[name] for name in asked[0][0]})
+        names = names or list(schema)
+        requests.append((names, rows))
+        yield pl.DataFrame(schema={name: schema[name] for name in names})
 
-    try:
-        plan = register_io_source(scan, schema=schema).select(*expressions, column(EVERY_ROW))
-        plan.head(1).collect()
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"An expression does not fit the table: {reason}") from None
-    names, rows = asked[0]
-    return tuple(name for name in names if name != EVERY_ROW), rows is not None
+    plan = register_io_source(scan, schema=schema).select(*expressions, column(EVERY_ROW))
+    plan.head(1).collect()
+    names, rows = requests[0]
+    return [name for name in names if name != EVERY_ROW], rows is not None

@@ -20,6 +20,24 @@ TOTAL = re.compile(r"(?i:(?:grand |sub)?totals?:?|sum:?)")
 # How R, spreadsheets, pandas and databases write a missing value. Python's None may be a class.
 MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "None")
 TIMESTAMP = "%Y-%m-%dT%H:%M:%S%.6f"
+# These two are also the names of classes, such as North America.
+WORDS = {"NA", "None"}
+
+DATE = r"\d{4}-\d\d-\d\d"
+TIME = rf"{DATE}[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
+# A leading zero marks a code, and more digits than an integer holds an id.
+DIGITS = r"(0|[1-9]\d{0,17})"
+# A column has the first type whose pattern all its fields match.
+PATTERNS: dict[str, pl.DataType] = {
+    rf"^-?{DIGITS}$": pl.Int64(),
+    rf"^[+-]?(({DIGITS}(\.\d*)?|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$": pl.Float64(),
+    BOOLEAN: pl.Boolean(),
+    rf"^{DATE}$": pl.Date(),
+    rf"^({TIME}|{DATE})$": pl.Datetime("us"),
+    rf"^{TIME}(Z|[+-]\d\d(:?\d\d)?)$": pl.Datetime("us", "UTC"),
+}
+# Short enough to be a version, a month such as 2024.10, or a diagnosis code.
+SHORT_DECIMAL = r"^\d{1,4}(\.\d{1,2})?$"
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:
@@ -61,6 +79,11 @@ def markers_in(values: pa.Array) -> list[str]:
     return [] if found is None else sorted(set(found.to_pylist()))
 
 
+def has_more_than_markers(values: pa.Array) -> bool:
+    """Whether there is a value that cannot stand for a missing one."""
+    return bool(_without(pl.Series(values), MARKERS if is_text(values.type) else ()).count())
+
+
 def parse_numbers(
     column: pa.Array, name: str, decimal_comma: bool = False, nulls: Collection[str] = ()
 ) -> pa.Array:
@@ -93,6 +116,89 @@ def parse_numbers(
     return numbers
 
 
+def telling_fields(text: pl.Series, decimal_comma: bool) -> set[str]:
+    """A few fields that lead `type_of_fields` to the same type as all would, even among others."""
+    text = text.drop_nulls()
+    is_marker = text.is_in(MARKERS)
+    telling, fields = set(text.filter(is_marker).unique()), text.filter(~is_marker)
+    if fields.is_empty():
+        return telling
+    telling.add(fields[0])
+    pointed = _pointed(fields, decimal_comma)
+    for pattern in (*PATTERNS, SHORT_DECIMAL):
+        # A pattern that the first field fails needs no other field to rule it out.
+        if pointed.head(1).str.contains(pattern).item():
+            misfits = fields.filter(~pointed.str.contains(pattern))
+            is_short = pattern == SHORT_DECIMAL and misfits.is_empty()
+            telling.update(fields.unique() if is_short else misfits.head(1))
+    return telling
+
+
+def type_of_fields(fields: Collection[str], decimal_comma: bool) -> pl.DataType:
+    """The type in which these fields are written. Markers such as NA fit any type but text."""
+    values = _pointed(pl.Series(sorted(set(fields) - set(MARKERS)), dtype=pl.String), decimal_comma)
+    if values.is_empty():
+        return pl.Float64() if set(fields) <= {"NaN", "nan"} else pl.String()
+    fitting = (dtype for pattern, dtype in PATTERNS.items() if values.str.contains(pattern).all())
+    return pl.String() if _versions_among(values) else next(fitting, pl.String())
+
+
+def why_text(name: str, fields: Collection[str], decimal_comma: bool) -> str:
+    """A sentence on a column that is text although it has numbers or dates, and else nothing."""
+    values = sorted(set(fields) - set(MARKERS))
+    if versions := _versions_among(_pointed(pl.Series(values, dtype=pl.String), decimal_comma)):
+        return (
+            f"Column {name!r} is text, since it holds {versions[0]!r} beside {versions[1]!r}, as "
+            "versions do. Compare it with text, or cast it to a float."
+        )
+    odd = [value for value in values if type_of_fields([value], decimal_comma) == pl.String]
+    if not 0 < len(odd) < len(values):
+        return ""
+    return (
+        f"Column {name!r} is text, since it holds {odd[0]!r}. Compare it with text, mend that "
+        "value, or name it in nulls= if it stands for none."
+    )
+
+
+def _versions_among(fields: pl.Series) -> tuple[str, str] | None:
+    """Two fields such as 3.10 and 3.9, whose final zero is no padding and so has a meaning.
+
+    Below 1 they are more likely probabilities typed by hand, unless they would become one number.
+    """
+    if not fields.str.contains(SHORT_DECIMAL).all():
+        return None
+    shorter = set(fields.filter(fields.str.contains(r"\.\d$")))
+    by_whole_part = {field.partition(".")[0]: field for field in sorted(shorter)}
+    by_whole_part.pop("0", None)
+    for padded in fields.filter(fields.str.contains(r"\.[1-9]0$")):
+        twin = padded[:-1] if padded[:-1] in shorter else by_whole_part.get(padded[:-3])
+        if twin is not None:
+            return padded, twin
+    return None
+
+
+def _pointed(fields: pl.Series, decimal_comma: bool) -> pl.Series:
+    return fields.str.replace(",", ".", literal=True) if decimal_comma else fields
+
+
+def parse(name: str, text: pa.Array, dtype: pl.DataType, decimal_comma: bool) -> pa.Array:
+    """Text as the type that `type_of_fields` found for it, with null for the markers."""
+    if dtype.is_numeric():
+        return parse_numbers(text.cast(pa.large_string()), name, decimal_comma)
+    fields = _without(pl.Series(text), MARKERS)
+    if dtype == pl.Boolean:
+        return fields.str.contains("^[tT1]").to_arrow()
+    try:
+        to_microseconds = fields.str.replace(r"(\.\d{6})\d+", "${1}").to_arrow()
+        target = pl.Series(dtype=dtype).to_arrow().type
+        return to_microseconds.cast(target) if fields.count() else pa.nulls(len(text), target)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"Column {name!r} holds dates or times, but not in every row: {error}. "
+            "Mend the value, or name it in nulls= if it stands for none."
+        ) from None
+
+
 def infer_labels(
     columns: Sequence[pa.Array], markers: Sequence[Collection[str]] = ()
 ) -> list[pa.Array]:
@@ -113,7 +219,7 @@ def infer_labels(
         # Scores given for labels, which the label rules will refuse.
         typed = [_fractions(t) if own is None else own for own, t in zip(typed, texts, strict=True)]
     known = [own for own in typed if own is not None]
-    if len(known) < len(texts) or all(own.null_count() == len(own) for own in known):
+    if len(known) < len(texts):
         return list(columns)
     return [own.to_arrow() if own.count() else pa.nulls(len(own)) for own in known]
 
@@ -132,6 +238,8 @@ def infer_compared(
 
 def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
     """A group or id column becomes numbers or dates if that changes no spelling."""
+    if markers_in(column) and not has_more_than_markers(column):
+        return column
     (typed,) = infer_labels([column], [markers])
     if not is_text(typed.type):
         is_merged = pa.types.is_boolean(typed.type) and _is_spelt(column, "01").true_count

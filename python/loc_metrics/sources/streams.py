@@ -7,12 +7,14 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from loc_metrics.core.arrays import decoded
 from loc_metrics.core.threads import run_tasks, slices
-from loc_metrics.counting.counts import Counts, merge
+from loc_metrics.counting.counts import merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import BATCH_ROWS, HEAD_ROWS, Derive, Source
-from loc_metrics.sources.column_types import as_key, decoded, polars_schema, require_known_types
+from loc_metrics.sources.column_types import as_key, polars_schema, require_known_types
+from loc_metrics.sources.plans import scan_of
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -59,6 +61,26 @@ class StreamSource(Source):
             (self.data.limit(0).to_arrow_reader() if is_relation else self.data).schema
         )
 
+    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+        """A pandas column of objects has no type until all of it is converted."""
+        if self.library == "pandas" and names:
+            return polars_schema(self._reader(list(dict.fromkeys(names))).schema)
+        return super().types(names)
+
+    def lazy(
+        self,
+        names: Sequence[str],
+        *,
+        text: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        sets: Sequence[str] = (),
+    ) -> pl.LazyFrame:
+        def frames(wanted: list[str]) -> Iterator[pl.DataFrame]:
+            for batch in batches_of(self._reader(wanted)):
+                yield pl.DataFrame([pl.Series(name, _plain(name, batch[name])) for name in wanted])
+
+        return scan_of(frames, self.repeatable().types(names))
+
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         names = list(dict.fromkeys(names))
         reader = self._reader(names)
@@ -77,12 +99,13 @@ class StreamSource(Source):
         return self
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
-        def count(batch: pa.RecordBatch) -> Counts:
-            columns = {name: batch[name] for name in job.numbers}
-            columns |= {name: as_key(name, batch[name]) for name in job.keys}
-            return job.run_all([columns | {name: _plain(name, batch[name]) for name in job.typed}])
+        def columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+            keys = {name: as_key(name, batch[name]) for name in (*job.keys, *job.typed)}
+            return {name: batch[name] for name in job.numbers} | keys
 
-        return derive(merge(run_tasks(count, batches_of(self._reader(job.columns)))))
+        batches = batches_of(self._reader(job.columns))
+        tasks = ([batch] for batch in batches) if job.is_row_wise else [list(batches)]
+        return derive(merge(run_tasks(lambda task: job.run_all(map(columns, task)), tasks)))
 
     def read(
         self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
