@@ -8,7 +8,7 @@ from typing import TypeAlias
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import decoded, repeated
+from loc_metrics.core.arrays import decoded, plain_type, repeated
 from loc_metrics.core.common_types import alike, common_type, converted
 from loc_metrics.core.series import TEXT, column, series_to_arrow
 from loc_metrics.errors import InputError
@@ -103,7 +103,7 @@ class Reshape:
                 yield batch
                 continue
             shared = {
-                name: _comparable([batch[model[name]] for model in self.models.values()])
+                name: _comparable(batch, [model[name] for model in self.models.values()])
                 for name in self.shared_names
                 if all(model[name] in batch for model in self.models.values())
             }
@@ -142,6 +142,13 @@ def refusing_misfits(hint: str = "") -> Iterator[None]:
         ) from None
 
 
+def require_stackable(types: Mapping[str, pl.DataType]) -> None:
+    """Floats may go with text, since pandas gives them to a model that predicts nothing."""
+    if common_type(dtype for dtype in types.values() if not dtype.is_float()) is None:
+        held = " and ".join(f"{dtype} in {name!r}" for name, dtype in types.items())
+        raise InputError(f"The models' columns hold {held}. Give them one type.")
+
+
 def _columns(rows: pl.LazyFrame, expressions: Sequence[pl.Expr]) -> pl.DataFrame:
     """Each as long as the rows, even a constant."""
     names = [expression.meta.output_name() for expression in expressions]
@@ -164,9 +171,12 @@ def _as_scores(array: pa.Array) -> pa.Array:
     return array.cast(pa.float64()) if pa.types.is_null(array.type) else array
 
 
-def _comparable(models: list[pa.Array]) -> list[pa.Array]:
+def _comparable(batch: Columns, names: list[str]) -> list[pa.Array]:
     """Floats are widened as in a plan. Other types are made alike once they are counted."""
-    return alike(models) if all(pa.types.is_floating(array.type) for array in models) else models
+    arrays = [batch[name] for name in names]
+    filled = [name for name in names if batch[name].null_count < len(batch[name])]
+    require_stackable({n: pl.Series(pa.nulls(0, plain_type(batch[n].type))).dtype for n in filled})
+    return alike(arrays) if all(pa.types.is_floating(array.type) for array in arrays) else arrays
 
 
 def _filtered(array: pa.Array, mask: pa.Array) -> pa.Array:

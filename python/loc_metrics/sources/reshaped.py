@@ -6,12 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from loc_metrics.core.common_types import common_type
 from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.unstable import register_io_source
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.reshaping import KEPT, MODEL, Convert, Reshape, refusing_misfits
+from loc_metrics.counting.reshaping import (
+    KEPT,
+    MODEL,
+    Convert,
+    Reshape,
+    refusing_misfits,
+    require_stackable,
+)
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources.base import Derive, Frame, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
@@ -179,11 +185,7 @@ def _reshaped_frame(frame: Frame, reshape: Reshape) -> FrameSource:
     plan = reshape.of_plan(frame.lazy())
     schema = plan.collect_schema()
     for name in reshape.shared_names:
-        models = {model[name]: schema[model[name]] for model in reshape.models.values()}
-        # pandas gives floats to the column of a model that predicts nothing.
-        if common_type(dtype for dtype in models.values() if not dtype.is_float()) is None:
-            held = " and ".join(f"{dtype} in {column!r}" for column, dtype in models.items())
-            raise InputError(f"The models' columns hold {held}. Give them one type.")
+        require_stackable({model[name]: schema[model[name]] for model in reshape.models.values()})
     if isinstance(frame, pl.LazyFrame):
         return FrameSource(plan)
     with refusing_misfits():
