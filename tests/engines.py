@@ -134,8 +134,8 @@ def command(name, *args, **kwargs):
                 value.write_parquet(path := Path(folder, f"{key}.parquet"))
                 value = path
             if key in positional:
-                words.append("none" if value is None else value)
-            elif value is False and key == "frequencies":
+                words += value if isinstance(value, list) else ["none" if value is None else value]
+            elif value is False and key in ("frequencies", "paired"):
                 words.append(f"--no-{key}")
             elif value is not None and value is not False and value != []:
                 words += [f"--{key.replace('_', '-')}", *([] if value is True else [_word(value)])]

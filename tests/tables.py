@@ -47,7 +47,7 @@ def only(table):
     return table.row(0, named=True)
 
 
-COUNTED = [own.name for own in catalog.measures() if own.reads and own.name in catalog.HOMES]
+COUNTED = [m.name for m in catalog.measures() if m.reads and m.name in catalog.HOMES]
 
 
 def counted_options(name, scores):

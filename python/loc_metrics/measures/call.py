@@ -219,6 +219,8 @@ class Call:
                 found[model] = score_columns.vector_columns(table, first, self.positions)
             else:
                 found[model] = score_columns.named_columns(table, columns, prefix or "")
+            stored = found.get(model, {}).values()
+            table.scores += [column for column in stored if isinstance(column, str)]
         if top_k_columns:
             found |= self._from_top_k(top_k_columns)
         if self.given("logits"):
@@ -245,7 +247,6 @@ class Call:
         if not found:
             raise InputError("Name the score columns in scores=, or how they begin in prefix=.")
         self._refuse_truth("scores", found)
-        table.scores += [column for column in found.values() if isinstance(column, str)]
         return found
 
     def _from_top_k(self, columns: Mapping[str, Column]) -> dict[str, ScoreColumns]:

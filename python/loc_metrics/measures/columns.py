@@ -68,10 +68,13 @@ class Table:
         if isinstance(given, pl.Expr):
             return self._schema_of(given).dtypes()[0]
         require_columns([given], self.schema.names())
-        return self.schema[given]
+        # A column that is empty in the first rows shows its type only later.
+        outline = self.schema[given]
+        return self.source.types([given])[given] if outline == pl.Null else outline
 
     def with_columns(self, computed: Mapping[str, pl.Expr]) -> Source:
-        return reshaped(self.source, computed, expected=self.expected)
+        scores = [name for name in self.scores if name not in self._read_by_user]
+        return reshaped(self.source, computed, expected=self.expected, numbers=scores)
 
     def first_values(self, given: Column) -> pl.Series:
         """The values in the first rows that are not null."""

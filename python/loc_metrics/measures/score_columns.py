@@ -25,9 +25,12 @@ FEWEST_TELLING_ROWS = 30
 
 def prefixed_columns(table: Table, prefix: str, are_classes_numbers: bool) -> list[str]:
     """The columns of numbers that begin with the prefix, and have no other role in the call."""
-    numbers = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
-    found = [name for name in numbers if name.startswith(prefix) and name not in table.expected]
+    named = [
+        name for name in table.schema if name.startswith(prefix) and name not in table.expected
+    ]
+    found = [name for name in named if table.dtype(name).is_numeric()]
     if not found:
+        numbers = [name for name, dtype in table.schema.items() if dtype.is_numeric()]
         raise InputError(f"No column of numbers begins with {prefix!r}: {listed(numbers, 60)}.")
     # Where the classes are numbers, so is a prediction such as `predict` beside `p0` and `p1`.
     numbered = [name for name in found if not isinstance(folded(name.removeprefix(prefix)), str)]
