@@ -9,15 +9,18 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
+from sklearn.metrics import roc_auc_score
 
 import loc_metrics as lm
 from engines import ENGINES, assert_same, cli, cli_table
+from loc_metrics.analysis.slicing import lattice
 from tables import assert_has
 
 START = datetime.datetime(2024, 3, 30, 23, 59, 58)
 NAMES = ["country", "Two Words", 'say "x"', "it's", "order", "user", "a.b", "é", "x'); --", "1st"]
 MANY = np.random.default_rng(0).lognormal(0, 3, 60) - 1
+LONG = pl.Decimal(38, 18)
 COLUMNS = [
     pl.Series(["JP", "it's", 'a"b', "back\\slash", "two\nlines", "", " ", "NULL", "%_"]),
     pl.Series(["b", "a"], dtype=pl.Enum(["b", "a", "unused"])),
@@ -38,7 +41,11 @@ COLUMNS = [
     .dt.replace_time_zone("UTC")
     .dt.convert_time_zone("Europe/Paris"),
     pl.Series([(START + datetime.timedelta(minutes=m)).time() for m in MANY]),
-    pl.Series([datetime.timedelta(seconds=abs(s)) for s in MANY]),
+    pl.Series([0.1, 0.2, 1 / 3]).cast(pl.Float16),
+    pl.Series(MANY).cast(pl.Float16),
+    pl.Series(["0.1", "0.100000000000000001", "0.099999999999999999", "-7", "1e19"]).cast(LONG),
+    pl.Series(MANY).cast(LONG),
+    pl.Series(["123456789012345678.01", "123456789012345678.02"]).cast(pl.Decimal(38, 2)),
 ]
 MEASURES = [
     (lm.summary, {}),
@@ -47,12 +54,16 @@ MEASURES = [
     (lm.multilabel_summary, {"separators": "|"}),
     (lm.threshold_curve, {"scores": {"a": "p"}, "thresholds": [0.3, 0.6]}),
     (lm.coverage_curve, {"score": "p", "thresholds": [0.5], "weight": "p"}),
+    (lm.auc, {"scores": {"a": "p"}, "labels": ["a"], "weight": "w"}),
+    (lm.threshold_curve, {"scores": {"a": "p"}, "labels": ["a"]}),
 ]
 
 
 def in_duckdb(table, condition):
     with duckdb.connect() as connection:
-        connection.from_arrow(table.with_row_index("row").to_arrow()).create("given")
+        # DuckDB reads 16-bit floats from Parquet as FLOAT, but not from Arrow.
+        rows = table.cast({pl.Float16: pl.Float32}).with_row_index("row")
+        connection.from_arrow(rows.to_arrow()).create("given")
         return table[
             connection.sql(f"SELECT row FROM given WHERE {condition} ORDER BY row").pl()["row"]
         ]
@@ -116,6 +127,91 @@ def test_groups_the_least_rows_and_the_where_option(python_engine, tmp_path):
     table.write_parquet(tmp_path / "a.parquet")
     for condition, n in lm.slices(table, by="site").select("slice", "n").rows():
         assert_has(cli_table("summary", tmp_path, "--where", condition), n=n)
+
+
+@pytest.mark.parametrize("of", [lm.auc, lm.auc_summary])
+def test_exact_areas_by_group_and_slice(python_engine, of):
+    table = table_with({"site": COLUMNS[2], "g": COLUMNS[1]}, 2, 300).with_columns(
+        q=1 - pl.col("p")
+    )
+    options = {"scores": {"a": "p", "b": "q"}, "group_by": "g"}
+    found = python_engine("slices", table, by="site", of=of, min_rows=33, **options)
+    assert found.columns[:3] == ["g", "slice", "depth"]
+    sizes = table.group_by("g", "site").len()["len"]
+    assert 0 < found.filter(depth=1).n_unique(["g", "slice"]) == (sizes >= 33).sum() < len(sizes)
+    name = "roc_auc" if of is lm.auc else "macro_auc"
+    for g, condition, area in found.select("g", "slice", name).rows():
+        rows = table.filter(pl.col("g").eq_missing(g), pl.sql_expr(condition))
+        assert area == pytest.approx(roc_auc_score(rows["truth"] == "a", rows["p"]))
+
+
+def test_the_least_rows_go_by_the_rule_for_frequencies():
+    table = pl.DataFrame({"truth": 1, "prediction": 1, "site": list("xxy"), "n": [1, 1, 5]})
+
+    def kept(table, **options):
+        return lm.slices(table, by="site", min_rows=2, weight="n", **options)["slice"][1:].to_list()
+
+    assert kept(table) == kept(table.cast({"n": float})) == ["site = 'x'", "site = 'y'"]
+    assert kept(table, frequencies=False) == kept(table.with_columns(n=2.5)) == ["site = 'x'"]
+
+
+def test_a_late_fraction_is_a_slice_of_its_own(tmp_path):
+    rows = "1,a,a\n2,a,a\n" * 6000 + "1.5,a,b\n" * 200
+    (path := tmp_path / "calls.csv").write_text("dose,truth,prediction\n" + rows)
+    assert lm.weak_slices(path, by="dose").select("slice", "n").rows() == [("dose = 1.5", 200)]
+
+
+def test_text_that_looks_like_numbers_stays_apart(tmp_path):
+    rows = "3.1,10001,a,a\n3.10,10001,a,b\n" * 6000 + "3.1,02139,a,a\n"
+    (path := tmp_path / "calls.csv").write_text("version,zip,truth,prediction\n" + rows)
+    assert lm.slices(path, by=["version", "zip"]).select("slice", "n")[1:].rows() == [
+        ("version = '3.1'", 6001),
+        ("version = '3.10'", 6000),
+        ("zip = '02139'", 1),
+        ("zip = '10001'", 12000),
+    ]
+
+
+def test_a_label_column_of_a_text_file_can_be_sliced_by(tmp_path):
+    (path := tmp_path / "calls.csv").write_text("truth,prediction\n" + "1,1\n2,x\n" * 50)
+    assert lm.slices(path, by="truth")["accuracy"].to_list() == [0.5, 1, 0]
+    assert lm.weak_slices(path, by="truth")["n"].to_list() == [50]
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        (pl.Series([1, 44], dtype=pl.Int8), pl.Series([300, 1])),
+        (pl.Series([START] * 2), pl.Series([START.replace(2025)] * 2).cast(pl.Datetime("ns"))),
+    ],
+)
+def test_files_of_unlike_types_give_the_slices_of_one_table(tmp_path, parts, names):
+    tables = [pl.DataFrame({"x": x, "truth": 1, "prediction": [0, 1], "p": 0.5}) for x in parts]
+    for name, table in zip(names, tables, strict=True):
+        table.write_parquet(tmp_path / f"{name}.parquet")
+    whole = pl.concat(table.cast({"x": parts[1].dtype}) for table in tables)
+    for options in ({}, {"of": lm.auc, "scores": "p"}):
+        found = lm.slices(tmp_path, by="x", **options)
+        assert_same(found, lm.slices(whole, by="x", **options))
+        assert sorted(found["n"][1:]) == sorted(whole["x"].value_counts()["count"])
+
+
+def test_all_scans_see_one_version_of_a_delta_table(tmp_path, monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    table = pl.DataFrame({"site": ["x", "y"], "truth": 1, "prediction": [0, 1]})
+    deltalake.write_deltalake(tmp_path, table.to_arrow())
+    find_facets = lattice.find_facets
+
+    def find_and_commit(*arguments):
+        found = find_facets(*arguments)
+        later = table.with_columns(site=pl.lit("z"))
+        deltalake.write_deltalake(tmp_path, later.to_arrow(), mode="append")
+        return found
+
+    expected = lm.slices(table, by="site")
+    monkeypatch.setattr(lattice, "find_facets", find_and_commit)
+    assert_same(lm.slices(tmp_path, by="site"), expected)
 
 
 def population(seed, rows=40_000, planted=(), is_correlated=False, rate=0.1):
@@ -221,6 +317,28 @@ def test_a_regression_by_mcnemars_test(python_engine):
     assert lm.weak_slices(everywhere, by=BY, baseline="old")["slice"].to_list() == ["TRUE"]
 
 
+def test_a_slice_has_one_spelling_whatever_the_order_of_the_columns():
+    table = population(3, 5000, [({"b": 1, "d": 2}, 0.6)]).with_columns(copy="d")
+    for by in itertools.permutations(["b", "copy", "d"]):
+        assert lm.weak_slices(table, by=by)["slice"].to_list() == ["b = 1 AND copy = 2"]
+    assert "b = 1 AND d = 2" in lm.slices(table, by=["d", "b"], depth=2)["slice"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "options"),
+    [
+        (0, {"label": 1}),
+        (False, {"label": 1}),
+        (None, {"label": 1}),
+        ("ham", {"label": "spam", "labels": ["ham", "spam"]}),
+    ],
+)
+def test_a_day_without_positives_has_no_weak_recall(python_engine, truth, options):
+    table = pl.DataFrame({"lot": [1, 2] * 50, "truth": truth, "prediction": truth or 0})
+    found = python_engine("weak_slices", table, by="lot", metric="recall", **options)
+    assert (found.height, found.columns[:3]) == (0, ["slice", "depth", "n"])
+
+
 def test_groups_counts_scores_and_limits():
     planted = {"x": [({"b": 1}, 0.3), ({"d": 2}, 0.2)], "y": [({"c": 0}, 0.3)], "z": []}
     table = pl.concat(
@@ -263,6 +381,8 @@ def test_a_pipeline_stops_on_a_weak_slice(tmp_path):
 
 WIDE = population(7, 6000).with_columns(
     id=pl.int_range(pl.len()).cast(pl.String),
+    gaps=pl.col("h").replace(3, None),
+    wait=pl.duration(seconds="h"),
     **{f"k{i}": (pl.int_range(pl.len()) % 500).cast(pl.String) for i in range(60)},
 )
 
@@ -275,11 +395,17 @@ WIDE = population(7, 6000).with_columns(
         ("weak_slices", WIDE, {"by": ["k0", "k1", "k2"]}, "limit is 20,000,000"),
         ("weak_slices", WIDE, {"by": [f"k{i}" for i in range(60)]}, "limit is 20,000"),
         ("weak_slices", WIDE, {"by": "z"}, "no column 'z'"),
-        ("weak_slices", WIDE, {"by": "a", "metric": "recall"}, "need it"),
+        ("weak_slices", WIDE, {"by": "a", "metric": "recall"}, "one class"),
         ("weak_slices", WIDE, {"by": "a", "metric": "recall", "label": 7}, "the classes are 0, 1"),
         ("weak_slices", WIDE, {"by": "a", "weight": "h"}, "frequencies"),
         ("weak_slices", WIDE, {"by": "a", "baseline": "prediction"}, "another model"),
-        ("slices", WIDE, {"by": "a", "of": lm.auc, "scores": "h"}, "do not add up"),
+        ("weak_slices", WIDE, {"by": "a", "metric": "f1", "label": 1}, "must be one of"),
+        ("weak_slices", WIDE, {"by": "a", "min_difference": 5}, "such as 0.05"),
+        ("weak_slices", WIDE, {"by": "a", "unit": "b", "group_by": "b"}, "unit and a group"),
+        ("weak_slices", WIDE, {"by": "a", "unit": "gaps"}, "'gaps' holds a null"),
+        ("weak_slices", WIDE, {"by": "a", "unit": "b", "weight": "h"}, "count rows"),
+        ("slices", WIDE, {"by": "a", "weight": "h", "min_rows": 5}, "frequencies"),
+        ("slices", WIDE, {"by": "wait"}, "'wait' holds Duration"),
     ],
     ids=itertools.count(),
 )

@@ -1,4 +1,4 @@
-"""The columns to slice by, each as a few parts that SQL conditions select.
+"""The columns to slice by. Each is a facet, whose few parts are its values or ranges of them.
 
 One scan of these columns finds their values. Numbers and times go into a histogram that drops as
 many of their last bits as it must to stay small, which gives the same cuts in whatever order and
@@ -7,23 +7,24 @@ batches the rows come.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from loc_metrics.analysis.slicing.conditions import NAN, literal, operand, ticks_per_second
+from loc_metrics.analysis.slicing import conditions as sql
 from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.numbers import read_numbers
 from loc_metrics.core.ordering import count_at_most, run_starts, run_sums
-from loc_metrics.core.series import column
+from loc_metrics.core.series import TEXT
 from loc_metrics.core.sorting import order_of, sort
-from loc_metrics.counting.counts import Batch, Counts, merge
+from loc_metrics.counting.counts import Batch, Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.sources.base import Source
@@ -32,29 +33,33 @@ from loc_metrics.sources.reshaped import reshaped
 MOST_TEXT_VALUES = 5_000
 MOST_UNCUT_VALUES = 25
 HISTOGRAM_BINS = 4096
-# In a histogram, these stand in the place of the number of dropped bits.
-NULLS, NANS = -1, -2
 ROUND_SECONDS = (86_400, 3_600, 60, 1, 1e-3, 1e-6)
+# A row of a histogram counts a value as text, or a bin of numbers. With neither, it counts nulls.
+HISTOGRAM = pl.Schema(
+    {"facet": pl.Int64, "text": pl.String, "bin": pl.Int64, "dropped_bits": pl.Int64}
+)
 
 
 @dataclass(frozen=True)
 class Facet:
     """Part i holds `values[i]`, or else the numbers from `cuts[i - 1]` up to `cuts[i]`.
 
-    NaN and null have the last two parts, where they occur.
+    NaN and null have the last two parts, where they occur. `conditions[i]` selects part i.
+    The user's column is `name`, and `column` is the one to count, which has times in ticks.
     """
 
+    name: str
+    column: str
     conditions: list[str]
-    values: list[str | None] | None = None
+    values: pa.Array | None = None
     cuts: Array | None = None
 
     def parts(self, key: Coded) -> Array:
         """The part of each row."""
         size = len(self.conditions)
-        if self.values is not None:
+        if self.cuts is None:
             found = places_in(self.values, key.values)
         else:
-            assert self.cuts is not None
             numbers, is_null = _numbers(key.values)
             found = count_at_most(self.cuts.astype(numbers.dtype), numbers, 0, len(self.cuts))
             found[numbers != numbers] = len(self.cuts) + 1
@@ -65,67 +70,49 @@ class Facet:
         return key.codes.astype(found.dtype, copy=False) if is_same else found.take(key.codes)
 
 
-def spellings(values: pa.Array) -> pa.Array:
-    return values.cast(pa.large_string())
+def places_in(known: pa.Array, values: pa.Array) -> Array:
+    """Where each value is among the known ones. One that is not there is in no row, and gets 0."""
+    places = pc.index_in(values.cast(known.type), known)
+    return to_numpy(places) * to_numpy(places.is_valid())
 
 
-def places_in(values: Sequence[str | None], own: pa.Array) -> Array:
-    """Where each is among the values, by its spelling. Those that are not were in no row."""
-    place = {value: position for position, value in enumerate(values)}
-    return np.array([place.get(value, 0) for value in spellings(own).to_pylist()], np.intp)
-
-
-def with_facets(source: Source, by: Sequence[str]) -> tuple[Source, tuple[str, ...]]:
-    """The source with these columns in their own types, times in ticks, and their names there."""
-    schema = source.schema(by)
-    computed = {
-        f"{name}\x1f": _ticks(name, schema[name]) if schema[name].is_temporal() else column(name)
-        for name in by
-        if _is_ordered(schema[name]) or schema[name] == pl.Boolean
+def find_facets(
+    source: Source, by: Sequence[str], weight: str | None, bins: int
+) -> tuple[Source, list[Facet]]:
+    """The facets, and the source with the column of each."""
+    types = source.types(by)
+    for name, dtype in types.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration):
+            raise InputError(
+                f"Column {name!r} holds {dtype}, which no condition can select in both Polars and "
+                "DuckDB. Give by= a column of text or numbers that is made from it."
+            )
+    # A copy gets the settled type, and leaves the column as it is for any other use, as a label.
+    columns = {name: name if isinstance(types[name], TEXT) else f"\x1f{name}" for name in by}
+    copies = {
+        copy: sql.in_ticks(name, types[name]) for name, copy in columns.items() if copy != name
     }
-    names = tuple(f"{name}\x1f" if f"{name}\x1f" in computed else name for name in by)
-    return reshaped(source, computed, expected=by), names
-
-
-def find_facets(source: Source, by: Sequence[str], weight: str | None, bins: int) -> list[Facet]:
-    schema = source.schema(by)
-    for name in by:
-        dtype = schema[name]
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-            raise InputError(f"Column {name!r} holds {dtype}, which by= cannot slice. Cast it.")
-    ordered = {name: _is_ordered(schema[name]) for name in by}
-    source, names = with_facets(source, by)
-    counts = source.count(Job((), (), weight, extras=names, count=partial(_histograms, ordered)))
-    place, text, dropped, key = (pl.Series(own.decode()) for own in counts.keys)
+    source = reshaped(source, copies, expected=by)
+    is_ordered = {name: types[name].is_numeric() or types[name].is_temporal() for name in by}
+    count = partial(_count_values, is_ordered)
+    counts = source.count(Job((), (), weight, extras=tuple(columns.values()), count=count))
+    histograms = pl.DataFrame([pl.Series(key.decode()) for key in counts.keys], schema=HISTOGRAM)
+    histograms = histograms.with_columns(n=counts.n)
     facets = []
-    for position, name in enumerate(by):
-        rows = np.flatnonzero(place.to_numpy() == position)
-        left = operand(name, schema[name])
-        if ordered[name]:
-            histogram = (dropped.to_numpy()[rows], key.to_numpy()[rows], counts.n[rows])
-            facets.append(_ranges(left, schema[name], bins, *histogram))
-            continue
-        values = text.gather(rows).sort(nulls_last=True)
-        _refuse_id(name, len(values), counts.n[rows].sum() if weight is None else math.inf)
-        conditions = [f"{left} = {literal(value, schema[name])}" for value in values.drop_nulls()]
-        facets.append(
-            Facet(conditions + [f"{left} IS NULL"] * values.null_count(), values.to_list())
-        )
-    return facets
-
-
-def _is_ordered(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype.is_temporal()
-
-
-def _ticks(name: str, dtype: pl.DataType) -> pl.Expr:
-    if dtype == pl.Date:
-        return column(name).to_physical()
-    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(dtype, "time_unit", "ns")]
-    ticks, stored = ticks_per_second(dtype), column(name).to_physical()
-    return (
-        stored // (per_second // ticks) if per_second >= ticks else stored * (ticks // per_second)
-    )
+    for place, name in enumerate(by):
+        histogram, left = histograms.filter(facet=place), sql.operand(name, types[name])
+        values = cuts = None
+        if is_ordered[name]:
+            cuts, conditions = _ranges(left, types[name], bins, histogram)
+        else:
+            texts = histogram["text"].sort(nulls_last=True)
+            _refuse_id(name, len(texts), histogram["n"].sum() if weight is None else math.inf)
+            conditions = [f"{left} = {sql.literal(t, types[name])}" for t in texts.drop_nulls()]
+            values = texts.to_arrow()
+        if not histogram.filter(pl.col("text").is_null(), pl.col("bin").is_null()).is_empty():
+            conditions.append(f"{left} IS NULL")
+        facets.append(Facet(name, columns[name], conditions, values, cuts))
+    return source, facets
 
 
 def _numbers(values: pa.Array) -> tuple[Array, Array]:
@@ -144,102 +131,96 @@ def _refuse_id(name: str, values: int, rows: float) -> None:
         )
 
 
-def _histograms(ordered: dict[str, bool], batch: Batch) -> Counts:
-    """Keys: the column's place, a text value, and the dropped bits and the bin of a number."""
-    parts = []
-    for place, ((name, is_ordered), key) in enumerate(
-        zip(ordered.items(), batch.keys, strict=True)
-    ):
+def _count_values(is_ordered: dict[str, bool], batch: Batch) -> Counts:
+    """The histograms of a batch's columns, with the keys of HISTOGRAM."""
+    histograms = []
+    for place, (name, key) in enumerate(zip(is_ordered, batch.keys, strict=True)):
         n = sum_by(key.codes, batch.weights, len(key.values))
         values, n = key.values.filter(to_arrow(n > 0)), n[n > 0]
-        if is_ordered:
-            dropped, bins, n = _histogram(values, n)
-            text = pa.nulls(len(n), pa.large_string())
+        if is_ordered[name]:
+            numbers, is_null = _numbers(values)
+            # Adding 0 makes -0.0 into 0.0.
+            numbers, is_number = numbers.astype(float) + 0, ~is_null & (numbers == numbers)
+            dropped, bins, sums = _coarsened(_flipped(numbers[is_number]), n[is_number], 0)
+            histograms.append({"facet": place, "bin": bins, "dropped_bits": dropped, "n": sums})
+            for text, rows in ((None, is_null), ("NaN", ~is_null & ~is_number)):
+                if rows.any():
+                    histograms.append(
+                        {"facet": place, "text": text, "n": n[rows].sum(keepdims=True)}
+                    )
         else:
             _refuse_id(name, len(n), math.inf)
-            text, dropped, bins = spellings(values), *np.zeros((2, len(n)), np.int64)
-        columns = [
-            to_arrow(np.full(len(n), place)),
-            text,
-            *map(to_arrow, (dropped, bins)),
-        ]
-        parts.append(Counts(list(map(encode, columns)), n))
-    return merge(parts)
-
-
-def _histogram(values: pa.Array, n: Array) -> tuple[Array, Array, Array]:
-    numbers, is_null = _numbers(values)
-    numbers = numbers.astype(float) + 0
-    is_number = ~is_null & (numbers == numbers)
-    dropped, bins, sums = _coarsened(_flipped(numbers[is_number].view(np.int64)), n[is_number], 0)
-    others = {NULLS: n[is_null].sum(), NANS: n[~is_null & ~is_number].sum()}
-    marks = [mark for mark, total in others.items() if total]
-    return (
-        np.array([dropped] * len(bins) + marks, np.int64),
-        np.append(bins, np.zeros(len(marks), np.int64)),
-        np.append(sums, np.array([others[mark] for mark in marks], sums.dtype)),
+            histograms.append({"facet": place, "text": pl.Series(values).cast(pl.String), "n": n})
+    table = pl.concat(
+        [HISTOGRAM.to_frame(), *map(pl.DataFrame, histograms)], how="diagonal_relaxed"
     )
+    return Counts([encode(table[name].to_arrow()) for name in HISTOGRAM], table["n"].to_numpy())
 
 
 def _coarsened(keys: Array, n: Array, dropped: int) -> tuple[int, Array, Array]:
     """The fewest bits to drop, at least so many, and each bin's lowest key and its weight."""
     is_even = len(n) == 0 or n.min() == n.max()
     keys, n = (sort(keys.copy()), n) if is_even else (keys[order := order_of(keys)], n[order])
+    # Neighbours stay in two bins for as long as the highest bit in which they differ is kept.
     changes = (keys[1:] ^ keys[:-1]).view(np.uint64)
     if len(changes) >= HISTOGRAM_BINS:
-        dropped = max(
-            dropped, int(np.partition(changes, -HISTOGRAM_BINS)[-HISTOGRAM_BINS]).bit_length()
-        )
+        first_too_many = np.partition(changes, -HISTOGRAM_BINS)[-HISTOGRAM_BINS]
+        dropped = max(dropped, int(first_too_many).bit_length())
     bins = keys >> dropped << dropped
     starts = run_starts(bins)
     return dropped, bins[starts], run_sums(n, starts)
 
 
-def _flipped(bits: Array) -> Array:
-    """Between the bits of floats and integers in the same order, either way."""
+def _flipped(values: Array) -> Array:
+    """Integers that sort as these floats do. Flipping those gives the floats' bits again."""
+    bits = values.view(np.int64)
     return np.asarray(bits ^ ((bits >> 63) & np.iinfo(np.int64).max))
 
 
-def _ranges(left: str, dtype: pl.DataType, bins: int, marks: Array, keys: Array, n: Array) -> Facet:
-    dropped, keys, n = _coarsened(keys[marks >= 0], n[marks >= 0], int(marks.max(initial=0)))
+def _ranges(
+    left: str, dtype: pl.DataType, bins: int, histogram: pl.DataFrame
+) -> tuple[Array, list[str]]:
+    """The cuts, and the conditions of all parts but null. Few values get a part each."""
+    has_nan = histogram["text"].count() > 0
+    keys, bits, n = map(np.asarray, histogram.select("bin", "dropped_bits", "n").drop_nulls())
+    dropped, keys, n = _coarsened(keys, n, int(bits.max(initial=0)))
     edges = np.nan_to_num(_flipped(keys).view(float), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-    is_whole, is_few = not (dtype.is_float() or dtype.is_decimal()), len(edges) <= MOST_UNCUT_VALUES
-    is_exact = (dtype == pl.Date or not dtype.is_temporal()) and not dropped
-    if is_few and is_exact and not (is_whole and np.abs(edges).max(initial=0) >= 2**53):
-        cuts, conditions = list(edges[1:]), [f"{left} = {literal(v, dtype)}" for v in edges]
+    is_few = len(edges) <= MOST_UNCUT_VALUES
+    fits_floats = dtype.is_float() or np.abs(edges).max(initial=0) < 2**53
+    if is_few and fits_floats and not dropped and not sql.rounds_to_ticks(dtype):
+        cuts, conditions = list(edges[1:]), [f"{left} = {sql.literal(v, dtype)}" for v in edges]
     else:
         below = np.cumsum(n) - n
-        nearest = (np.abs(below - n.sum() * k / bins).argmin() for k in range(1, bins))
-        firsts = sorted(set(range(len(edges)) if is_few else nearest) - {0})
+        quantiles = (np.abs(below - n.sum() * k / bins).argmin() for k in range(1, bins))
+        firsts = sorted(set(range(len(edges)) if is_few else quantiles) - {0})
         rounded = {_roundest(edges[first - 1], edges[first], dtype) for first in firsts}
         cuts = sorted(cut for cut in rounded if cut > edges[0])
-        bounds = [None, *(literal(cut, dtype) for cut in cuts), None]
+        bounds = [None, *(sql.literal(cut, dtype) for cut in cuts), None]
         conditions = [
             " AND ".join([f"{left} >= {low}"] * bool(low) + [f"{left} < {high}"] * bool(high))
             or f"{left} IS NOT NULL"
             for low, high in pairwise(bounds)
         ]
-        conditions[-1] += f" AND {left} <> {NAN}" * (NANS in marks)
-    facet = Facet(conditions or ["FALSE"], cuts=np.array([int(c) if is_whole else c for c in cuts]))
-    others = [f"{left} = {NAN}"] * (NANS in marks) + [f"{left} IS NULL"] * (NULLS in marks)
-    return replace(facet, conditions=facet.conditions + others)
+        # Both engines put NaN above every number.
+        conditions[-1] += f" AND {left} <> {sql.NAN}" * has_nan
+    conditions = (conditions or ["FALSE"]) + [f"{left} = {sql.NAN}"] * has_nan
+    return np.array([cut if dtype.is_float() else int(cut) for cut in cuts]), conditions
 
 
 def _roundest(low: float, high: float, dtype: pl.DataType) -> float:
     """The simplest value of the type above `low` and up to `high`."""
-    is_whole = not (dtype.is_float() or dtype.is_decimal())
     if not math.isfinite(low) or not math.isfinite(high):
         return high
-    if dtype.is_temporal() and dtype != pl.Date:
-        steps = [max(1, round(seconds * ticks_per_second(dtype))) for seconds in ROUND_SECONDS]
+    if dtype in (pl.Datetime, pl.Time):
+        steps = [max(1, round(seconds * sql.ticks_per_second(dtype))) for seconds in ROUND_SECONDS]
         candidates: list[float] = [math.floor(high) // step * step for step in steps]
     else:
         size = math.floor(math.log10(max(abs(low), abs(high)))) + 1
         candidates = [0.0]
-        for power in range(size, max(size - 17, -1 if is_whole else -300), -1):
+        for power in range(size, max(size - 17, -300 if dtype.is_float() else -1), -1):
             nearest = round(float(high), -min(power, 300))
             candidates += [nearest, round(nearest - 10.0 ** min(power, 300), -min(power, 300))]
     if dtype == pl.Float32:
         with np.errstate(over="ignore"):
-            candidates = [float(np.float32(own)) for own in [*candidates, high]]
-    return next((own for own in candidates if low < own <= high), candidates[-1])
+            candidates = [float(np.float32(value)) for value in [*candidates, high]]
+    return next((value for value in candidates if low < value <= high), candidates[-1])
