@@ -40,6 +40,7 @@ from loc_metrics.ontology.readers import read_predictions as read_predictions
 from loc_metrics.output import plot as plot
 from loc_metrics.output.report import cafa_report as cafa_report
 from loc_metrics.output.report import report as report
+from loc_metrics.output.tables import format_table as format_table
 from loc_metrics.scores.auc import auc as auc
 from loc_metrics.scores.auc import auc_summary as auc_summary
 from loc_metrics.scores.calibration import calibration_curve as calibration_curve

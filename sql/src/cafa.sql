@@ -3,7 +3,7 @@
 {% import "judging.sql" as judging %}
 -- The CAFA measures.
 
-{% set step = constant("ontology.grid:DEFAULT_STEP") %}
+{% set step = constant("ontology.arguments:DEFAULT_STEP") %}
 {% call shared.scalar("loc__cafa_stride", "Internal: the step between thresholds, as a whole number of small units.") %}
 (step) AS round(CASE WHEN step BETWEEN {{ 1 / MOST_THRESHOLDS }} AND 1 THEN step::DOUBLE ELSE {{ step }} END * {{ judging.units }})::BIGINT
 {% endcall %}
@@ -142,7 +142,7 @@ loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
 {{ curve() }}
 {% call shared.result(order=["space", "cut"], problems=problems + [curve_problems]) %}
 SELECT namespace, cut AS threshold, n,
-    {% for name in constant("ontology.measures:CURVE_METRICS") %}
+    {% for name in constant("ontology.curves:CURVE_METRICS") %}
     "{{ name }}",
     {% endfor %}
 FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
@@ -178,7 +178,7 @@ FROM loc__summary JOIN loc__groups USING (gid) JOIN loc__spaces USING (space) LE
 {% set choices = constant("ontology.arguments:Measure").__args__ %}
 {% set bad_measure %}
 CASE WHEN NOT coalesce(measure IN {{ choices }}, false) THEN 'measure must be one of {{ choices | join(", ") }}.'
-    {% for name in choices if constant("ontology.measures:is_weighted")(name) %}
+    {% for name in choices if constant("ontology.curves:is_weighted")(name) %}
     WHEN measure = '{{ name }}' AND information IS NULL THEN 'The measure {{ name }} needs information. Pass it, or measure := ''fmax''.'
     {% endfor %}
 END
@@ -189,7 +189,7 @@ END
 loc__shares AS (
     SELECT gid, CASE measure
         {% for name in choices %}
-        WHEN '{{ name }}' THEN {{ "coalesce(%s, 0)" | format(name) if name in constant("ontology.measures:F_MEASURES") else name }}
+        WHEN '{{ name }}' THEN {{ "coalesce(%s, 0)" | format(name) if name in constant("ontology.curves:F_MEASURES") else name }}
         {% endfor %}
     END AS share
     FROM loc__summary

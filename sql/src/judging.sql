@@ -4,7 +4,7 @@
 {% import "parts.sql" as parts %}
 {% import "benchmark.sql" as benchmark %}
 
-{% set units = constant("ontology.grid:STEP_UNITS") %}
+{% set units = constant("ontology.arguments:STEP_UNITS") %}
 {% set options = "known := NULL, terms := NULL, max_terms := NULL, propagation := 'max', include_roots := false" %}
 {% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full', separators := NULL" %}
 

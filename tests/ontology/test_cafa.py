@@ -173,7 +173,7 @@ def test_results_do_not_depend_on_the_blocks(monkeypatch):
     expected = lm.cafa_curve(*inputs, thresholds="exact")
     areas = lm.cafa_per_term(*inputs)
     monkeypatch.setattr("loc_metrics.ontology.graph.BLOCK_ROWS", 50)
-    monkeypatch.setattr("loc_metrics.ontology.term_areas.LEAST_MERGED_ROWS", 100)
+    monkeypatch.setattr("loc_metrics.ontology.per_term.LEAST_MERGED_ROWS", 100)
     assert_same(lm.cafa_per_term(*inputs), areas)
     assert_same(lm.cafa_curve(*inputs, thresholds="exact"), expected)
 

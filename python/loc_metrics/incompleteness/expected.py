@@ -56,12 +56,12 @@ def expected_change(
         if is_unknown.any():
             feasible = feasible.set(pl.Series(is_unknown.repeat(len(rhos))), None)
         if len(rhos) == 1:
-            shares = pl.Series(rhos).new_from_index(0, table.height)
+            repeated = pl.Series(rhos).new_from_index(0, table.height)
         else:
-            row, share = every_pair(table.height, len(rhos))
-            table, shares = table[row], pl.Series(rhos[share])
+            row, place = every_pair(table.height, len(rhos))
+            table, repeated = table[row], pl.Series(rhos[place])
         changes = {"delta_f1": change.ravel(), "relative_delta_f1": relative.ravel()}
-        return with_columns(table, {"rho": shares, **changes, "feasible": feasible})
+        return with_columns(table, {"rho": repeated, **changes, "feasible": feasible})
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
         require_result_rows(table.height, len(rhos))

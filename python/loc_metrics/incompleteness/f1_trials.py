@@ -12,10 +12,11 @@ from loc_metrics.core.rates import ratio
 from loc_metrics.core.seeds import Seeds
 from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.incompleteness.distributions import binomial_between, binomial_draws, log_binomial
-from loc_metrics.incompleteness.growth_model import Sizes, draw_sizes
 from loc_metrics.incompleteness.trials import (
     BLOCK_VALUES,
     SHARING,
+    GrowthSizes,
+    draw_sizes,
     require_draws,
     run_blocks,
     summarise,
@@ -33,13 +34,13 @@ class Side:
     A draw is valid if at most `most_predicted` had been predicted, and at most `most_missed` not.
     """
 
-    sizes: Sizes
+    sizes: GrowthSizes
     rate: Array
     most_predicted: Array
     most_missed: Array
 
     @staticmethod
-    def of(sizes: Sizes, rate: Array, most_predicted: Array, most_missed: Array) -> "Side":
+    def of(sizes: GrowthSizes, rate: Array, most_predicted: Array, most_missed: Array) -> "Side":
         """A rate above 1 leaves its row undefined, unless there is nothing to draw."""
         rate = np.where(sizes.largest == 0, 0, rate)
         rate = np.where(rate <= 1 + ROUNDING, np.minimum(rate, 1), np.nan)
@@ -69,8 +70,8 @@ class Side:
             return lambda _: (size[:1, :1], size[:1, :1])
         whole, rate = size.astype(np.int64), self.rate[rows]
         if len(size) > 1:
-            own = generator.binomial(whole, rate[:, None], (len(rows), trials))
-            return lambda few: (size[few], own[few])
+            predicted = generator.binomial(whole, rate[:, None], (len(rows), trials))
+            return lambda few: (size[few], predicted[few])
         rates, place = np.unique(rate, return_inverse=True)
         shared = binomial_draws(generator, whole[0], rates, trials)
         return lambda few: (size, shared[place[few]])
@@ -159,13 +160,15 @@ class F1Trials:
         tp, fp, fn = (count[rows, None] for count in self.counts)
         total, weight = np.zeros((2, len(rows)))
         for choice in np.flatnonzero((loss_chances > 0).any(axis=0)):
-            own = np.flatnonzero(loss_chances[:, choice] > 0)
-            grown = new[own] - removed[own, choice, None]
-            gained = predicted[own] - lost[own, choice, None]
+            possible = np.flatnonzero(loss_chances[:, choice] > 0)
+            grown = new[possible] - removed[possible, choice, None]
+            gained = predicted[possible] - lost[possible, choice, None]
             # With no annotation and no prediction left there is no F1, and the draw is discarded.
-            is_left = 2 * tp[own] + fp[own] + fn[own] + grown > 0
-            change = formulas.net_delta_f1(tp[own], fp[own], fn[own], grown * is_left, gained)
-            chances = gain_chances[own] * is_left
-            total[own] += loss_chances[own, choice] * (change * chances).sum(axis=1)
-            weight[own] += loss_chances[own, choice] * chances.sum(axis=1)
+            is_left = 2 * tp[possible] + fp[possible] + fn[possible] + grown > 0
+            change = formulas.net_delta_f1(
+                tp[possible], fp[possible], fn[possible], grown * is_left, gained
+            )
+            chances = gain_chances[possible] * is_left
+            total[possible] += loss_chances[possible, choice] * (change * chances).sum(axis=1)
+            weight[possible] += loss_chances[possible, choice] * chances.sum(axis=1)
         return ratio(total, weight)

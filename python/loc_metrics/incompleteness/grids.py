@@ -8,7 +8,7 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.core.groups import every_pair, to_series
 from loc_metrics.errors import InputError, require_size
-from loc_metrics.incompleteness.growth_model import MOST_COUNT
+from loc_metrics.incompleteness.trials import MOST_COUNT
 
 MOST_STEPS = 2000
 

@@ -18,14 +18,15 @@ from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError, require_size
 from loc_metrics.incompleteness.distributions import valid_draws
-from loc_metrics.incompleteness.growth_model import (
+from loc_metrics.incompleteness.trials import (
+    MOST_TRIALS,
+    GrowthSizes,
     New,
-    Sizes,
     read_counts,
     read_sizes,
+    require_draws,
     size_columns,
 )
-from loc_metrics.incompleteness.trials import MOST_TRIALS, require_draws
 from loc_metrics.measures.declaration import measure
 from loc_metrics.sources import Data, Frame, open_source
 
@@ -127,7 +128,7 @@ def _models_by_units(table: pl.DataFrame, model: str, unit: str) -> tuple[int, i
 
 
 def _grow(
-    sizes: Sizes, rate: Array, fp: Array, trials: int, seeds: Seeds, group: int
+    sizes: GrowthSizes, rate: Array, fp: Array, trials: int, seeds: Seeds, group: int
 ) -> tuple[Array, Array]:
     """Per trial, the annotations added in all, and how many of them each model had predicted."""
 
@@ -136,8 +137,8 @@ def _grow(
         choice = sizes.draw(generator, (len(size), trials))
         added = np.broadcast_to(np.take_along_axis(size, choice, axis=1).sum(axis=0), trials)
         predicted = [
-            valid_draws(generator, size, own[units], limit[units], choice, trials).sum(axis=0)
-            for own, limit in zip(rate, fp, strict=True)
+            valid_draws(generator, size, rates[units], limit[units], choice, trials).sum(axis=0)
+            for rates, limit in zip(rate, fp, strict=True)
         ]
         return np.stack([added, *predicted], axis=1)
 

@@ -21,12 +21,12 @@ from loc_metrics.ontology.evaluation import (
     Settings,
     namespace_thresholds,
     prepare,
+    table_of,
     without,
 )
-from loc_metrics.ontology.inputs import Submission, load_annotations
-from loc_metrics.ontology.running import over_evaluation
-from loc_metrics.ontology.submissions import over_annotations
-from loc_metrics.ontology.tables import outline_of, table_of
+from loc_metrics.ontology.inputs import load_annotations, over_annotations
+from loc_metrics.ontology.results import outline_of, over_evaluation
+from loc_metrics.ontology.submissions import Submission
 from loc_metrics.ontology.vocabulary import index_of
 from loc_metrics.sources import Data, Frame
 

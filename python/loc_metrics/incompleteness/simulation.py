@@ -14,18 +14,16 @@ from loc_metrics.core.seeds import Seeds, tails
 from loc_metrics.errors import InputError, require_size
 from loc_metrics.incompleteness.distributions import BetaDraws
 from loc_metrics.incompleteness.f1_trials import F1Trials, Side
-from loc_metrics.incompleteness.growth_model import (
-    New,
-    draw_sizes,
-    read_counts,
-    read_sizes,
-    size_columns,
-)
 from loc_metrics.incompleteness.trials import (
     MOST_TRIALS,
     SHARING,
     STATISTICS,
+    New,
+    draw_sizes,
+    read_counts,
+    read_sizes,
     run_blocks,
+    size_columns,
     summarise,
 )
 from loc_metrics.measures.declaration import measure
@@ -128,16 +126,18 @@ def simulate_s2(
 
         def by_trial(rows: Array, generator: np.random.Generator) -> Array:
             (size,), drawn = draw_sizes([sizes], rows, generator, trials)
-            shares = BetaDraws(generator, drawn)
+            beta = BetaDraws(generator, drawn)
 
             def changes(few: slice) -> Array:
-                own, added = rows[few], size[few] if len(size) > 1 else size
+                chosen, added = rows[few], size[few] if len(size) > 1 else size
                 # Neighbours with the same distribution share their draws, as a grid's rows do.
-                starts = run_starts(found[own], ru[own])
-                predicted = shares(found[own[starts]], ru[own[starts]])
-                predicted = predicted.repeat(run_lengths(starts, len(own)), axis=0)
+                starts = run_starts(found[chosen], ru[chosen])
+                predicted = beta(found[chosen[starts]], ru[chosen[starts]])
+                predicted = predicted.repeat(run_lengths(starts, len(chosen)), axis=0)
                 predicted *= added
-                return np.asarray(formulas.delta_s2(ru[own, None], mi[own, None], added, predicted))
+                return np.asarray(
+                    formulas.delta_s2(ru[chosen, None], mi[chosen, None], added, predicted)
+                )
 
             return summarise(changes, (len(rows), drawn), trials, cuts)
 

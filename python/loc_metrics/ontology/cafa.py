@@ -10,41 +10,39 @@ import polars as pl
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import Columns
-from loc_metrics.core.ordering import run_lengths, run_sums
+from loc_metrics.core.ordering import run_lengths, run_sums, thresholds_passed
 from loc_metrics.core.rates import remainder
 from loc_metrics.core.threads import Cluster
 from loc_metrics.measures.declaration import measure
-from loc_metrics.metrics import (
-    HIGHER,
-    LOWER,
-    Metric,
-)
+from loc_metrics.metrics import HIGHER, Metric
 from loc_metrics.ontology.arguments import (
     ARGUMENTS,
+    Grid,
     Ids,
     Measure,
     Mode,
     Normalization,
     Propagation,
     Thresholds,
+    read_grid,
 )
-from loc_metrics.ontology.evaluation import Evaluation, namespace_thresholds
-from loc_metrics.ontology.graph import Annotations
-from loc_metrics.ontology.grid import Grid, read_grid
-from loc_metrics.ontology.inputs import Submission, read_layout
-from loc_metrics.ontology.measures import (
+from loc_metrics.ontology.benchmark import Benchmark
+from loc_metrics.ontology.curves import (
     CURVE_METRICS,
     SUMMARY_METRICS,
+    Curves,
+    map_models,
+    record,
     require_measure,
-    score_share,
+    score_part,
+    trace,
 )
-from loc_metrics.ontology.running import Arguments, over_evaluation
-from loc_metrics.ontology.scored import Scored
-from loc_metrics.ontology.study import curve_design, over_cafa, score_design
-from loc_metrics.ontology.tables import outline_of
-from loc_metrics.ontology.tracing import Curves, trace_each
-from loc_metrics.ontology.truth import Benchmark
-from loc_metrics.scores.rows import levels
+from loc_metrics.ontology.evaluation import Evaluation, ScoredTerms, namespace_thresholds
+from loc_metrics.ontology.graph import Annotations
+from loc_metrics.ontology.inputs import read_layout
+from loc_metrics.ontology.resampling import curve_study, score_study, summary_study
+from loc_metrics.ontology.results import Arguments, outline_of, over_evaluation
+from loc_metrics.ontology.submissions import Submission
 from loc_metrics.sources import Data, Frame
 
 # Each row's segment, and the columns.
@@ -62,20 +60,12 @@ PROTEIN_COLUMNS = (
 )
 
 
-def _records(names: Sequence[str]) -> list[Metric]:
-    distances = ("remaining_uncertainty", "misinformation", "s2", "smin", "normalized_smin")
-    return [
-        Metric(name, LOWER, range=(0, math.inf)) if name in distances else Metric(name, HIGHER)
-        for name in names
-    ]
-
-
 @measure(
     keys=["namespace", "threshold"],
-    metrics=_records(CURVE_METRICS),
+    metrics=list(map(record, CURVE_METRICS)),
     main=["f1"],
     chart="cafa_curve",
-    study=partial(over_cafa, design_of=curve_design),
+    study=curve_study,
     arguments=ARGUMENTS,
 )
 def cafa_curve(
@@ -116,10 +106,10 @@ def cafa_curve(
 
 @measure(
     keys=["namespace"],
-    metrics=_records(SUMMARY_METRICS),
+    metrics=list(map(record, SUMMARY_METRICS)),
     main=["fmax", "information_fmax", "smin"],
     command="cafa",
-    study=over_cafa,
+    study=summary_study,
     arguments=ARGUMENTS,
 )
 def cafa_summary(
@@ -160,8 +150,9 @@ def cafa_summary(
 
 
 @measure(
-    metrics=[Metric("score", HIGHER, "optimum")],
-    study=partial(over_cafa, design_of=score_design),
+    # With measure="smin" the score is a distance, and so has no ceiling.
+    metrics=[Metric("score", HIGHER, "optimum", (0, math.inf))],
+    study=score_study,
     arguments=ARGUMENTS,
 )
 def cafa_score(
@@ -203,12 +194,12 @@ def cafa_score(
     grid = read_grid(thresholds, threshold_step, is_searched=True)
     require_measure(measure, information is not None)
 
-    def average(evaluation: Evaluation, _: Scored, curves: Curves) -> Rows:
+    def average(evaluation: Evaluation, _: ScoredTerms, curves: Curves) -> Rows:
         segments = evaluation.benchmark.scored_segments
-        shares = score_share(measure, curves.summary(segments)[measure])
+        parts = score_part(measure, curves.summary(segments)[measure])
         starts = evaluation.benchmark.part_starts
         return segments[starts], {
-            "score": run_sums(shares, starts) / run_lengths(starts, len(shares))
+            "score": run_sums(parts, starts) / run_lengths(starts, len(parts))
         }
 
     return _from_curves(locals(), grid, ["score"], average)
@@ -276,10 +267,12 @@ def cafa_per_protein(
     )
 
 
-def protein_counts(benchmark: Benchmark, scored: Scored, thresholds: Array) -> dict[str, Array]:
+def protein_counts(
+    benchmark: Benchmark, scored: ScoredTerms, thresholds: Array
+) -> dict[str, Array]:
     """The counts of every unit, at the threshold of its segment."""
     distinct = np.unique(thresholds)
-    predictions = Annotations(scored.target, scored.term, levels(scored.score, distinct))
+    predictions = Annotations(scored.target, scored.term, thresholds_passed(scored.score, distinct))
     sums = benchmark.unit_counts(predictions, distinct.searchsorted(thresholds) + 1)
     known = benchmark.known_information
     return {
@@ -292,7 +285,7 @@ def protein_counts(benchmark: Benchmark, scored: Scored, thresholds: Array) -> d
     }
 
 
-def _summary(evaluation: Evaluation, scored: Scored, curves: Curves) -> Rows:
+def _summary(evaluation: Evaluation, scored: ScoredTerms, curves: Curves) -> Rows:
     segments = evaluation.benchmark.scored_segments
     return segments, curves.summary(segments) | {"unknown_terms": evaluation.unknown_terms(scored)}
 
@@ -301,11 +294,16 @@ def _from_curves(
     arguments: Arguments,
     grid: Grid,
     names: Sequence[str],
-    derive: Callable[[Evaluation, Scored, Curves], Rows],
+    derive: Callable[[Evaluation, ScoredTerms, Curves], Rows],
 ) -> Frame:
     def compute(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
-        tables = []
-        for scored, curves in trace_each(evaluation, submissions, grid, arguments["executor"]):
+        tables, settings, is_exact = [], evaluation.settings, grid.thresholds is None
+        work = partial(
+            trace, [evaluation.benchmark], is_exact, settings.mode, settings.normalization
+        )
+        for scored, (curves,) in map_models(
+            work, evaluation, submissions, grid, arguments["executor"]
+        ):
             segment, columns = derive(evaluation, scored, curves)
             tables.append(evaluation.table(scored.submission, segment, names, columns))
         return pl.concat(tables)

@@ -13,12 +13,17 @@ from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import measure
 from loc_metrics.ontology.arguments import ARGUMENTS, Ids
-from loc_metrics.ontology.evaluation import without
+from loc_metrics.ontology.benchmark import cut_to, load_proteins, require_shared_protein, targets_of
+from loc_metrics.ontology.evaluation import GAINED_COLUMNS, table_of, without
 from loc_metrics.ontology.graph import Annotations, Graph
-from loc_metrics.ontology.inputs import load_annotations, load_ids, load_vocabulary, read_layout
-from loc_metrics.ontology.submissions import over_annotations
-from loc_metrics.ontology.tables import GAINED_COLUMNS, outline_of, table_of
-from loc_metrics.ontology.targets import cut_to, load_proteins, require_shared_protein, targets_of
+from loc_metrics.ontology.inputs import (
+    load_annotations,
+    load_ids,
+    load_vocabulary,
+    over_annotations,
+    read_layout,
+)
+from loc_metrics.ontology.results import outline_of
 from loc_metrics.ontology.vocabulary import index_of, report
 from loc_metrics.sources import Data, Frame
 
@@ -67,10 +72,11 @@ def cafa_benchmark(
         had[before // graph.terms, graph.namespace[before % graph.terms]] = True
         gained = targets.listed(without(pairs(later, "new release"), before), chosen, vocabulary)
         protein, term = np.divmod(gained, graph.terms)
-        kinds = np.where(had, 2, ~had.any(axis=1, keepdims=True))
+        elsewhere = np.where(had.any(axis=1), KNOWLEDGE.index("limited"), KNOWLEDGE.index("no"))
+        had_before = np.where(had, KNOWLEDGE.index("partial"), elsewhere[:, None])
         space = graph.namespace[term]
         knowledge, space, protein, name = sort_rows(
-            kinds[protein, space], space, protein, vocabulary.id_of_term[term]
+            had_before[protein, space], space, protein, vocabulary.id_of_term[term]
         )
         columns = {
             "knowledge": pl.Series(KNOWLEDGE).gather(knowledge),

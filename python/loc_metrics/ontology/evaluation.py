@@ -11,36 +11,40 @@ import polars as pl
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.checks import read_numbers_argument
-from loc_metrics.core.groups import Columns, require_free_names
+from loc_metrics.core.groups import Columns, require_free_names, to_series
 from loc_metrics.core.series import column
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
-from loc_metrics.ontology.arguments import Ids, Mode, Normalization, Propagation
-from loc_metrics.ontology.information import Weights, read_weights
-from loc_metrics.ontology.inputs import (
-    Submission,
-    annotation_columns,
-    load_annotations,
-    load_ids,
-    load_vocabulary,
-    read_layout,
-)
-from loc_metrics.ontology.layouts import Layout
-from loc_metrics.ontology.scored import MOST_PREDICTIONS, Scored, read_submission, unknown_rows
-from loc_metrics.ontology.tables import GAINED_COLUMNS, table_of
-from loc_metrics.ontology.targets import (
+from loc_metrics.ontology.arguments import Grid, Ids, Mode, Normalization, Propagation
+from loc_metrics.ontology.benchmark import (
+    Benchmark,
     Targets,
     cut_to,
     load_proteins,
     require_shared_protein,
     targets_of,
 )
-from loc_metrics.ontology.truth import Benchmark
-from loc_metrics.ontology.vocabulary import Index, Vocabulary, report
+from loc_metrics.ontology.graph import Annotations
+from loc_metrics.ontology.inputs import (
+    annotation_columns,
+    load_annotations,
+    load_ids,
+    load_information,
+    load_vocabulary,
+    read_layout,
+)
+from loc_metrics.ontology.layouts import Layout
+from loc_metrics.ontology.submissions import Submission
+from loc_metrics.ontology.vocabulary import Index, Vocabulary, log, report
 from loc_metrics.sources import Data, open_source
+
+GAINED_COLUMNS = ("knowledge", "namespace", "protein", "term")
+MOST_PREDICTIONS = (1 << 28) - 1
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The arguments of a CAFA function that decide the benchmark and the averages."""
+
     information: Data | None = None
     known: Data | None = None
     terms: Ids | None = None
@@ -71,12 +75,50 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class TermWeights:
+    """Each term's information, and which scored terms have none and so weigh 0."""
+
+    vocabulary: Vocabulary
+    values: Array
+    is_lacking: Array
+
+    def report(self, owner: str, terms: Array) -> None:
+        """Warn of those among the terms and their ancestors that have no value."""
+        if not self.is_lacking.any():
+            return
+        used = np.flatnonzero(np.bincount(terms))
+        zeros = np.zeros(len(used), np.int32)
+        used = self.vocabulary.graph.propagate(Annotations(zeros, used, zeros)).term
+        if len(names := self.vocabulary.names(used[self.is_lacking[used]]).sort()):
+            message = "%s: %s terms have no information value, and weigh 0: %s"
+            log.warning(message, owner, f"{len(names):,}", listed(names, 3))
+
+
+@dataclass(frozen=True)
+class ScoredTerms:
+    """A submission's predictions for the benchmark's units, and the rows of `_unknown_rows`."""
+
+    submission: Submission
+    target: Array
+    term: Array
+    score: Array
+    unknown: pl.DataFrame
+
+    def at(self, grid: Grid) -> tuple[Annotations, Array]:
+        """The predictions with the rank of each score, and the thresholds of those ranks."""
+        rank, thresholds = grid.ranks(self.score, self.submission.name)
+        return Annotations(self.target, self.term, rank), thresholds
+
+
+@dataclass(frozen=True)
 class Evaluation:
+    """What all the submissions of one call are scored against."""
+
     vocabulary: Vocabulary
     targets: Targets
     benchmark: Benchmark
     unknown_in_truth: pl.DataFrame
-    weights: Weights | None
+    weights: TermWeights | None
     settings: Settings
 
     def pair_keys(self, table: pl.DataFrame) -> Array:
@@ -99,14 +141,14 @@ class Evaluation:
         require_free_names(self.targets.keys.columns, names)
         part, namespace = np.divmod(segment, self.vocabulary.graph.namespaces)
         columns = {"namespace": self.vocabulary.namespaces.gather(namespace), **columns}
-        own = [*self.targets.key_columns(part), *table_of(names, columns)]
-        return submission.beside(pl.DataFrame(own))
+        keys = [key.gather(part) for key in self.targets.keys]
+        return submission.beside(pl.DataFrame([*keys, *table_of(names, columns)]))
 
-    def score_each(self, submissions: Sequence[Submission]) -> Iterator[Scored]:
+    def score_each(self, submissions: Sequence[Submission]) -> Iterator[ScoredTerms]:
         """Read one submission at a time. It is an error if none of them meets the benchmark."""
         meets, most = False, self.settings.max_terms
         for submission in submissions:
-            scored = read_submission(
+            scored = _read_submission(
                 submission, self.vocabulary, self.targets, self.benchmark, most
             )
             meets |= len(scored.score) > 0
@@ -122,7 +164,7 @@ class Evaluation:
                 f"and terms like {listed(self.vocabulary.ids.ids, 2)}."
             )
 
-    def unknown_terms(self, scored: Scored) -> Array:
+    def unknown_terms(self, scored: ScoredTerms) -> Array:
         """For each scored segment, the distinct terms of the model and the truth that are not live.
 
         Each counts once in a part: in its namespace, or in the first if that is not scored.
@@ -134,8 +176,8 @@ class Evaluation:
         distinct, segments = pl.concat(pairs).unique(), self.benchmark.scored_segments
         spaces, position = self.vocabulary.graph.namespaces, self.vocabulary.ids.find
         first = distinct["part"].to_numpy() * spaces
-        own = first + self.vocabulary.id_namespace[position(distinct["term"])]
-        place = segments.searchsorted(np.where(np.isin(own, segments), own, first))
+        home = first + self.vocabulary.id_namespace[position(distinct["term"])]
+        place = segments.searchsorted(np.where(np.isin(home, segments), home, first))
         is_scored = np.isin(first, segments - segments % spaces)
         return np.bincount(place[is_scored], minlength=len(segments))
 
@@ -156,7 +198,7 @@ def prepare(
 
     def terms_in_use() -> Iterator[pl.Series]:
         yield from (frame["term"] for frame in (table, *later))
-        yield from (block["term"].unique() for own in submissions for block in own.blocks())
+        yield from (block["term"].unique() for each in submissions for block in each.blocks())
 
     vocabulary = load_vocabulary(ontology, terms_in_use)
     vocabulary.require_match(table["term"], "truth")
@@ -185,11 +227,11 @@ def prepare(
         )
     weights = None
     if settings.information is not None:
-        weights = read_weights(settings.information, vocabulary, is_scored)
+        weights = _read_weights(settings.information, vocabulary, is_scored)
         weights.report("the truth", keys % graph.terms)
     information, fill = weights.values if weights else None, settings.propagation == "fill"
     benchmark = Benchmark(graph, targets.part, keys, ignored, is_scored, information, fill)
-    lacked = unknown_rows(table, unknown, targets)
+    lacked = _unknown_rows(table, unknown, targets)
     return Evaluation(vocabulary, targets, benchmark, lacked, weights, settings)
 
 
@@ -211,6 +253,10 @@ def _require_nothing_known(truth: pl.DataFrame) -> None:
         )
 
 
+def table_of(names: Sequence[str], columns: Columns) -> pl.DataFrame:
+    return pl.DataFrame([to_series(name, columns[name]) for name in names])
+
+
 def without(keys: Array, others: Array) -> Array:
     """The sorted keys that are not among the sorted others."""
     return np.asarray(keys[np.append(others, -1)[others.searchsorted(keys)] != keys])
@@ -226,13 +272,13 @@ def namespace_thresholds(
     summary = open_source(threshold).read(["namespace"], ["fmax_threshold"], others=True)
     wanted = evaluation.table(submission, benchmark.scored_segments, ["namespace"], {})
     require_columns(wanted.columns, summary.columns)
-    spelt = [column(name).cast(pl.String) for name in wanted.columns]
+    texts = [column(name).cast(pl.String) for name in wanted.columns]
     best = pl.col("fmax_threshold").cast(pl.Float64).fill_null(np.inf)
     given = defaultdict(list)
-    for *keys, value in summary.select(*spelt, best).rows():
+    for *keys, value in summary.select(*texts, best).rows():
         given[tuple(keys)].append(value)
     chosen = np.full(benchmark.segments, np.inf)
-    for segment, key in zip(benchmark.scored_segments, wanted.select(spelt).rows(), strict=True):
+    for segment, key in zip(benchmark.scored_segments, wanted.select(texts).rows(), strict=True):
         if len(rows := given[key]) != 1:
             raise InputError(
                 f"threshold= has {len(rows)} rows for {listed(key)}. "
@@ -240,3 +286,84 @@ def namespace_thresholds(
             )
         chosen[segment] = rows[0]
     return chosen
+
+
+def _read_weights(information: Data, vocabulary: Vocabulary, is_scored: Array) -> TermWeights:
+    """A retired id's value is not its successor's."""
+    table = load_information(information).unique()
+    values = table["information"].cast(pl.Float64).to_numpy()
+    if len(bad := values[~(np.isfinite(values) & (values >= 0))]):
+        raise InputError(f"Information must be finite and not negative, but one value is {bad[0]}.")
+    if len(repeated := table["term"].filter(table["term"].is_duplicated()).unique().sort()):
+        raise InputError(f"The information table gives several values for {listed(repeated, 3)}.")
+    vocabulary.require_match(table["term"], "information table")
+    by_id = np.full(len(vocabulary.ids.ids) + 1, np.nan)
+    by_id[vocabulary.ids.find(table["term"])] = values
+    by_term = by_id[vocabulary.id_of_term]
+    return TermWeights(vocabulary, np.nan_to_num(by_term), np.isnan(by_term) & is_scored)
+
+
+def _read_submission(
+    submission: Submission,
+    vocabulary: Vocabulary,
+    targets: Targets,
+    benchmark: Benchmark,
+    max_terms: int | None,
+) -> ScoredTerms:
+    is_member = benchmark.is_member
+    has_unit = is_member.reshape(len(targets.part), -1).any(1)
+    is_inside = np.zeros(len(targets.proteins.ids) + 1, bool)
+    is_inside[targets.protein[has_unit]] = True
+    parts, unknown, is_signed = [], [], False
+    outside: set[object] = set()
+    for block in submission.blocks():
+        rows, term, lacking = vocabulary.resolve(block["term"])
+        unknown.append(_unknown_rows(block, lacking, targets))
+        protein, score = targets.proteins.find(block["protein"]), score_values(block)
+        outside.update(block["protein"].filter(~is_inside[protein]).unique())
+        is_signed |= bool(score.min(initial=0) < 0)
+        found, target = targets.find(block, protein, rows)
+        kept = is_member[benchmark.unit_of(target, term[found])]
+        parts.append((target[kept], term[found[kept]], score[rows[found[kept]]]))
+    lacked = pl.concat(unknown, how="vertical_relaxed").unique()
+    report(submission.name, set(lacked["term"]), outside)
+    columns = [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+    # Among logits or log-probabilities, 0 is a score like any other.
+    if not is_signed and not columns[-1].all():
+        columns = [values[columns[-1] != 0] for values in columns]
+    if len(columns[0]) > MOST_PREDICTIONS:
+        raise InputError(f"One model may have at most {MOST_PREDICTIONS:,} predictions.")
+    target, term, score = columns if max_terms is None else _best(vocabulary, max_terms, *columns)
+    return ScoredTerms(submission, target, term, score, lacked)
+
+
+def _unknown_rows(table: pl.DataFrame, unknown: set[str], targets: Targets) -> pl.DataFrame:
+    """The terms that the ontology lacks, beside the keys that tell the truth's parts apart."""
+    term = pl.col("term").cast(pl.String)
+    rows = table.filter(term.is_in(list(unknown))) if unknown else table.clear()
+    return rows.select(*map(column, targets.shared_with(table)), term).unique()
+
+
+def score_values(block: pl.DataFrame) -> Array:
+    score = block["score"]
+    # By way of text, a decimal becomes the float nearest to it.
+    return (
+        score.cast(pl.String).cast(pl.Float64) if score.dtype.is_decimal() else score
+    ).to_numpy()
+
+
+def _best(
+    vocabulary: Vocabulary, most: int, target: Array, term: Array, score: Array
+) -> list[Array]:
+    namespace, name = vocabulary.graph.namespace[term], vocabulary.id_of_term[term]
+    best = (
+        pl.LazyFrame(
+            {"target": target, "term": term, "score": score, "space": namespace, "id": name}
+        )
+        .group_by("target", "space", "id", "term")
+        .max()
+        .sort("target", "space", "score", "id", descending=[False, False, True, False])
+        .filter(pl.int_range(pl.len()).over("target", "space") < most)
+        .collect()
+    )
+    return [best[name].to_numpy() for name in ("target", "term", "score")]

@@ -11,7 +11,7 @@ from loc_metrics.core.ordering import run_lengths, run_starts, sort_rows, spread
 from loc_metrics.core.sorting import sort
 from loc_metrics.core.threads import run_tasks
 
-# With 2^28 score levels and a flag, these fill the 63 bits of a key.
+# With 2^28 score ranks and a flag, these fill the 63 bits of a key.
 MOST_TERMS = 1 << 22
 BLOCK_PROTEINS = 1 << 12
 BLOCK_ROWS = 1 << 16
@@ -19,18 +19,18 @@ BLOCK_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Annotations:
-    """Proteins and terms by number. A level ranks a score, and is 0 where there is none."""
+    """Proteins and terms by number. A rank is an integer that rises with the score, if any."""
 
     protein: Array
     term: Array
-    level: Array
+    rank: Array
 
     def take(self, rows: Array | slice) -> "Annotations":
-        return Annotations(self.protein[rows], self.term[rows], self.level[rows])
+        return Annotations(self.protein[rows], self.term[rows], self.rank[rows])
 
     def blocks(self) -> Iterator["Annotations"]:
         """Runs of whole proteins, of bounded size; at least one."""
-        ordered = Annotations(*sort_rows(self.protein, self.term, self.level))
+        ordered = Annotations(*sort_rows(self.protein, self.term, self.rank))
         protein, start = ordered.protein, 0
         while start < len(protein):
             last = protein[min(start + BLOCK_ROWS, len(protein)) - 1]
@@ -60,25 +60,31 @@ class Graph:
     def propagate(self, block: Annotations, fill: bool = False, blank: int = -1) -> Annotations:
         """A block with its ancestors, each pair once, sorted by term and then protein.
 
-        Layer by layer, terms pull in their children's rows. Term, protein and level are packed so
-        that after one sort the last row of each pair is the one that counts. With `fill`, a term's
-        own level counts before its children's, unless it is the level `blank`.
+        From the leaves up, each layer of terms copies its children's rows, and keeps the highest
+        rank for each protein. With `fill`, a row that was given for the term itself wins, unless
+        it has the rank `blank`. A row is packed into one integer,
+
+            term | protein | whether it was given for this term (only with `fill`) | rank
+
+        so that after one sort the last row of each pair is the one that wins.
         """
         first = int(block.protein[0]) if len(block.protein) else 0
-        level_bits = int(block.level.max(initial=0)).bit_length()
-        own_flag = int(fill) << level_bits
-        protein_shift = level_bits + fill
+        rank_bits = int(block.rank.max(initial=0)).bit_length()
+        direct_flag = int(fill) << rank_bits
+        protein_shift = rank_bits + fill
         term_shift = protein_shift + (int(block.protein.max(initial=0)) - first).bit_length()
         dtype: Any = np.uint32 if term_shift + self.terms.bit_length() <= 32 else np.uint64
-        own = block.term.astype(dtype) << term_shift
-        own |= (block.protein - first).astype(dtype) << protein_shift
-        own |= block.level.astype(dtype)
-        own |= (block.level != blank) * dtype(own_flag)
-        sort(own)
-        own_bounds = own.searchsorted(self.layer_bounds.astype(dtype) << term_shift)
+        direct = block.term.astype(dtype) << term_shift
+        direct |= (block.protein - first).astype(dtype) << protein_shift
+        direct |= block.rank.astype(dtype)
+        direct |= (block.rank != blank) * dtype(direct_flag)
+        sort(direct)
+        direct_bounds = direct.searchsorted(self.layer_bounds.astype(dtype) << term_shift)
         edge_bounds = self.parent.searchsorted(self.layer_bounds)
-        inherited_bits = ((1 << term_shift) - 1) ^ own_flag
-        found, filled = np.empty(8 * len(own), dtype), 0
+        # What a parent copies: all but the term and the flag.
+        inherited_bits = ((1 << term_shift) - 1) ^ direct_flag
+        # The finished rows, of which those of a term begin at its `start`.
+        found, filled = np.empty(8 * len(direct), dtype), 0
         start, length = np.zeros((2, self.terms), np.intp)
         for layer in range(len(self.layer_bounds) - 1):
             edges = slice(edge_bounds[layer], edge_bounds[layer + 1])
@@ -86,7 +92,7 @@ class Graph:
             pulled = found.take(spread(start[self.child[edges]], lengths))
             pulled &= inherited_bits
             pulled |= np.repeat(self.parent[edges].astype(dtype) << term_shift, lengths)
-            keys = np.append(pulled, own[own_bounds[layer] : own_bounds[layer + 1]])
+            keys = np.append(pulled, direct[direct_bounds[layer] : direct_bounds[layer + 1]])
             sort(keys)
             is_last = np.ones(len(keys), bool)
             is_last[:-1] = (keys[1:] ^ keys[:-1]) >> protein_shift != 0
@@ -102,7 +108,7 @@ class Graph:
         return Annotations(
             ((found & inherited_bits) >> protein_shift).astype(np.int32) + first,
             (found >> term_shift).astype(np.int32),
-            (found & ((1 << level_bits) - 1)).astype(np.int32),
+            (found & ((1 << rank_bits) - 1)).astype(np.int32),
         )
 
     def pair_keys(self, annotations: Annotations) -> Array:

@@ -1,58 +1,34 @@
 """The tables that the ontology functions take, from frames or from the field's files."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from loc_metrics.core.checks import require_filled
-from loc_metrics.core.groups import require_free_names
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.arguments import Ids
-from loc_metrics.ontology.files.columns import declared_model, parse_columns, share_a_pair
+from loc_metrics.ontology.files.columns import parse_columns
 from loc_metrics.ontology.files.gaf import is_gaf, parse_gaf
 from loc_metrics.ontology.files.lines import first_lines
 from loc_metrics.ontology.files.obo import parse_obo
-from loc_metrics.ontology.layouts import PAIR as PAIR
-from loc_metrics.ontology.layouts import PLAIN, Layout, protein_column
+from loc_metrics.ontology.layouts import PAIR, PLAIN, Layout, protein_column
 from loc_metrics.ontology.vocabulary import (
     ONTOLOGY_COLUMNS,
     Vocabulary,
     build_vocabulary,
     flat_vocabulary,
 )
-from loc_metrics.sources import Data, open_source
+from loc_metrics.sources import Data, Frame, open_source
 from loc_metrics.sources.base import Source
-from loc_metrics.sources.data_file import DataFile, blaming, titles
+from loc_metrics.sources.data_file import blaming
 from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.formats.base import Request
 from loc_metrics.sources.formats.delimited import Delimited
 from loc_metrics.sources.formats.parquet import is_parquet
-
-SHARD_NAME = re.compile(r"(part[-._]|data_)?([0-9]+|[0-9a-f]{8,})[-._]")
-
-
-@dataclass(frozen=True)
-class Submission:
-    """The predictions of one group: its keys as a row, and a way to read them in blocks."""
-
-    keys: pl.DataFrame
-    blocks: Callable[[], Iterable[pl.DataFrame]]
-    done: Callable[[], None] = lambda: None
-
-    @property
-    def name(self) -> str:
-        return ", ".join(map(str, self.keys.row(0))) if self.keys.width else "the predictions"
-
-    def beside(self, table: pl.DataFrame) -> pl.DataFrame:
-        require_free_names(self.keys.columns, table.columns)
-        keys = [key.new_from_index(0, table.height) for key in self.keys]
-        return pl.DataFrame([*keys, *table])
 
 
 def field_files(source: Source, expected: Sequence[str]) -> FileSource | None:
@@ -77,13 +53,6 @@ def field_files(source: Source, expected: Sequence[str]) -> FileSource | None:
     if not is_positional or header.start or "model" in header.names:
         return None
     return replace(source, options=replace(source.options, separator=header.separator))
-
-
-def holds_scores(source: FileSource) -> bool:
-    """Whether text in the field's formats is a submission and not annotations."""
-    start = "\n".join(first_lines(source.files[0], source.options.encoding))
-    start = start.replace(source.options.separator or "\t", "\t").replace('"', "")
-    return bool(re.search(r"(?m)^[^!#\s]+[ \t]+[^\t\n]+[ \t]+[-+.,0-9eE]+\s*$", start))
 
 
 def read_layout(separators: str | None, positions: Ids | None) -> Layout:
@@ -137,11 +106,28 @@ def load_annotations(
     return pl.concat(tables)
 
 
+def over_annotations(
+    data: Data,
+    layout: Layout,
+    compute: Callable[[pl.DataFrame], pl.DataFrame],
+    outline: Callable[[pl.DataFrame], pl.DataFrame],
+) -> Frame:
+    """Compute now, or when a LazyFrame is collected."""
+    if not isinstance(data, pl.LazyFrame):
+        return compute(load_annotations(data, layout))
+    source = open_source(data)
+    return source.compute(
+        lambda rows: compute(load_annotations(rows, layout)),
+        list(layout.columns(source, (), scored=False)),
+        outline=lambda _: outline(pl.DataFrame()),
+    )
+
+
 def load_information(data: Data) -> pl.DataFrame:
     source, names = open_source(data), ("term", "information")
     if (text := field_files(source, names)) is None:
         return require_filled(source.read(names[:1], names[1:]))
-    return pl.concat(_parse_all(text, names))
+    return pl.concat(parse_files(text, names))
 
 
 def load_ids(data: Ids, name: str) -> pl.DataFrame:
@@ -150,7 +136,7 @@ def load_ids(data: Ids, name: str) -> pl.DataFrame:
         return pl.Series(name, data if isinstance(data, pl.Series) else list(data)).to_frame()
     source = open_source(data)  # type: ignore[arg-type]
     if (text := field_files(source, [name])) is not None:
-        return pl.concat(_parse_all(text, [name]))
+        return pl.concat(parse_files(text, [name]))
     present = source.names([name])
     stored = protein_column(present) if name == "protein" else name
     return source.read([stored, *{"namespace"}.intersection(present)]).rename({stored: name})
@@ -170,91 +156,6 @@ def load_obo(source: FileSource) -> pl.DataFrame:
     return pl.concat(parse_obo(file, source.options.encoding) for file in source.files)
 
 
-def require_shards(source: FileSource, layout: Layout, keys: Sequence[str]) -> None:
-    """Files that score a pair under the same `keys` are two submissions, unless numbered."""
-    if all(SHARD_NAME.match(os.path.basename(file.location)) for file in source.files):
-        return
-    tables = (
-        pl.concat(_predictions(replace(source, files=[file]), layout, keys))
-        .drop("score")
-        .cast(pl.String)
-        for file in source.files
-    )
-    if share_a_pair(tables):
-        raise InputError(
-            f"{source.files[0].name} and the files beside it score some of the same pairs. If they "
-            "are several submissions, set file_column= to model, or give them a model column."
-        )
-
-
-def file_submissions(
-    source: Source, groups: tuple[str, ...], layout: Layout
-) -> list[Submission] | None:
-    """A submission for each text file or declared model, unless they are the shards of a table."""
-    if not isinstance(source, FileSource):
-        return None
-    files = source.files
-    is_folder = len(files) > 1 or files[0].is_from_listing or source.file_column == "model"
-    if field_files(source, PAIR) is None and (
-        not is_folder
-        or files[0].format != "delimited"
-        or {"model", *groups} & set(source.names(PAIR))
-    ):
-        return None
-    if extra := [name for name in groups if name != "model"]:
-        raise InputError(f"There is no column {extra[0]!r}: submission files have only a model.")
-    models = sorted(_models(source).items())
-    return [
-        Submission(
-            pl.DataFrame({"model": [name]} if is_folder or groups else None),
-            partial(_predictions, replace(source, files=own), layout),
-            partial(source.progress, position / len(models)),
-        )
-        for position, (name, own) in enumerate(models, 1)
-    ]
-
-
-def _models(source: FileSource) -> dict[str, list[DataFile]]:
-    """CAFA takes a file for each species, and those of one author and model are one submission."""
-    names = titles(source.files, keeps_folders=True)
-    models = {name: [file] for name, file in zip(names, source.files, strict=True)}
-    declared: dict[str | None, list[str]] = {}
-    for name, (file,) in models.items() if len(models) > 1 else ():
-        is_text = field_files(replace(source, files=[file]), PAIR) is not None
-        declared.setdefault(declared_model(file, source.options) if is_text else None, []).append(
-            name
-        )
-    for model, own in declared.items():
-        if model is None or len(own) < 2:
-            continue
-        parts = (pl.concat(_predictions(replace(source, files=models[name]))) for name in own)
-        if not share_a_pair(part.select(PAIR) for part in parts):
-            merged = [file for name in own for file in models.pop(name)]
-            models[own[0] if model in models else model] = merged
-    return models
-
-
-def _predictions(
-    source: FileSource, layout: Layout = PLAIN, keys: Sequence[str] = ()
-) -> Iterator[pl.DataFrame]:
-    for file in source.files:
-        own = replace(source, files=[file])
-        if (text := field_files(own, PAIR)) is None:
-            with blaming(file):
-                names = layout.columns(own, keys, scored=True)
-                rows = own.read_as_typed(list(names), number_columns(names)).rename(names)
-                blocks = layout.blocks(rows, keys, scored=True)
-                yield from (block.cast({"score": pl.Float64}) for block in blocks)
-        else:
-            for rows in _parse_all(text, (*PAIR, "score")):
-                yield from layout.blocks(rows, scored=True)
-
-
-def number_columns(names: Mapping[str, str]) -> list[str]:
-    """Vectors are read as they are stored, and so may be text."""
-    return ["score"] if {"term", "score"} <= set(names) else []
-
-
-def _parse_all(source: FileSource, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+def parse_files(source: FileSource, names: Sequence[str]) -> Iterator[pl.DataFrame]:
     for file in source.files:
         yield from parse_columns(file, source.options, names)

@@ -15,20 +15,19 @@ from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.measures.declaration import measure
 from loc_metrics.ontology.arguments import ARGUMENTS, Ids, Propagation
+from loc_metrics.ontology.benchmark import targets_of
+from loc_metrics.ontology.evaluation import score_values, table_of
 from loc_metrics.ontology.graph import Annotations, Graph
 from loc_metrics.ontology.inputs import (
-    PAIR,
-    Submission,
     field_files,
-    holds_scores,
     load_annotations,
     load_vocabulary,
+    over_annotations,
     read_layout,
 )
-from loc_metrics.ontology.scored import score_values
-from loc_metrics.ontology.submissions import over_annotations, over_submissions
-from loc_metrics.ontology.tables import outline_of, table_of
-from loc_metrics.ontology.targets import targets_of
+from loc_metrics.ontology.layouts import PAIR
+from loc_metrics.ontology.results import outline_of
+from loc_metrics.ontology.submissions import Submission, holds_scores, over_submissions
 from loc_metrics.ontology.vocabulary import Vocabulary, index_of, report
 from loc_metrics.sources import Data, Frame, open_source
 
@@ -65,13 +64,15 @@ def propagate(
     numbers = ["score"] if has_scores else []
 
     def compute(submissions: list[Submission]) -> pl.DataFrame:
-        tables = [pl.concat(own.blocks()) for own in submissions]
+        tables = [pl.concat(submission.blocks()) for submission in submissions]
         terms = pl.concat([table["term"].unique() for table in tables])
         vocabulary = load_vocabulary(ontology, lambda: [terms])
         vocabulary.require_match(terms, "annotations")
         return pl.concat(
-            own.beside(_propagated(vocabulary, table, own.name, propagation == "fill"))
-            for own, table in zip(submissions, tables, strict=True)
+            submission.beside(
+                _propagated(vocabulary, table, submission.name, propagation == "fill")
+            )
+            for submission, table in zip(submissions, tables, strict=True)
         )
 
     flat = annotations if ontology is None else None
@@ -127,22 +128,22 @@ def _propagated(vocabulary: Vocabulary, table: pl.DataFrame, name: str, fill: bo
     report(name, unknown)
     has_scores = "score" in table.columns
     scores = score_values(table)[rows] if has_scores else np.zeros(len(rows), np.int8)
-    distinct, level = np.unique(scores, return_inverse=True)
+    distinct, rank = np.unique(scores, return_inverse=True)
     blank = 0 if len(distinct) and distinct[0] == 0 else -1
 
     def propagate_block(block: Annotations) -> pl.DataFrame:
         full = vocabulary.graph.propagate(block, fill, blank)
-        protein, term_id, level = sort_rows(
-            full.protein, vocabulary.id_of_term[full.term], full.level
+        protein, term_id, rank = sort_rows(
+            full.protein, vocabulary.id_of_term[full.term], full.rank
         )
         columns: Columns = {
             "protein": proteins.ids.gather(protein),
             "term": vocabulary.ids.ids.gather(term_id),
-            "score": distinct.astype(float)[level],
+            "score": distinct.astype(float)[rank],
         }
         return table_of([*PAIR, "score"] if has_scores else PAIR, columns)
 
-    blocks = Annotations(proteins.find(table["protein"])[rows], term, level).blocks()
+    blocks = Annotations(proteins.find(table["protein"])[rows], term, rank).blocks()
     return pl.concat(run_tasks(propagate_block, blocks))
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from loc_metrics.ontology.inputs import Submission, load_annotations, load_information, load_obo
+from loc_metrics.ontology.inputs import load_annotations, load_information, load_obo
 from loc_metrics.ontology.layouts import PLAIN
-from loc_metrics.ontology.submissions import over_submissions
+from loc_metrics.ontology.submissions import Submission, over_submissions
 from loc_metrics.ontology.vocabulary import build_vocabulary
 from loc_metrics.sources import StorageOptions, files
 from loc_metrics.sources.locations import Path
@@ -89,8 +89,7 @@ def read_predictions(
     """
 
     def stack(submissions: list[Submission]) -> pl.DataFrame:
-        columns = ("protein", "term", "score")
-        return pl.concat(own.beside(b.select(columns)) for own in submissions for b in own.blocks())
+        return pl.concat(each.beside(rows) for each in submissions for rows in each.blocks())
 
     source = files(
         path,

@@ -33,10 +33,10 @@ TEXT, TAG, VALUE = pl.col("text"), pl.col("tag"), pl.col("value")
 def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
     clauses = pl.concat(parse_lines(file, encoding, _clauses)).with_columns(
         stanza=TAG.str.starts_with("[").cum_sum(),
-        kind=pl.when(TAG.str.starts_with("[")).then(TAG).forward_fill(),
+        heading=pl.when(TAG.str.starts_with("[")).then(TAG).forward_fill(),
     )
     default = clauses.filter(pl.col("stanza") == 0, TAG == "default-namespace")["value"].first()
-    clauses = clauses.filter(pl.col("kind") == "[Term]")
+    clauses = clauses.filter(pl.col("heading") == "[Term]")
     with blaming(file):
         if clauses.is_empty():
             raise InputError("there is no [Term] stanza. Is it an OBO file?")

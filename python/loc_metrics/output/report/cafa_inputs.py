@@ -10,14 +10,13 @@ from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.measures.shapes import Arguments
 from loc_metrics.ontology.evaluation import Settings, load_truth
 from loc_metrics.ontology.inputs import (
-    Submission,
     annotation_columns,
     field_files,
     load_annotations,
     load_information,
     load_obo,
 )
-from loc_metrics.ontology.submissions import over_submissions
+from loc_metrics.ontology.submissions import Submission, over_submissions
 from loc_metrics.ontology.vocabulary import ONTOLOGY_COLUMNS, index_of
 from loc_metrics.output.report.predictions import Function
 from loc_metrics.sources import Data, open_source

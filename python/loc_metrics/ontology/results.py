@@ -1,18 +1,52 @@
-"""From the arguments of a CAFA function to its evaluation, now or when a plan is collected."""
+"""From the arguments of a CAFA function to its result, now or when a plan is collected."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import polars as pl
 
+from loc_metrics.core.groups import require_free_names
 from loc_metrics.core.series import column
 from loc_metrics.counting.job import group_columns
-from loc_metrics.ontology.evaluation import Evaluation, Settings, load_truth, prepare
-from loc_metrics.ontology.inputs import Submission, annotation_columns
-from loc_metrics.ontology.submissions import over_submissions
-from loc_metrics.sources import Frame, open_source
+from loc_metrics.ontology.evaluation import (
+    GAINED_COLUMNS,
+    Evaluation,
+    Settings,
+    load_truth,
+    prepare,
+)
+from loc_metrics.ontology.inputs import annotation_columns, load_annotations
+from loc_metrics.ontology.layouts import PLAIN, Layout
+from loc_metrics.ontology.submissions import Submission, over_submissions
+from loc_metrics.sources import Data, Frame, open_source
 
 Arguments: TypeAlias = Mapping[str, Any]
+
+COUNT_COLUMNS = (
+    *("n", "support", "unknown_terms", "tp", "fp", "fn"),
+    *("known", "added", "added_predicted", "removed", "removed_predicted"),
+)
+
+
+def outline_of(
+    names: Sequence[str], layout: Layout = PLAIN, **ids_from: Data | None
+) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """The result without rows, after the groups. Ids are text unless they came as integers."""
+
+    def outline(groups: pl.DataFrame) -> pl.DataFrame:
+        require_free_names(groups.columns, names)
+        types: dict[str, pl.DataType] = dict.fromkeys(GAINED_COLUMNS, pl.String())
+        types |= dict.fromkeys(COUNT_COLUMNS, pl.Int64())
+        for name, data in ids_from.items():
+            if data is not None:
+                rows = data.clear() if isinstance(data, pl.LazyFrame) else data
+                if (dtype := load_annotations(rows, layout).schema[name]).is_integer():
+                    types[name] = dtype
+        return pl.DataFrame(
+            schema=groups.schema | {name: types.get(name, pl.Float64) for name in names}
+        )
+
+    return outline
 
 
 def over_evaluation(
