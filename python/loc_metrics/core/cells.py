@@ -46,8 +46,8 @@ def count_cells(
     packed = pack(codes, sizes)
     if _is_dense(size, len(packed)):
         sums = sum_by(packed, weights, size)
-        found = sums.nonzero()[0]
-        return unpack(found.astype(packed.dtype), sizes), sums[found]
+        found = np.flatnonzero(sums != 0)
+        return unpack(found.astype(packed.dtype), sizes), sums.take(found)
     if weights is None:
         packed = sort(packed.astype(np.result_type(packed, np.int32)))
         starts = run_starts(packed)
@@ -70,7 +70,7 @@ def sum_cells(
     packed = pack(codes, sizes)
     wide = packed.astype(np.intp, copy=False)
     sums = [sum_by(packed if own is None else wide, own, size) for own in values]
-    found = sums[0].nonzero()[0]
+    found = np.flatnonzero(sums[0] != 0)
     return unpack(found, sizes), [own[found] for own in sums]
 
 

@@ -106,6 +106,8 @@ def _merged(parts: list[Counts]) -> Counts:
 
 def _stacked_key(parts: list[Counts], position: int) -> Coded:
     columns = [part.keys[position] for part in parts]
+    if all(column.values.equals(columns[0].values) for column in columns[1:]):
+        return Coded(np.concatenate([column.codes for column in columns]), columns[0].values)
     try:
         return concatenate(columns)
     except NoCommonTypeError:

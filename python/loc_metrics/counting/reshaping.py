@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 
 from loc_metrics.core.arrays import decoded, plain_type, repeated
@@ -66,9 +68,12 @@ class Reshape:
     def padded(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """With nulls for the columns that were not read, so that selectors keep their meaning."""
         read = rows.collect_schema()
-        absent = [name for name in self.schema if name not in read]
-        nulls = [pl.lit(None, self.schema[name]).alias(name) for name in absent]
-        return rows.with_columns(nulls).select(column(name) for name in self.schema)
+        nulls = [null for name, null in self._nulls.items() if name not in read]
+        return rows.with_columns(nulls).select(cs.by_name(*self.schema))
+
+    @cached_property
+    def _nulls(self) -> dict[str, pl.Expr]:
+        return {name: pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items()}
 
     def of_plan(self, plan: pl.LazyFrame) -> pl.LazyFrame:
         plan = plan if self.where is None else plan.filter(self.where)
@@ -116,11 +121,11 @@ class Reshape:
         passed = {**batch, **{name: typed[name] for name in self.settled}}
         if self.where is None and not self.computed:
             return passed
-        inputs = typed | {name: _as_scores(batch[name]) for name in self.numbers}
-        # A column that no expression can name gives the frame its length, if nothing else does.
-        length = pl.Series(KEPT, dtype=pl.Null).extend_constant(None, _length(batch))
+        inputs = typed | {name: batch[name] for name in self.numbers}
+        # Constants read no column, but must still be as long as the batch.
+        inputs = inputs or {KEPT: pa.nulls(_length(batch))}
         series = [pl.Series(name, decoded(array)) for name, array in inputs.items()]
-        rows = self.padded(pl.LazyFrame([length, *series]))
+        rows = self.padded(pl.LazyFrame(series))
         with refusing_misfits():
             if self.where is not None:
                 kept = _columns(rows, [self.where.fill_null(False).alias(KEPT)])[KEPT]
@@ -165,10 +170,6 @@ def _joined(batches: Iterable[Columns]) -> Columns:
         name: pa.concat_arrays(alike([decoded(batch[name]) for batch in batches]))
         for name in batches[0]
     }
-
-
-def _as_scores(array: pa.Array) -> pa.Array:
-    return array.cast(pa.float64()) if pa.types.is_null(array.type) else array
 
 
 def _comparable(batch: Columns, names: list[str]) -> list[pa.Array]:
