@@ -154,18 +154,20 @@ class Cafa:
         )
         space = np.append([0, 1, 2], random.choice(3, self.terms - 3, p=[0.65, 0.25, 0.1]))
         members, edges, stanzas = [[], [], []], [], []
-        for term, own in enumerate(space):
-            earlier = members[own]
+        for term, namespace in enumerate(space):
+            earlier = members[namespace]
             count = random.choice([1, 2, 3], p=[0.52, 0.34, 0.14]) if earlier else 0
             parents = sorted(
                 {ids[earlier[int(len(earlier) * u**1.6)]] for u in random.random(count)}
             )
             earlier.append(term)
-            edges += [(ids[term], parent, spaces[own], ids[term]) for parent in parents or [None]]
+            edges += [
+                (ids[term], parent, spaces[namespace], ids[term]) for parent in parents or [None]
+            ]
             links = "".join(f"is_a: {parent} ! a synthetic parent\n" for parent in parents)
             text = f'def: "{"A synthetic definition of about the usual length. " * 4}" []\nsynonym: "other name" EXACT []\n'
             stanzas.append(
-                f"[Term]\nid: {ids[term]}\nname: term {term}\nnamespace: {spaces[own]}\n{text}{links}"
+                f"[Term]\nid: {ids[term]}\nname: term {term}\nnamespace: {spaces[namespace]}\n{text}{links}"
             )
         (folder / "submissions").mkdir(parents=True)
         (folder / "go.obo").write_text("format-version: 1.2\n\n" + "\n".join(stanzas))
@@ -220,5 +222,5 @@ def sliced_table(rows, seed=0, rate=0.6, is_correlated=False, columns=8):
     is_planted = np.all([by[name] == value for name, value in PLANTED.items()], axis=0)
     truth = random.integers(0, 2, rows)
     wrong = {"prediction": np.where(is_planted, rate, 0.1), "old": 0.1}
-    calls = {name: truth ^ (random.random(rows) < own) for name, own in wrong.items()}
+    calls = {name: truth ^ (random.random(rows) < rate) for name, rate in wrong.items()}
     return pl.DataFrame({**by, "truth": truth, **calls})

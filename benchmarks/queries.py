@@ -124,8 +124,8 @@ def for_ontology(name, cafa):
             eligible AS (SELECT term, count(*) AS n FROM (
                 SELECT e.term FROM old JOIN (SELECT *, count(*) OVER (PARTITION BY term) AS parents FROM edges) e ON e.parent = old.term
                 GROUP BY e.term, protein, parents HAVING count(*) = parents) GROUP BY ALL)
-            SELECT term, log2((eligible.n + 1) / (coalesce(own.n, 0) + 1)) AS information
-            FROM eligible LEFT JOIN (SELECT term, count(*) AS n FROM old GROUP BY ALL) own USING (term) ORDER BY ALL""",
+            SELECT term, log2((eligible.n + 1) / (coalesce(annotated.n, 0) + 1)) AS information
+            FROM eligible LEFT JOIN (SELECT term, count(*) AS n FROM old GROUP BY ALL) annotated USING (term) ORDER BY ALL""",
         "cafa_curve": f"{curve} FROM curve ORDER BY ALL",
         "cafa_summary": f"{curve} SELECT namespace, max(2 * precision * recall / (precision + recall)) AS fmax FROM curve GROUP BY ALL ORDER BY ALL",
         "cafa_per_protein": f"""{start} SELECT namespace, protein, count(*) FILTER (was AND score IS NOT NULL) AS tp,

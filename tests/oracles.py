@@ -116,26 +116,26 @@ class Dag:
         return found
 
     def scores(self, table, propagation="max", max_terms=None):
-        own = defaultdict(dict)
+        stated = defaultdict(dict)
         for protein, term, score in table.select("protein", "term", "score").rows():
             for live in self.live[term]:
-                own[protein][live] = max(score, own[protein].get(live, -math.inf))
+                stated[protein][live] = max(score, stated[protein].get(live, -math.inf))
         return defaultdict(
-            dict, {p: self._climb(s, propagation, max_terms) for p, s in own.items()}
+            dict, {p: self._climb(s, propagation, max_terms) for p, s in stated.items()}
         )
 
-    def _climb(self, own, propagation, max_terms):
-        ranked = sorted(own, key=lambda term: (-own[term], term))
+    def _climb(self, stated, propagation, max_terms):
+        ranked = sorted(stated, key=lambda term: (-stated[term], term))
         spaces = [
             [t for t in ranked if self.namespace[t] == s] for s in set(self.namespace.values())
         ]
-        own = {term: own[term] for terms in spaces for term in terms[:max_terms]}
+        kept = {term: stated[term] for terms in spaces for term in terms[:max_terms]}
 
         def score(term):
-            if term in own and propagation == "fill":
-                return own[term]
+            if term in kept and propagation == "fill":
+                return kept[term]
             below = [score(child) for child, parents in self.parents.items() if term in parents]
-            return max((s for s in [*below, own.get(term)] if s is not None), default=None)
+            return max((s for s in [*below, kept.get(term)] if s is not None), default=None)
 
         return {term: score(term) for term in self.parents if score(term) is not None}
 

@@ -58,8 +58,10 @@ def groups_of(table, options):
     parts = table.sort("g", nulls_last=True).partition_by("g") if options["group_by"] else [table]
     for part in parts:
         rows = part.drop_nulls("truth")
-        truths = [own if isinstance(own, list) else [own] for own in rows["truth"].to_list()]
-        is_true = np.array([[label in own for label in labels] for own in truths], bool)
+        truths = [
+            truth if isinstance(truth, list) else [truth] for truth in rows["truth"].to_list()
+        ]
+        is_true = np.array([[label in truth for label in labels] for truth in truths], bool)
         scores = rows.select(options["scores"][label] for label in labels).to_numpy()
         yield rows["w"].to_numpy().astype(float), is_true.reshape(-1, len(labels)), scores
 

@@ -179,10 +179,10 @@ def test_deeploc_from_the_shell(reference, tmp_path, monkeypatch):
 
     rows = pl.read_csv(known, separator="\t").drop_nulls("compartments")
     rows = rows.join(calls, left_on="genes", right_on="Protein_ID")
-    truth = [{DEEPLOC_NAMES.get(c, c) for c in own.split(";")} for own in rows["compartments"]]
+    truth = [{DEEPLOC_NAMES.get(c, c) for c in entry.split(";")} for entry in rows["compartments"]]
     labels = sorted(set().union(*truth))
-    true = np.array([[label in own for label in labels] for own in truth])
-    called = np.array([[c in own.split("|") for c in labels] for own in rows["Localizations"]])
+    true = np.array([[label in entry for label in labels] for entry in truth])
+    called = np.array([[c in entry.split("|") for c in labels] for entry in rows["Localizations"]])
     scores, named = rows[labels].to_numpy(), ",".join(labels)
 
     by_label = [*given, "--prediction", "Localizations", "--labels", named]

@@ -24,10 +24,10 @@ def functions():
         return list(JOBS).index(folder if folder in JOBS else "")
 
     names = [name for name in lm.__all__ if name not in ("formulas", "InputError")]
-    for place, own in groupby(sorted(names, key=job), job):
+    for place, functions in groupby(sorted(names, key=job), job):
         title = list(JOBS.values())[place]
         yield f"{title}\n{'-' * len(title)}"
-        yield from (f".. autofunction:: loc_metrics.{name}" for name in own)
+        yield from (f".. autofunction:: loc_metrics.{name}" for name in functions)
 
 
 def macros():

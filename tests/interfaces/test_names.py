@@ -16,7 +16,7 @@ from loc_metrics import catalog
 from loc_metrics.interfaces.cli import main
 from loc_metrics.measures.arguments import documentation
 
-MEASURES = {own.name: own for own in catalog.measures()}
+MEASURES = {declared.name: declared for declared in catalog.measures()}
 MACROS = dict(
     connection()
     .sql(

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, make_scorer, roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import GaussianNB
 
 import loc_metrics as lm
 from engines import ENGINES, assert_same
@@ -207,3 +209,17 @@ def test_models_name_their_classes_by_mappings():
         lm.auc(table, scores_by_model={"a": {"fraud": "p_old"}, "b": {"ok": "q"}})
     with pytest.raises(lm.InputError, match="takes the place of"):
         lm.auc(table, scores="q", scores_by_model=["p_old"])
+
+
+def test_the_manuals_recipes_for_free_text_and_for_a_scorer():
+    answers = pl.DataFrame({"truth": ["cat", "dog", "dog"], "answer": ["A Cat.", "a dog!", "Hm"]})
+    label = pl.col("answer").str.to_lowercase().str.extract(r"\b(cat|dog)\b")
+    assert_has(lm.summary(answers, prediction=label), accuracy=2 / 3, coverage=2 / 3)
+
+    true, features = drawn(0, 90)
+    scorer = make_scorer(lambda y, p: lm.summary({"truth": y, "prediction": p})["mcc"].item())
+    ours, theirs = (
+        cross_val_score(GaussianNB(), features, true, scoring=scoring)
+        for scoring in (scorer, "matthews_corrcoef")
+    )
+    assert ours == pytest.approx(theirs)

@@ -16,7 +16,10 @@ from loc_metrics.metrics import Metric, per_class_metrics
 def find_slots(
     group: Array, label: Array, groups: int, labels: int, requested: int | None
 ) -> tuple[Array, Array, Array]:
-    """A slot for each group and label that occurs or was requested, and each entry's slot."""
+    """The group and the label of each slot, and each entry's slot.
+
+    A slot is a row of the result: a label that occurs in a group, or was requested.
+    """
     entries = len(group)
     if requested:
         extra_group, extra_label = every_pair(groups, requested)

@@ -52,8 +52,8 @@ class Confusion:
         return sum_by(self.group, self.n * chosen, self.groups)
 
     @cached_property
-    def slotted(self) -> tuple[ClassCounts, Array]:
-        """The counts of every class, and the row there of each cell's prediction (-1 if none)."""
+    def every_class(self) -> ClassCounts:
+        """The counts of all classes, whether or not `labels=` reports them."""
         is_labelled = self.is_labelled
         labelled = slice(None) if is_labelled.all() else np.flatnonzero(is_labelled)
         group, truth, prediction = (c[labelled] for c in (self.group, self.truth, self.prediction))
@@ -68,7 +68,7 @@ class Confusion:
         )
         true_slot, predicted_slot = np.split(slots, 2)
         wrong = n * ~is_right
-        counts = ClassCounts(
+        return ClassCounts(
             slot_group,
             slot_label,
             tp=sum_by(true_slot[is_right], n[is_right], len(slot_group)),
@@ -76,16 +76,13 @@ class Confusion:
             fn=sum_by(true_slot, wrong, len(slot_group)),
             n=sum_by(group, n, self.groups),
         )
-        slot = np.full(len(self.n), -1)
-        slot[labelled] = np.where(abstains, -1, predicted_slot)
-        return counts, slot
 
     def per_class(self) -> ClassCounts:
-        return self.slotted[0].reported(self.classes.requested)
+        return self.every_class.reported(self.classes.requested)
 
     def agreement(self, zero_division: float | None) -> dict[str, Array]:
         """The measures that take in every class, whatever `labels=` says."""
-        every = self.slotted[0]
+        every = self.every_class
         abstained = self.total(self.is_labelled & (self.prediction < 0))
         with np.errstate(divide="ignore", invalid="ignore"):
             measures = {
