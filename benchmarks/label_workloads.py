@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 import loc_metrics as lm
@@ -169,7 +170,54 @@ def importing(module):
     )
 
 
+def binary_table(rows=10_000_000):
+    def write(path):
+        random = np.random.default_rng(0)
+        truth = (random.random(rows) < 0.05).astype(np.int64)
+        score = 1 / (1 + np.exp(2 - 2 * truth - random.normal(size=rows)))
+        columns = {"truth": truth, "score": score, "prediction": (score >= 0.5).astype(np.int64)}
+        groups = pl.Series([f"group {i}" for i in range(40)]).gather(random.integers(0, 40, rows))
+        users, weights = random.integers(0, 200_000, rows), random.random(rows) + 0.1
+        pl.DataFrame({**columns, "g": groups, "user": users, "w": weights}).write_parquet(path)
+
+    return str(cached(f"rare-class-{rows}.parquet", write))
+
+
+def binary_peer(engine, keys, total):
+    """A bare group-by, in whose `keys` the last two are the truth and the prediction."""
+    group, truth, prediction = keys
+    text = f"""SELECT {group}, {truth} AS truth, {prediction} AS prediction, {total} AS n
+        FROM '{binary_table()}' GROUP BY ALL"""
+    if engine == "DuckDB":
+        return query(text)
+    return pl.scan_parquet(binary_table()).group_by(keys).agg(n=pl.len()).collect
+
+
+def binary_workloads():
+    """A rare class, with a threshold on its score, with weights, and for each of many users."""
+    threshold = {"scores": "score", "threshold": 0.5}
+    for title, engine, group, options, floor in (
+        ("threshold", "DuckDB", "g", threshold, 1),
+        ("weights", "DuckDB", "g", {"weight": "w"}, 1),
+        ("threshold and weights", "DuckDB", "g", {**threshold, "weight": "w"}, 1),
+        ("200,000 groups", "Polars", "user", {}, 0.9),
+    ):
+        prediction = "(score >= 0.5)::BIGINT" if "threshold" in options else "prediction"
+        total = "sum(w)" if "weight" in options else "count(*)"
+        peer = partial(binary_peer, engine, [group, "truth", prediction], total)
+        yield Workload(
+            f"per_class, 10M of 0/1, {title}, path",
+            lambda g=group, o=options: through(
+                "path", "per_class", binary_table(), group_by=g, **o
+            ),
+            Peer(f"{engine} group-by", ("0/1", title), peer),
+            agrees_with_cells,
+            floor=floor,
+        )
+
+
 def workloads():
+    yield from binary_workloads()
     for layout, (table, floor) in LAYOUTS.items():
         for writer in ("Polars", "PyArrow", "DuckDB"):
             title, written = f"30M, {layout}, from {writer}", replace(table, writer=writer)
@@ -224,11 +272,11 @@ def workloads():
         floor=5,
     )
     for name in ("multilabel_per_class", "multilabel_summary"):
-        for own in (Table(5_000_000, labels="sets"), Table(2_000_000, 1000, labels="sets")):
-            title = size(own.rows) + ", 1,000 labels" * (own.classes > 10)
+        for table in (Table(5_000_000, labels="sets"), Table(2_000_000, 1000, labels="sets")):
+            title = size(table.rows) + ", 1,000 labels" * (table.classes > 10)
             for i in ("path", "sql"):
-                ours = lambda i=i, n=name, t=own: through(i, n, t.path, group_by=["g0"])  # noqa: E731
-                yield Workload(f"{name}, {title}, {i}", ours, plain_peer(i, name, own))
+                ours = lambda i=i, n=name, t=table: through(i, n, t.path, group_by=["g0"])  # noqa: E731
+                yield Workload(f"{name}, {title}, {i}", ours, plain_peer(i, name, table))
     yield Workload(
         "import",
         partial(importing, "loc_metrics"),

@@ -26,7 +26,7 @@ def to_arrow(array: Array) -> pa.Array:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """The values of a numeric or Boolean array. Those in null slots are arbitrary."""
+    """The values of a numeric or Boolean array. Those of null rows are arbitrary."""
     dtype = NUMPY_TYPES[array.type.id]
     if len(array) == 0:
         return np.empty(0, dtype)
@@ -36,7 +36,7 @@ def to_numpy(array: pa.Array) -> Array:
 
 
 def validity(array: pa.Array) -> Array:
-    """Which slots hold a value, for an array that has nulls."""
+    """Which rows hold a value, for an array that has nulls."""
     return _bits(array, 0)
 
 

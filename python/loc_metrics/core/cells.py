@@ -24,7 +24,7 @@ def sum_by(index: Array, values: Array | None, size: int) -> Array:
     """
     sums = np.zeros(size, float if values is not None and values.dtype.kind == "f" else np.int64)
     if values is None and size <= MOST_COMPARED and index.itemsize == 1:
-        sums[:] = [np.count_nonzero(index == own) for own in range(size)]
+        sums[:] = [np.count_nonzero(index == value) for value in range(size)]
     elif values is None and 0 < size <= MOST_MODES and len(index) >= ROWS_PER_MODE * size + 8192:
         # Arrow counts faster, and without Python's lock, but then ranks every count.
         found, counts = pc.mode(to_arrow(index), size).flatten()
@@ -66,12 +66,12 @@ def sum_cells(
     """As `count_cells`, with the sums of several values. The first are the weights."""
     if (size := math.prod(sizes)) > len(codes[0]):
         cells, cell = find_cells(codes, sizes)
-        return cells, [sum_by(cell, own, len(cells[0])) for own in values]
+        return cells, [sum_by(cell, column, len(cells[0])) for column in values]
     packed = pack(codes, sizes)
     wide = packed.astype(np.intp, copy=False)
-    sums = [sum_by(packed if own is None else wide, own, size) for own in values]
+    sums = [sum_by(packed if column is None else wide, column, size) for column in values]
     found = np.flatnonzero(sums[0] != 0)
-    return unpack(found, sizes), [own[found] for own in sums]
+    return unpack(found, sizes), [column[found] for column in sums]
 
 
 def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array], Array]:
@@ -98,17 +98,18 @@ def find_cells(codes: Sequence[Array], sizes: Sequence[int]) -> tuple[list[Array
 
 
 def _is_dense(size: int, rows: int) -> bool:
-    """Whether a table with a slot for every combination is cheaper than sorting the rows."""
+    """Whether a table with a place for every combination is cheaper than sorting the rows."""
     return size <= 2 * rows + 4096
 
 
 def pack(codes: Sequence[Array], sizes: Sequence[int]) -> Array:
-    """One number for each row's codes, in the narrowest type, which NumPy works through fastest."""
-    size = math.prod(sizes)
-    dtype = next(own for most, own in PACKED_TYPES if size < most)
-    (first, _), *rest = [own for own in zip(codes, sizes, strict=True) if own[1] > 1] or [
-        (codes[0], 1)
-    ]
+    """One number for each row's codes, as if they were its digits: (2, 1) of sizes (3, 10) is 21.
+
+    It has the narrowest type, which NumPy works through fastest.
+    """
+    dtype = next(dtype for most, dtype in PACKED_TYPES if math.prod(sizes) < most)
+    varying = [(column, size) for column, size in zip(codes, sizes, strict=True) if size > 1]
+    (first, _), *rest = varying or [(codes[0], 1)]
     packed: Array = first.astype(dtype, copy=bool(rest))
     for column, width in rest:
         packed *= width

@@ -14,7 +14,7 @@ from loc_metrics.errors import InputError
 
 FEWEST_VIEWS = 1 << 14
 VIEWS_PER_SAMPLE = 127
-VIEW_SLOT_BITS = 12
+BUCKET_BITS = 12
 VIEW = pa.string_view()
 BOOLEANS = to_arrow(np.array([False, True]))
 
@@ -51,28 +51,30 @@ def encode(array: pa.Array) -> Coded:
     if isinstance(array, pa.DictionaryArray):
         indices = array.indices
         return _with_nulls(indices, to_numpy(indices), array.dictionary)
-    kind = array.type
-    if kind == pa.uuid():
+    arrow_type = array.type
+    if arrow_type == pa.uuid():
         return encode(array.storage)
-    if isinstance(kind, pa.BaseExtensionType | pa.Decimal256Type) or pa.types.is_interval(kind):
+    if isinstance(arrow_type, pa.BaseExtensionType | pa.Decimal256Type) or pa.types.is_interval(
+        arrow_type
+    ):
         raise InputError(
-            f"A group or label column holds {getattr(kind, 'extension_name', kind)}, "
+            f"A group or label column holds {getattr(arrow_type, 'extension_name', arrow_type)}, "
             "which a result cannot hold. Cast it to text first."
         )
     if array.null_count == len(array):
-        return Coded(np.zeros(len(array), np.int32), pa.nulls(1, _plain(kind)))
-    if pa.types.is_integer(kind):
+        return Coded(np.zeros(len(array), np.int32), pa.nulls(1, _plain(arrow_type)))
+    if pa.types.is_integer(arrow_type):
         return _encode_integers(array)
-    if kind == pa.date32():
+    if arrow_type == pa.date32():
         days = _encode_integers(array.view(pa.int32()))
-        return Coded(days.codes, days.values.view(kind))
-    if pa.types.is_boolean(kind):
+        return Coded(days.codes, days.values.view(arrow_type))
+    if pa.types.is_boolean(arrow_type):
         return _with_nulls(array, to_numpy(array).view(np.uint8), BOOLEANS)
-    if is_list(kind):
+    if is_list(arrow_type):
         return _encode_lists(array)
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(arrow_type):
         return Coded(np.arange(len(array)), array)
-    if kind == VIEW and (coded := _encode_views(array)):
+    if arrow_type == VIEW and (coded := _encode_views(array)):
         return coded
     return encode(array.dictionary_encode())
 
@@ -96,13 +98,13 @@ def concatenate(columns: Sequence[Coded]) -> Coded:
     return Coded(codes, shared.values)
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def _plain(arrow_type: pa.DataType) -> pa.DataType:
     """The type that values take once they are coded. Arrow cannot gather from string views."""
-    if is_list(kind):
-        return pa.large_list(_plain(kind.value_type))
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    return pa.large_string() if kind == VIEW else kind
+    if is_list(arrow_type):
+        return pa.large_list(_plain(arrow_type.value_type))
+    if pa.types.is_dictionary(arrow_type):
+        return _plain(arrow_type.value_type)
+    return pa.large_string() if arrow_type == VIEW else arrow_type
 
 
 def _with_nulls(array: pa.Array, codes: Array, values: pa.Array) -> Coded:
@@ -111,6 +113,7 @@ def _with_nulls(array: pa.Array, codes: Array, values: pa.Array) -> Coded:
     if codes.dtype.kind == "u" and codes.itemsize >= 4:
         codes = codes.view(f"i{codes.itemsize}")
     if array.null_count:
+        # Null becomes code 0, and the other codes move up by one.
         codes = codes.astype(np.int8 if len(values) < 127 else np.int32)
         codes += 1
         codes *= validity(array).view(np.int8)
@@ -139,10 +142,11 @@ def _encode_integers(array: pa.Array) -> Coded:
 
 
 def _encode_views(array: pa.Array) -> Coded | None:
-    """Code text by its 16-byte views, which repeat where it is short or came from a dictionary.
+    """Code text without hashing most of it, or give None if that would not pay.
 
-    Equal views are equal text. So rows whose view is common in a sample take its code, and only
-    the others are hashed as text. It gives up if those would be most.
+    Arrow describes each string by 16 bytes, its view: the text itself if it is short, and else
+    where it is stored. Equal views are equal text. So a row whose view is common in a sample takes
+    that view's code, and only the other rows are hashed as text.
     """
     if len(array) < FEWEST_VIEWS:
         return None
@@ -157,26 +161,29 @@ def _encode_views(array: pa.Array) -> Coded | None:
         return None
     # In this order, batches are mostly coded alike.
     common = np.frombuffer(b"".join(sorted(often)), "V16")
-    owner = np.zeros(1 << VIEW_SLOT_BITS, np.intp)
-    owner[_slots(common)] = np.arange(len(common))
-    slots = _slots(views)
-    differs = common[owner].take(slots, mode="clip").view(np.uint64) != views.view(np.uint64)
-    others = np.flatnonzero(differs.view(np.uint16) != 0) if differs.any() else slots[:0]
+    view_in_bucket = np.zeros(1 << BUCKET_BITS, np.intp)
+    view_in_bucket[_buckets(common)] = np.arange(len(common))
+    buckets = _buckets(views)
+    differs = common[view_in_bucket].take(buckets, mode="clip").view(np.uint64) != views.view(
+        np.uint64
+    )
+    others = np.flatnonzero(differs.view(np.uint16) != 0) if differs.any() else buckets[:0]
     others = others if is_valid is None else others[is_valid[others]]
     hashed = np.append(common, views[others])
     buffers = [None, pa.py_buffer(hashed), *text]
     coded = encode(pa.Array.from_buffers(array.type, len(hashed), buffers).dictionary_encode())
-    codes = coded.codes[owner].take(slots, mode="clip")
+    codes = coded.codes[view_in_bucket].take(buckets, mode="clip")
     codes[others] = coded.codes[len(common) :]
     return _with_nulls(array, codes, coded.values)
 
 
-def _slots(views: Array) -> Array:
+def _buckets(views: Array) -> Array:
+    """Each view's place in a small hash table, by multiplicative hashing."""
     words = views.view(np.uint64)
-    slots: Array = words[::2] + words[1::2]
-    slots *= np.uint64(0xD6E8FEB86659FD93)
-    slots >>= 64 - VIEW_SLOT_BITS
-    return slots.view(np.intp)
+    buckets: Array = words[::2] + words[1::2]
+    buckets *= np.uint64(0xD6E8FEB86659FD93)
+    buckets >>= 64 - BUCKET_BITS
+    return buckets.view(np.intp)
 
 
 def _encode_lists(lists: pa.Array) -> Coded:

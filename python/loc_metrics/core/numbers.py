@@ -11,23 +11,23 @@ def read_numbers(column: pa.Array, name: str) -> Array:
     """The numbers in their own type, with NaN for null."""
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
-    kind = column.type
-    if pa.types.is_decimal(kind):
+    dtype = column.type
+    if pa.types.is_decimal(dtype):
         # Arrow's direct cast can miss the nearest float by one bit, and so fail a threshold.
         try:
             column = (
                 column.cast(pa.string()).cast(pa.float64())
-                if kind.scale
+                if dtype.scale
                 else column.cast(pa.int64())
             )
         except pa.ArrowInvalid:
             raise InputError(
                 f"Column {name!r} comes to more than 2^63. Cast it to a float."
             ) from None
-    elif pa.types.is_boolean(kind) or pa.types.is_null(kind):
+    elif pa.types.is_boolean(dtype) or pa.types.is_null(dtype):
         column = column.cast(pa.int8())
-    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-        raise InputError(f"Column {name!r} must hold numbers, but holds {kind}. Cast it first.")
+    elif not (pa.types.is_integer(dtype) or pa.types.is_floating(dtype)):
+        raise InputError(f"Column {name!r} must hold numbers, but holds {dtype}. Cast it first.")
     numbers = to_numpy(column)
     if not column.null_count:
         return numbers

@@ -34,7 +34,8 @@ class Batch:
 class Counts:
     """The total weight `n` of each cell, and its named `sums`. All of them add up.
 
-    An exact curve or area also needs the `rows` themselves.
+    An exact curve or area also needs the `rows` themselves. `origin` names a file that they
+    came from, for messages.
     """
 
     keys: list[Coded]
@@ -53,7 +54,7 @@ class Counts:
 def tally_sums(batch: Batch, values: Mapping[str, Array]) -> Counts:
     """As `tally`, with each cell's sum of these values of the rows, times their weights."""
     weights = batch.weights
-    each = [own if weights is None else own * weights for own in values.values()]
+    each = [column if weights is None else column * weights for column in values.values()]
     codes, (n, *sums) = sum_cells(*_codes_and_sizes(batch.keys), [weights, *each])
     return Counts(_recoded(batch.keys, codes), n, sums=dict(zip(values, sums, strict=True)))
 
@@ -99,7 +100,7 @@ def _merged(parts: list[Counts]) -> Counts:
         for name in first.sums
     }
     rows = [
-        renumbered(part.rows, own) for part, own in zip(parts, cells, strict=False) if part.rows
+        renumbered(part.rows, new) for part, new in zip(parts, cells, strict=False) if part.rows
     ]
     return Counts(_recoded(keys, codes), sum_by(cell, n, size), rows, first.origin, sums)
 
@@ -116,8 +117,8 @@ def _stacked_key(parts: list[Counts], position: int) -> Coded:
             for part, column in zip(parts, columns, strict=True)
             if column.values.null_count < len(column.values)
         }
-        kinds = " and ".join(f"{kind} in {origin}" for kind, origin in origins.items())
-        raise InputError(f"A column holds {kinds}. Give it one type in all files.") from None
+        held = " and ".join(f"{values} in {origin}" for values, origin in origins.items())
+        raise InputError(f"A column holds {held}. Give it one type in all files.") from None
 
 
 def _codes_and_sizes(keys: list[Coded]) -> tuple[list[Array], list[int]]:

@@ -12,6 +12,7 @@ from loc_metrics.counting.reshaping import Convert
 from loc_metrics.errors import require_columns
 from loc_metrics.sources.settling import as_type
 
+Names: TypeAlias = Sequence[str]
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Derive: TypeAlias = Callable[[Counts], pl.DataFrame]
 Compute: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
@@ -38,13 +39,11 @@ class Source(ABC):
         """Count the job's columns in one scan, and make a table from the counts."""
 
     @abstractmethod
-    def read(
-        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
-    ) -> pl.DataFrame:
+    def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         """Load these columns, or with `others` the whole table, which must have them."""
 
     @abstractmethod
-    def names(self, expected: Sequence[str]) -> list[str]:
+    def names(self, expected: Names) -> list[str]:
         """The columns. Those that are expected help to find the header of a text file."""
 
     def count(self, job: Job) -> Counts:
@@ -59,13 +58,13 @@ class Source(ABC):
         return found[-1]
 
     @abstractmethod
-    def schema(self, expected: Sequence[str]) -> pl.Schema:
+    def schema(self, expected: Names) -> pl.Schema:
         """An outline of the columns, which is quick since it goes by the first file or rows.
 
         It tells numbers from text and lists. Never cast to it: that is what `types` is for.
         """
 
-    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+    def types(self, names: Names, expected: Names = ()) -> pl.Schema:
         """The settled types of these columns: those that hold every row of the whole input."""
         schema = self.schema([*names, *expected]) if names else pl.Schema()
         require_columns(names, schema.names())
@@ -76,18 +75,13 @@ class Source(ABC):
         """How a batch of a column is brought to its settled type. Workers can run it."""
         return as_type
 
-    def why_text(self, names: Sequence[str]) -> str:
+    def why_text(self, names: Names) -> str:
         """For a message: what made any of these columns settle as text, in spite of its numbers."""
         return ""
 
     @abstractmethod
     def lazy(
-        self,
-        names: Sequence[str],
-        *,
-        text: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         """A streaming scan of these columns in their settled types.
 
@@ -100,7 +94,7 @@ class Source(ABC):
         return self
 
     @abstractmethod
-    def head(self, names: Sequence[str]) -> pl.DataFrame:
+    def head(self, names: Names) -> pl.DataFrame:
         """The first rows of these columns, in the types of the schema."""
 
     def rows(self) -> int | None:
@@ -114,8 +108,8 @@ class Source(ABC):
     def compute(
         self,
         compute: Compute,
-        keys: Sequence[str],
-        numbers: Sequence[str] = (),
+        keys: Names,
+        numbers: Names = (),
         *,
         others: bool = False,
         outline: Compute | None = None,

@@ -20,15 +20,14 @@ from loc_metrics.counting.job import Job
 from loc_metrics.counting.reshaping import Convert
 from loc_metrics.errors import InputError, require_columns
 from loc_metrics.sources import spelling
-from loc_metrics.sources.base import HEAD_ROWS, Derive, Source
-from loc_metrics.sources.column_types import polars_type
+from loc_metrics.sources.base import HEAD_ROWS, Derive, Names, Source
 from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Options, Request, Shard
 from loc_metrics.sources.headings import Headings, type_labels
 from loc_metrics.sources.plans import scan_of
 from loc_metrics.sources.reader import Arrays, Reader, as_frame
-from loc_metrics.sources.settling import Evidence, as_type
+from loc_metrics.sources.settling import Evidence, as_type, polars_type
 
 REMOTE_TASKS = 64
 MOST_TASK_BYTES = 64 << 20
@@ -62,23 +61,23 @@ class FileSource(Source):
     def convert(self) -> Convert:
         return partial(as_type, decimal_comma=self.options.decimal_comma)
 
-    def names(self, expected: Sequence[str]) -> list[str]:
+    def names(self, expected: Names) -> list[str]:
         return self.headings(expected).names
 
-    def schema(self, expected: Sequence[str]) -> pl.Schema:
+    def schema(self, expected: Names) -> pl.Schema:
         return self._outline(self.names(expected), expected)
 
-    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+    def types(self, names: Names, expected: Names = ()) -> pl.Schema:
         if unknown := [name for name in dict.fromkeys(names) if name not in self.evidence]:
             self.evidence.update(self._gather_evidence(unknown, expected))
         return pl.Schema({name: self.evidence[name].dtype(name) for name in names})
 
-    def why_text(self, names: Sequence[str]) -> str:
+    def why_text(self, names: Names) -> str:
         fields = {n: self.evidence[n].fields for n in names if self.types([n])[n] == pl.String}
         notes = (spelling.why_text(*item, self.options.decimal_comma) for item in fields.items())
         return next(filter(None, notes), "")
 
-    def partition_values(self, names: Sequence[str]) -> pl.DataFrame:
+    def partition_values(self, names: Names) -> pl.DataFrame:
         """A row for each file, with those of these columns whose values its folders give."""
         headings, columns = self.headings(names), []
         for name in names:
@@ -97,17 +96,12 @@ class FileSource(Source):
             columns.append(pl.Series(name, self.convert(name, values, dtype)))
         return pl.DataFrame(columns)
 
-    def head(self, names: Sequence[str]) -> pl.DataFrame:
+    def head(self, names: Names) -> pl.DataFrame:
         names = list(dict.fromkeys(names))
         return self._typed_frame(self._outline(names, names), self._first_rows(names))
 
     def lazy(
-        self,
-        names: Sequence[str],
-        *,
-        text: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         source, names = self.pinned(), list(dict.fromkeys(names))
         as_typed = self.headings(names).spelt.intersection(text)
@@ -148,9 +142,7 @@ class FileSource(Source):
             counts = merge(self._reporting(parts, len(tasks)))
             return derive(replace(counts, keys=self._typed_keys(job, counts.keys)))
 
-    def read(
-        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
-    ) -> pl.DataFrame:
+    def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         frame = self.read_as_typed(keys, numbers, others=others)
         headings = self.headings(frame.columns)
         coded = {name: encode(frame[name].to_arrow()) for name in headings.spelt - set(numbers)}
@@ -160,12 +152,7 @@ class FileSource(Source):
         )
 
     def read_as_typed(
-        self,
-        keys: Sequence[str],
-        numbers: Sequence[str] = (),
-        *,
-        others: bool = False,
-        sets: Sequence[str] = (),
+        self, keys: Names, numbers: Names = (), *, others: bool = False, sets: Names = ()
     ) -> pl.DataFrame:
         """As `read`, but the keys of a text file stay text. In `sets`, `""` is not null."""
         wanted = [*keys, *numbers]
@@ -174,15 +161,11 @@ class FileSource(Source):
         reader = replace(reader, request=replace(reader.request, columns=order))
         return stacked(list(self._stream(reader, as_frame)))
 
-    def headings(self, expected: Sequence[str]) -> Headings:
+    def headings(self, expected: Names) -> Headings:
         return Headings(self.files, Request(self.options, list(expected)), self.file_column)
 
     def _reader(
-        self,
-        keys: Sequence[str],
-        numbers: Sequence[str] = (),
-        others: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, keys: Names, numbers: Names = (), others: Names = (), sets: Names = ()
     ) -> Reader:
         columns = list(dict.fromkeys([*keys, *numbers, *others]))
         self.headings(columns).require_columns()
@@ -206,9 +189,7 @@ class FileSource(Source):
     def _typed_frame(self, schema: pl.Schema, batch: Arrays) -> pl.DataFrame:
         return as_frame({name: self.convert(name, batch[name], schema[name]) for name in schema})
 
-    def _gather_evidence(
-        self, names: Sequence[str], expected: Sequence[str]
-    ) -> dict[str, Evidence]:
+    def _gather_evidence(self, names: Names, expected: Names) -> dict[str, Evidence]:
         """From the folders or the footers where those tell, and else from a scan."""
         headings = self.headings(list(dict.fromkeys([*names, *expected])))
         require_columns(names, headings.names)
@@ -233,7 +214,7 @@ class FileSource(Source):
         evidence.see(spelling.blank_out(values, self.options.nulls.get(name, ())), is_untyped=True)
         return evidence
 
-    def _outline(self, names: Sequence[str], expected: Sequence[str]) -> pl.Schema:
+    def _outline(self, names: Names, expected: Names) -> pl.Schema:
         """By the first file or rows, but for expected columns of which those show nothing."""
         headings = self.headings(list(dict.fromkeys([*expected, *names])))
         types = {name: polars_type(headings.stored.get(name, pa.string())) for name in names}
@@ -247,7 +228,7 @@ class FileSource(Source):
         empty = [name for name in expected if types.get(name) == pl.Null]
         return pl.Schema(types | self.types([*known, *empty], expected))
 
-    def _first_rows(self, names: Sequence[str]) -> Arrays:
+    def _first_rows(self, names: Names) -> Arrays:
         reader = self._reader((), others=names)
         for file in self.files:
             batch = next(reader.batches([Shard(file, file.size)]))
@@ -286,7 +267,7 @@ class FileSource(Source):
     def _tasks(self, rows: int) -> list[list[Shard]]:
         """Lists of shards of about equal size: large files are split, down to so many rows."""
         wanted = REMOTE_TASKS if self.executor else TASKS_PER_THREAD * thread_count()
-        share = min(max(1, sum(file.size for file in self.files)) / wanted, MOST_TASK_BYTES)
+        task_bytes = min(max(1, sum(file.size for file in self.files)) / wanted, MOST_TASK_BYTES)
         tasks: list[list[Shard]] = []
         filled = math.inf
         for file in self.files:
@@ -294,14 +275,16 @@ class FileSource(Source):
                 # Workers have working folders of their own.
                 file = file._replace(path=os.path.abspath(file.path))
             shards = [Shard(file, file.size)]
-            if file.size > share:
+            if file.size > task_bytes:
                 with blaming(file):
-                    shards = FORMATS[file.format].split(file, math.ceil(file.size / share), rows)
+                    shards = FORMATS[file.format].split(
+                        file, math.ceil(file.size / task_bytes), rows
+                    )
             if self.executor:
                 # A large footer is quicker for a worker to read than to be sent with every task.
                 shards = [shard._replace(footer=None) for shard in shards]
             for shard in shards:
-                if filled + shard.size / 2 > share:
+                if filled + shard.size / 2 > task_bytes:
                     tasks.append([])
                     filled = 0
                 tasks[-1].append(shard)

@@ -1,6 +1,6 @@
 """Polars DataFrames and LazyFrames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -19,6 +19,7 @@ from loc_metrics.sources.base import (
     Compute,
     Derive,
     Frame,
+    Names,
     Source,
     batch_rows,
 )
@@ -49,7 +50,7 @@ def count_frame(frame: pl.DataFrame, job: Job) -> Counts:
 
 
 def restore_groups(
-    result: pl.DataFrame, schema: Mapping[str, pl.DataType], groups: Sequence[str]
+    result: pl.DataFrame, schema: Mapping[str, pl.DataType], groups: Names
 ) -> pl.DataFrame:
     """Give the group columns in `schema` the types that Arrow lost, and Enums their own order."""
     groups = [name for name in groups if name in result.columns]
@@ -100,28 +101,21 @@ class FrameSource(Source):
         self.frame = frame
         self._schema = frame.collect_schema()
 
-    def schema(self, expected: Sequence[str]) -> pl.Schema:
+    def schema(self, expected: Names) -> pl.Schema:
         return self._schema
 
-    def head(self, names: Sequence[str]) -> pl.DataFrame:
+    def head(self, names: Names) -> pl.DataFrame:
         return self._select(names, False).lazy().head(HEAD_ROWS).collect()
 
-    def names(self, expected: Sequence[str]) -> list[str]:
+    def names(self, expected: Names) -> list[str]:
         return self._schema.names()
 
-    def read(
-        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
-    ) -> pl.DataFrame:
+    def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         selected = self._select([*keys, *numbers], others)
         return selected.collect() if isinstance(selected, pl.LazyFrame) else selected
 
     def lazy(
-        self,
-        names: Sequence[str],
-        *,
-        text: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         return self._select(names, False).lazy()
 
@@ -137,8 +131,8 @@ class FrameSource(Source):
     def compute(
         self,
         compute: Compute,
-        keys: Sequence[str],
-        numbers: Sequence[str] = (),
+        keys: Names,
+        numbers: Names = (),
         *,
         others: bool = False,
         outline: Compute | None = None,
@@ -148,6 +142,6 @@ class FrameSource(Source):
             return compute(selected)
         return defer(selected, compute, outline)
 
-    def _select(self, names: Sequence[str], others: bool) -> Frame:
+    def _select(self, names: Names, others: bool) -> Frame:
         require_columns(names, self._schema.names())
         return self.frame if others else self.frame.select(map(column, dict.fromkeys(names)))

@@ -29,12 +29,11 @@ class Headings:
         """The first file's columns, and those that its writer may have left out."""
         types: dict[str, pa.DataType] = {}
         for file in self.files:
-            for name, kind in self._types(file).items():
+            for name, stored in self._types(file).items():
                 if pa.types.is_null(types.get(name, pa.null())):
-                    types[name] = kind
+                    types[name] = stored
             wanted = set(self.request.columns) - {self.file_column, *file.partitions}
-            is_complete = not FORMATS[file.format].omits_nulls or (types and wanted <= set(types))
-            if is_complete:
+            if not FORMATS[file.format].omits_nulls or (types and wanted <= set(types)):
                 break
         return types
 
@@ -81,14 +80,14 @@ class Headings:
         if not any(fields) and len(files) == len(self.files):
             raise InputError(f"{files[0].name}: The file is empty.")
         for name in self.request.columns:
-            others = set().union(*(own for own in fields if name in own))
-            for file, own in zip(files, fields, strict=True):
-                is_given = name in own or name in file.partitions
+            others = set().union(*(names for names in fields if name in names))
+            for file, names in zip(files, fields, strict=True):
+                is_given = name in names or name in file.partitions
                 with blaming(file):
-                    if name == self.file_column and name in own:
+                    if name == self.file_column and name in names:
                         raise InputError(f"It has a column {name!r}. Give file_column= a new name.")
-                    if not (is_given or name == self.file_column or own <= others):
-                        require_columns([name], sorted(own))
+                    if not (is_given or name == self.file_column or names <= others):
+                        require_columns([name], sorted(names))
 
     def require_nulls(self) -> None:
         """Under a mistaken name, the values in `nulls=` would be counted as labels."""

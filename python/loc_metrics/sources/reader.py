@@ -12,12 +12,11 @@ from loc_metrics.counting.counts import Counts, merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import spelling
-from loc_metrics.sources.column_types import as_key, require_known_types
 from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Request, Shard
 from loc_metrics.sources.headings import Headings
-from loc_metrics.sources.settling import Evidence
+from loc_metrics.sources.settling import Evidence, as_key, require_known_types
 from loc_metrics.sources.streams import columns_of, empty_batch
 
 Arrays: TypeAlias = dict[str, pa.Array]
@@ -131,10 +130,10 @@ class Reader:
         options = self.request.options
         if name in self.request.coded:
             column = as_key(name, column)
-        if nulls := [spelt for spelt in options.nulls.get(name, ()) if spelt]:
-            is_number = name in self.request.numbers
-            if not is_number or any(spelt[-1].isdigit() for spelt in nulls):
-                column = spelling.blank_out(column, nulls)
+        nulls = list(filter(None, options.nulls.get(name, ())))
+        # Among numbers, only a marker such as -1 can be left by now.
+        if any(name not in self.request.numbers or marker[-1].isdigit() for marker in nulls):
+            column = spelling.blank_out(column, nulls)
         return column
 
 
@@ -145,14 +144,14 @@ def as_frame(batch: Arrays) -> pl.DataFrame:
 def _partition(file: DataFile, name: str, table: pa.Table) -> pa.Array:
     """The folder's value, in the type of the stored column that it replaces."""
     values = repeated(file.partitions[name], table.num_rows)
-    kind = plain_type(table[name].type) if name in table.schema.names else pa.null()
-    if is_text(kind) or pa.types.is_null(kind):
+    dtype = plain_type(table[name].type) if name in table.schema.names else pa.null()
+    if is_text(dtype) or pa.types.is_null(dtype):
         return values
     try:
-        typed = values.dictionary.cast(kind) if file.partitions[name] else pa.nulls(1, kind)
+        typed = values.dictionary.cast(dtype) if file.partitions[name] else pa.nulls(1, dtype)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(
-            f"Column {name!r} holds {kind}, but its folder says {file.partitions[name]!r}."
+            f"Column {name!r} holds {dtype}, but its folder says {file.partitions[name]!r}."
         ) from None
     return pa.DictionaryArray.from_arrays(values.indices, typed, safe=False)
 

@@ -1,6 +1,6 @@
 """A source with computed columns, a filter, or its rows once for each model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from loc_metrics.counting.reshaping import (
     require_stackable,
 )
 from loc_metrics.errors import InputError, require_columns
-from loc_metrics.sources.base import Derive, Frame, Source
+from loc_metrics.sources.base import Derive, Frame, Names, Source
 from loc_metrics.sources.frames import FrameSource, restore_groups
 
 EVERY_ROW = "\x1frows"
@@ -36,11 +36,11 @@ class Reshaped(Source):
     def convert(self) -> Convert:
         return self.reshape.convert
 
-    def schema(self, expected: Sequence[str]) -> pl.Schema:
+    def schema(self, expected: Names) -> pl.Schema:
         outline = self.source.schema([*self.reshape.origins(expected), *self.reshape.inputs])
-        return self._made_from(outline | self._input_types)
+        return self._made_from(outline | {n: self.reshape.schema[n] for n in self.reshape.inputs})
 
-    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+    def types(self, names: Names, expected: Names = ()) -> pl.Schema:
         reshape = self.reshape
         origins = reshape.origins(names)
         scores = () if set(origins) == set(names) else reshape.numbers
@@ -48,13 +48,13 @@ class Reshaped(Source):
         made = self._made_from({**reshape.schema, **stored})
         return pl.Schema({name: made[name] for name in names})
 
-    def why_text(self, names: Sequence[str]) -> str:
+    def why_text(self, names: Names) -> str:
         return self.source.why_text(self.reshape.origins(names))
 
-    def names(self, expected: Sequence[str]) -> list[str]:
+    def names(self, expected: Names) -> list[str]:
         return self.schema(expected).names()
 
-    def head(self, names: Sequence[str]) -> pl.DataFrame:
+    def head(self, names: Names) -> pl.DataFrame:
         stored = self.source.head([*self.reshape.origins(names), *self.reshape.inputs])
         with refusing_misfits():
             return self._of_rows(stored).head(names)
@@ -76,9 +76,7 @@ class Reshaped(Source):
 
         return self.source.derive(replace(job, reshapes=(self.reshape, *job.reshapes)), finish)
 
-    def read(
-        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
-    ) -> pl.DataFrame:
+    def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         reshape = self.reshape
         stored = self.source.read(
             [*reshape.origins(keys), *reshape.typed],
@@ -89,12 +87,7 @@ class Reshaped(Source):
             return self._of_rows(stored).read(keys, numbers, others=others)
 
     def lazy(
-        self,
-        names: Sequence[str],
-        *,
-        text: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         reshape = self.reshape
         stored = self.source.lazy(
@@ -105,18 +98,14 @@ class Reshaped(Source):
         )
         return FrameSource(reshape.of_plan(reshape.padded(stored))).lazy(names)
 
-    @property
-    def _input_types(self) -> dict[str, pl.DataType]:
-        return {name: self.reshape.schema[name] for name in self.reshape.inputs}
-
     def _made_from(self, stored: Mapping[str, pl.DataType]) -> pl.Schema:
         return self.reshape.of_plan(pl.LazyFrame(schema=stored)).collect_schema()
 
     def _of_rows(self, stored: pl.DataFrame) -> FrameSource:
+        types = {name: self.reshape.schema[name] for name in self.reshape.typed}
         typed = [
             pl.Series(name, self.convert(name, series_to_arrow(stored[name], False), dtype))
-            for name, dtype in self._input_types.items()
-            if name in self.reshape.typed and stored[name].dtype != dtype
+            for name, dtype in types.items()
         ]
         rows = self.reshape.padded(stored.with_columns(typed).lazy())
         return FrameSource(self.reshape.of_plan(rows))
@@ -127,10 +116,10 @@ def reshaped(
     computed: Mapping[str, pl.Expr] | None = None,
     where: pl.Expr | None = None,
     models: Mapping[str, Mapping[str, str]] | None = None,
-    expected: Sequence[str] = (),
+    expected: Names = (),
     stacked_as: str = MODEL,
-    settled: Sequence[str] = (),
-    numbers: Sequence[str] = (),
+    settled: Names = (),
+    numbers: Names = (),
 ) -> Source:
     """The source as a `Reshape` changes it. Expressions see the settled types of their columns.
 

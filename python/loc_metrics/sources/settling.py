@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import decoded, is_text, plain_type
+from loc_metrics.core.arrays import BINARY, decoded, is_list, is_text, plain_type
 from loc_metrics.core.common_types import common_type, has_values, widened
 from loc_metrics.core.series import series_to_arrow
 from loc_metrics.errors import InputError
 from loc_metrics.sources import spelling
-from loc_metrics.sources.column_types import as_key
 
 
 @dataclass
@@ -74,3 +73,56 @@ def as_type(
     if values.dtype == dtype:
         return column
     return series_to_arrow(widened(values, dtype), shares_text=False)
+
+
+def polars_schema(schema: pa.Schema) -> pl.Schema:
+    """A column that Polars has no type for is an Object, and refused only if it is read."""
+    return pl.Schema({column.name: polars_type(column.type) for column in schema})
+
+
+def polars_type(arrow_type: pa.DataType) -> pl.DataType:
+    if _is_foreign(arrow_type):
+        return pl.Object()
+    return pl.Series(pa.nulls(0, plain_type(arrow_type))).dtype
+
+
+def require_known_types(schema: pa.Schema) -> None:
+    for column in schema:
+        extension = (column.metadata or {}).get(b"ARROW:extension:name", b"")
+        if _is_foreign(column.type) or b"pandas." in extension:
+            raise InputError(
+                f"Column {column.name!r} holds periods, intervals or a union of types. "
+                "Cast it to text or dates first."
+            )
+
+
+def as_key(name: str, column: pa.Array) -> pa.Array:
+    """A label or group column, with binary values as the text that they are."""
+    if isinstance(column, pa.DictionaryArray):
+        if column.type.value_type not in BINARY:
+            return column
+        values = as_key(name, column.dictionary)
+        return pa.DictionaryArray.from_arrays(column.indices, values, safe=False)
+    if isinstance(column, pa.ExtensionArray):
+        return as_key(name, column.storage)
+    if (column.type.value_type if is_list(column.type) else column.type) not in BINARY:
+        return column
+    try:
+        return column.cast(plain_type(column.type))
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"Column {name!r} holds bytes that are not UTF-8 text. Encode them as text first."
+        ) from None
+
+
+def _is_foreign(arrow_type: pa.DataType) -> bool:
+    """Whether Polars has no type for it."""
+    if pa.types.is_dictionary(arrow_type):
+        return _is_foreign(arrow_type.value_type)
+    return (
+        getattr(arrow_type, "extension_name", "").startswith("pandas.")
+        or pa.types.is_interval(arrow_type)
+        or pa.types.is_union(arrow_type)
+        or pa.types.is_decimal256(arrow_type)
+        or any(_is_foreign(arrow_type.field(i).type) for i in range(arrow_type.num_fields))
+    )

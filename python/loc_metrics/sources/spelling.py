@@ -66,11 +66,11 @@ def clean_text(typed: pa.Array, keeps_empty: bool = False) -> pa.Array:
 
 
 def blank_out(column: pa.Array, spellings: Collection[str]) -> pa.Array:
-    """Null in place of the values that are spelt so."""
+    """Null in place of the values that are written so."""
     coded = encode(column)
     if pa.types.is_nested(coded.values.type):
         return column
-    values = _null_where(_is_spelt(coded.values.cast(pa.large_string()), spellings), coded.values)
+    values = _null_where(_is_among(coded.values.cast(pa.large_string()), spellings), coded.values)
     return pa.DictionaryArray.from_arrays(to_arrow(coded.codes), values, safe=False)
 
 
@@ -87,13 +87,13 @@ def has_more_than_markers(values: pa.Array) -> bool:
 def parse_numbers(
     column: pa.Array, name: str, decimal_comma: bool = False, nulls: Collection[str] = ()
 ) -> pa.Array:
-    """Integers if every field is spelt as one, and floats otherwise."""
+    """Integers if every field is written as one, and floats otherwise."""
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
     fields = pc.ascii_trim(column, ' \t"')
     fields = _null_where(pc.is_in(fields, text_array(["", *MARKERS])), fields)
     if nulls:
-        fields = _null_where(_is_spelt(fields, nulls), fields)
+        fields = _null_where(_is_among(fields, nulls), fields)
     if decimal_comma:
         _refuse_first(fields, r"\.", name, "which has a point although decimal_comma= is set.")
         fields = pc.replace_substring(fields, ",", ".")
@@ -242,7 +242,7 @@ def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
         return column
     (typed,) = infer_labels([column], [markers])
     if not is_text(typed.type):
-        is_merged = pa.types.is_boolean(typed.type) and _is_spelt(column, "01").true_count
+        is_merged = pa.types.is_boolean(typed.type) and _is_among(column, "01").true_count
         return column if is_merged else typed
     text = _without(pl.Series(column), markers)
     if text.count() and re.match(r"-?(\d|inf)", str(text.drop_nulls()[0])):
@@ -250,8 +250,8 @@ def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
         dates = text.str.to_date("%Y-%m-%d", strict=False)
         times = text.str.to_datetime(TIMESTAMP, time_unit="us", strict=False)
         spellings = (floats.cast(pl.String), dates.cast(pl.String), times.dt.to_string(TIMESTAMP))
-        for values, spelt in zip((floats, dates, times), spellings, strict=True):
-            if spelt.eq_missing(text).all():
+        for values, written in zip((floats, dates, times), spellings, strict=True):
+            if written.eq_missing(text).all():
                 return values.to_arrow()
     return column
 
@@ -274,7 +274,7 @@ def _is_empty(text: pa.Array) -> pa.Array:
     return to_arrow(to_numpy(pc.binary_length(text)) == 0)
 
 
-def _is_spelt(text: pa.Array, spellings: Collection[str]) -> pa.Array:
+def _is_among(text: pa.Array, spellings: Collection[str]) -> pa.Array:
     """pandas writes the integers of a column with nulls as 1.0."""
     forms = [re.escape(s) + (r"(\.0+)?" if re.fullmatch(r"-?\d+", s) else "") for s in spellings]
     return pc.match_substring_regex(text, f"^({'|'.join(forms)})$")

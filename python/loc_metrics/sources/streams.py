@@ -1,6 +1,6 @@
 """Arrow streams: PyArrow tables, DuckDB relations, pandas frames and their like."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,9 +12,9 @@ from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.counting.counts import merge
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_columns
-from loc_metrics.sources.base import BATCH_ROWS, HEAD_ROWS, Derive, Source
-from loc_metrics.sources.column_types import as_key, polars_schema, require_known_types
+from loc_metrics.sources.base import BATCH_ROWS, HEAD_ROWS, Derive, Names, Source
 from loc_metrics.sources.plans import scan_of
+from loc_metrics.sources.settling import as_key, polars_schema, require_known_types
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -48,11 +48,11 @@ class StreamSource(Source):
         is_repeatable = self.library in ("pandas", "duckdb", "dataset") or self.length is not None
         self.data = data if is_repeatable else pa.RecordBatchReader.from_stream(data)
 
-    def names(self, expected: Sequence[str]) -> list[str]:
+    def names(self, expected: Names) -> list[str]:
         has_columns = self.library in ("pandas", "duckdb")
         return list(self.data.columns if has_columns else self.data.schema.names)
 
-    def schema(self, expected: Sequence[str]) -> pl.Schema:
+    def schema(self, expected: Names) -> pl.Schema:
         if self.library == "pandas":
             names = [name for name in self.data.columns if isinstance(name, str)]
             return pl.Schema({name: _pandas_dtype(self.data[[name]]) for name in names})
@@ -61,19 +61,14 @@ class StreamSource(Source):
             (self.data.limit(0).to_arrow_reader() if is_relation else self.data).schema
         )
 
-    def types(self, names: Sequence[str], expected: Sequence[str] = ()) -> pl.Schema:
+    def types(self, names: Names, expected: Names = ()) -> pl.Schema:
         """A pandas column of objects has no type until all of it is converted."""
         if self.library == "pandas" and names:
             return polars_schema(self._reader(list(dict.fromkeys(names))).schema)
         return super().types(names)
 
     def lazy(
-        self,
-        names: Sequence[str],
-        *,
-        text: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        sets: Sequence[str] = (),
+        self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         def frames(wanted: list[str]) -> Iterator[pl.DataFrame]:
             for batch in batches_of(self._reader(wanted)):
@@ -81,7 +76,7 @@ class StreamSource(Source):
 
         return scan_of(frames, self.repeatable().types(names))
 
-    def head(self, names: Sequence[str]) -> pl.DataFrame:
+    def head(self, names: Names) -> pl.DataFrame:
         names = list(dict.fromkeys(names))
         reader = self._reader(names)
         first = next((batch for batch in reader if batch.num_rows), empty_batch(reader.schema))
@@ -107,9 +102,7 @@ class StreamSource(Source):
         tasks = ([batch] for batch in batches) if job.is_row_wise else [list(batches)]
         return derive(merge(run_tasks(lambda task: job.run_all(map(columns, task)), tasks)))
 
-    def read(
-        self, keys: Sequence[str], numbers: Sequence[str] = (), *, others: bool = False
-    ) -> pl.DataFrame:
+    def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         wanted = list(dict.fromkeys([*keys, *numbers]))
         require_columns(wanted, self.names(wanted))
         wanted = self.names(wanted) if others else wanted
@@ -138,8 +131,8 @@ def _plain(name: str, column: pa.Array) -> pa.Array:
 
 def _from_pandas(frame: Any) -> pa.Table:
     """Periods, and the intervals that `pd.cut` makes, are read as the text that pandas shows."""
-    kinds = {name: getattr(d, "categories", frame[name]).dtype for name, d in frame.dtypes.items()}
-    spans = [name for name, kind in kinds.items() if kind.name.startswith(("period", "interval"))]
+    dtypes = {name: getattr(d, "categories", frame[name]).dtype for name, d in frame.dtypes.items()}
+    spans = [name for name in dtypes if dtypes[name].name.startswith(("period", "interval"))]
     try:
         return pa.Table.from_pandas(
             frame.astype(dict.fromkeys(spans, "string")), preserve_index=False
