@@ -70,7 +70,7 @@ class Table:
         require_columns([given], self.schema.names())
         # A column that is empty in the first rows shows its type only later.
         outline = self.schema[given]
-        return self.source.types([given])[given] if outline == pl.Null else outline
+        return self.source.types([given], self.expected)[given] if outline == pl.Null else outline
 
     def with_columns(self, computed: Mapping[str, pl.Expr]) -> Source:
         scores = [name for name in self.scores if name not in self._read_by_user]
@@ -141,11 +141,14 @@ class Table:
         return {title: fields.field(title).alias(f"computed from {title}") for title in titles}
 
     def _schema_of(self, given: pl.Expr) -> pl.Schema:
-        require_columns(given.meta.root_names(), self.schema.names())
+        inputs = given.meta.root_names()
+        require_columns(inputs, self.schema.names())
+        schema = {**self.schema, **self.source.types(inputs, self.expected)}
         try:
-            return pl.LazyFrame(schema=self.schema).select(given).collect_schema()
+            return pl.LazyFrame(schema=schema).select(given).collect_schema()
         except pl.exceptions.PolarsError as error:
             reason = str(error).partition("\n")[0]
             raise InputError(
-                f"The expression {describe(given)!r} does not fit the table: {reason}"
+                f"The expression {describe(given)!r} does not fit the table: {reason} "
+                + self.source.why_text(inputs)
             ) from None

@@ -123,7 +123,8 @@ class ScoreBatch:
             )
 
     def series(self, values: Array) -> pl.Series:
-        return pl.Series(values).scatter(np.flatnonzero(self.is_null), None)
+        series = pl.Series(values)
+        return series.scatter(np.flatnonzero(self.is_null), None) if self.is_null.any() else series
 
 
 Rule: TypeAlias = Callable[[ScoreBatch], pl.Series]
@@ -173,7 +174,7 @@ def top_place(batch: ScoreBatch) -> pl.Series:
 
 def passing_place(batch: ScoreBatch) -> pl.Series:
     """1 where the only score passes, and else 0."""
-    return batch.series(batch.passes[0].astype(np.uint32))
+    return batch.series(batch.passes[0].view(np.uint8))
 
 
 def passing_labels(at_least_one: bool, batch: ScoreBatch) -> pl.Series:
@@ -277,7 +278,9 @@ def _decide(
     least = None if thresholds is None else thresholds.matrix(labels)
     if thresholds is not None and least is not None and thresholds.groups.width:
         least = least[thresholds.group_of(fields.struct.field(GROUP))]
-    return rule(ScoreBatch(labels, scores, is_null.to_numpy(), least))
+    # Polars is slow to unpack bits, and mostly none is set.
+    is_unscored = is_null.to_numpy() if is_null.any() else np.zeros(len(is_null), bool)
+    return rule(ScoreBatch(labels, scores, is_unscored, least))
 
 
 def _scores(name: str, values: pl.Series, is_null: pl.Series) -> Array:

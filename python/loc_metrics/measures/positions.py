@@ -70,7 +70,9 @@ def _in_order_of_places(mapping: Mapping[Any, Any]) -> list[Any]:
 
 def holds_integer_labels(table: Table, given: Column) -> bool:
     """Whether the labels of a column, one or a list in each row, are numbers and not names."""
-    dtype = table.source.types([given])[given] if isinstance(given, str) else table.dtype(given)
+    dtype = table.dtype(given)
+    if isinstance(given, str):
+        dtype = table.source.types([given], table.expected)[given]
     return dtype.is_numeric() or dtype == pl.Boolean or holds_vectors(table, given)
 
 

@@ -129,8 +129,10 @@ def class_scores(source: Source, arguments: Arguments) -> Reading:
 
 def _predicting(call: NewCall, with_confidence: bool = False) -> Reading:
     """The prediction is counted as a place among the score labels, and named afterwards."""
-    rule = decisions.passing_place if call.given("threshold") else decisions.top_place
-    places = _decided(call, rule, pl.UInt32(), call.score_labels)
+    if call.given("threshold"):
+        places = _decided(call, decisions.passing_place, pl.UInt8(), call.score_labels)
+    else:
+        places = _decided(call, decisions.top_place, pl.UInt32(), call.score_labels)
     tops = {
         model: [pl.max_horizontal(map(expression, scores.values())).alias("the top score")]
         for model, scores in call.model_scores.items()
