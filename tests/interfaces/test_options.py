@@ -32,10 +32,10 @@ def write(name, text):
 
 def test_the_help_lists_every_command_by_job_with_its_whole_summary():
     text = " ".join(cli("--help").stdout.split())
-    for own in catalog.measures():
-        if own.command:
-            headline = inspect.getdoc(own.function).splitlines()[0].replace("`", "")
-            assert f"{own.command} {headline}".replace("- ", "-") in text.replace("- ", "-")
+    for measure in catalog.measures():
+        if measure.command:
+            headline = inspect.getdoc(measure.function).splitlines()[0].replace("`", "")
+            assert f"{measure.command} {headline}".replace("- ", "-") in text.replace("- ", "-")
     jobs = [
         "Predicted labels:",
         " per-class ",
@@ -61,8 +61,8 @@ def test_the_help_has_only_the_options_that_apply():
 
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_option_is_explained(name):
-    options = [own for own in main.get_command(None, name).params if isinstance(own, click.Option)]
-    assert [own.name for own in options if not own.help.partition("  [default")[0]] == []
+    options = [p for p in main.get_command(None, name).params if isinstance(p, click.Option)]
+    assert [option.name for option in options if not option.help.partition("  [default")[0]] == []
 
 
 @pytest.mark.parametrize("option", ["--truth", "--weight", "-o", "--where", "--encoding", "--seed"])
@@ -91,39 +91,6 @@ def test_where_on_a_saved_result():
     lm.per_class(EXAMPLE).write_csv("classes.csv")
     found = cli_table("expected-change", "classes.csv", "--rho", 0.1, "--where", "f1 > 0.65")
     assert_same(found, lm.expected_change(lm.per_class(EXAMPLE).filter(pl.col("f1") > 0.65), 0.1))
-
-
-@pytest.mark.parametrize(
-    ("option", "condition", "message"),
-    [
-        ("--where", "split = 'test'", "no column 'split'"),
-        ("--where", "model =", "takes a SQL condition"),
-        ("--where", "protein", "does not fit"),
-        ("--require", "f2 > 0", "no column 'f2'"),
-        ("--require", "accuracy", "takes a condition"),
-    ],
-)
-def test_a_bad_condition_is_no_failed_requirement(option, condition, message):
-    result = cli("summary", "in.parquet", option, condition)
-    assert (result.exit_code, message in result.stderr) == (1, True)
-
-
-def test_require_writes_the_result_and_names_the_rows_that_fail():
-    accuracy = lm.summary(EXAMPLE, group_by="model")["accuracy"].sort()
-    flags = ["summary", "in.parquet", "--group-by", "model", "-o", "out.csv", "--require", "n > 0"]
-    assert cli(*flags, "--require", f"accuracy >= {accuracy[0] - 1e-9}").exit_code == 0
-    os.remove("out.csv")
-    result = cli(*flags, "--require", f"accuracy > {accuracy[0] + 1e-9}")
-    assert (result.exit_code, pl.read_csv("out.csv").height) == (3, 3)
-    assert "1 of 3 rows fail" in result.stderr
-    assert ("baseline," in result.stderr, "ngram," in result.stderr) == (True, False)
-
-
-def test_require_fails_on_null_and_on_no_rows():
-    calls("ab", "aa").write_parquet("never.parquet")
-    assert cli("per-class", "never.parquet", "--require", "precision >= 0").exit_code == 3
-    result = cli("per-class", "never.parquet", "--where", "FALSE", "--require", "f1 >= 0")
-    assert (result.exit_code, "no row to test" in result.stderr) == (3, True)
 
 
 def test_a_marker_for_no_truth():
@@ -156,10 +123,17 @@ def test_other_names_for_the_classes_and_the_id():
     many = ["--truth", "many", "--separators", ";"]
     found = cli_table("multilabel-per-class", *flags, *many, "--prefix", "p_", "--threshold", 0.5)
     assert found.select("label", "tp", "fp", "fn").rows() == [
-        ("Cytoplasm", 1, 1, 0),
+        ("Cytoplasm", 1, 0, 0),
         ("Nucleus", 1, 0, 0),
     ]
-    assert_has(cli_table("multilabel-summary", *flags, *many), n=3, exact_match=1 / 3)
+    assert_has(cli_table("multilabel-summary", *flags, *many), n=2, unlabelled=1, exact_match=0.5)
+
+
+def test_a_row_whose_only_indicator_is_renamed_to_nothing_is_unlabelled():
+    write("names.csv", "from,to\nother,\n")
+    write("rows.csv", "a,b,other,prediction\n1,0,1,a\n0,0,1,a\n0,0,0,b\n")
+    flags = ["--truth", "a,b,other", "--separators", ";", "--rename", "names.csv"]
+    assert_has(cli_table("multilabel-summary", "rows.csv", *flags), n=2, unlabelled=1)
 
 
 @pytest.mark.parametrize(

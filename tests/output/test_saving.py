@@ -108,11 +108,13 @@ def test_float_groups_and_thresholds_that_version_0_2_0_saved(ending):
     folder = RELEASES[1]
     groups = [float("inf"), 0.5, float("nan"), None]
     table = pl.DataFrame({"g": groups, "truth": [1, 1, 0, 0], "prediction": [1, 0, 0, None]})
+    # In delimited text, NaN among numbers is a missing value.
+    table = table.fill_nan(None) if ending.endswith("sv") else table
     counts = lm.confusion_matrix(folder / f"floats{ending}", group_by="g", weight="n")
     assert_same(counts, lm.confusion_matrix(table, group_by="g"))
     scores = pl.DataFrame({"truth": ["a", "b"], "a": [0.4, 0.39], "b": [0.69, 0.7]})
     found = lm.multilabel_summary(
-        scores, scores=["a", "b"], threshold=folder / f"thresholds{ending}"
+        scores, scores=["a", "b"], threshold=folder / f"thresholds{ending}", separators=";"
     )
     assert_has(found, exact_match=1)
 

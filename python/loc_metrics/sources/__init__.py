@@ -13,7 +13,7 @@ from loc_metrics.sources.base import Frame, Source
 from loc_metrics.sources.data_file import ENDINGS, DataFile, titles
 from loc_metrics.sources.file_source import FileSource
 from loc_metrics.sources.formats.base import Options
-from loc_metrics.sources.frames import FrameSource
+from loc_metrics.sources.frames import FrameSource, frame_of
 from loc_metrics.sources.locations import Path, find_files
 from loc_metrics.sources.stores import StorageOptions
 from loc_metrics.sources.streams import StreamSource
@@ -25,7 +25,9 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-EagerData: TypeAlias = pl.DataFrame | Path | Sequence[Path] | ArrowStream | Source
+EagerData: TypeAlias = (
+    pl.DataFrame | Mapping[str, Any] | Path | Sequence[Path] | ArrowStream | Source
+)
 Data: TypeAlias = pl.LazyFrame | EagerData
 
 
@@ -125,9 +127,11 @@ def open_source(
         return data
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return FrameSource(data)
+    if isinstance(data, Mapping):
+        return FrameSource(frame_of(data))
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "scanner"):
         return StreamSource(data)
     raise InputError(
-        f"Cannot read a {type(data).__name__}. Pass a Polars frame, a path, a list of paths, "
+        f"Cannot read a {type(data).__name__}. Pass a Polars frame, a mapping of columns, paths, "
         "or an Arrow stream such as a PyArrow table, a DuckDB relation or a pandas frame."
     )

@@ -25,7 +25,7 @@ class _Commands(click.Group):
     """A command is made, and its module loaded, only when it is called."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [own.command for own in catalog.measures() if own.command] + list(compound.COMMANDS)
+        return [m.command for m in catalog.measures() if m.command] + list(compound.COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in compound.COMMANDS:
@@ -42,9 +42,9 @@ class _Commands(click.Group):
             rows.append(
                 (place, name, getattr(command, "help", "").partition("\n")[0].replace("`", ""))
             )
-        for place, own in groupby(sorted(rows), lambda row: row[0]):
+        for place, commands in groupby(sorted(rows), lambda row: row[0]):
             with formatter.section(list(JOBS.values())[place]):
-                formatter.write_dl([(name.ljust(21), summary) for _, name, summary in own])
+                formatter.write_dl([(name.ljust(21), summary) for _, name, summary in commands])
 
 
 @click.group(

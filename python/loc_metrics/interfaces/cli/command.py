@@ -1,10 +1,7 @@
 """What all commands do alike: their help, their notices, and one message for bad input."""
 
 import logging
-import re
 from collections import Counter
-from collections.abc import Collection
-from itertools import groupby
 from typing import Any
 
 import click
@@ -14,11 +11,7 @@ from loc_metrics.errors import InputError
 from loc_metrics.output.saving import printable
 
 NULLS = "--unlabelled (for the truth) or --no-call (for a prediction)"
-PYTHON_ONLY = {"lm.align": "--truth-file", "nulls=": NULLS, "lm.files(nulls=)": NULLS}
-WITH_VALUE = re.compile(r"`(\w+)=([^`]+)`|(?<= )(\w+)=(True|False)\b")
-QUOTED_OR_NAME = re.compile(
-    r"""(?<!\w)('[^']*'|"[^"]*")|(?<![\w/.-])(lm\.\w+(?:\(\w+=\))?|\w+=?)(?![\w/=-])"""
-)
+PYTHON_ONLY = {"lm.align": "--truth-file", "lm.files(nulls=)": NULLS, "nulls=": NULLS}
 
 
 class Option(click.Option):
@@ -26,6 +19,8 @@ class Option(click.Option):
 
 
 class Command(click.Command):
+    """`folder` is that of its function, by which the main help groups the commands."""
+
     folder = ""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -36,25 +31,42 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [own for own in self.get_params(ctx) if isinstance(own, click.Option)]
-        sections = [getattr(own, "section", Option.section) for own in options]
-        ordered = sorted(
-            zip(sections, options, strict=True), key=lambda own: sections.index(own[0])
-        )
-        for section, own in groupby(ordered, lambda own: own[0]):
-            rows = filter(None, (option.get_help_record(ctx) for _, option in own))
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                rows = sections.setdefault(getattr(option, "section", Option.section), [])
+                rows.append((record[0], self.with_option_names(record[1])))
+        for section, rows in sections.items():
             with formatter.section(section):
-                formatter.write_dl([(flags, self.in_shell_terms(text)) for flags, text in rows])
+                formatter.write_dl(rows)
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         formatter.write_paragraph()
         with formatter.indentation():
-            formatter.write_text(self.in_shell_terms(self.help or ""))
+            formatter.write_text(self.with_option_names(self.help or ""))
 
-    def in_shell_terms(self, text: str) -> str:
-        return in_shell_terms(
-            text, [own.name for own in self.params if isinstance(own, click.Option)]
-        )
+    def with_option_names(self, text: str) -> str:
+        """Help and messages are written once, for Python. Here `group_by=` becomes `--group-by`.
+
+        Only whole words change, so a path such as `model=A/p.csv` and a quoted label do not.
+        """
+        flags = {p.name: p.opts[-1] for p in self.params if isinstance(p, click.Option)}
+
+        def as_option(word: str) -> str:
+            argument = word.strip("`(),.;:\n")
+            name, equals, value = argument.partition("=")
+            if not equals or name not in flags:
+                return word
+            switches = {"": flags[name], "True": flags[name], "False": f"--no-{flags[name][2:]}"}
+            if value in switches:
+                return word.replace(argument, switches[value])
+            is_example = "`" in word or value.startswith('"')
+            return word.replace(argument, f"{flags[name]} {value}") if is_example else word
+
+        for python, shell in PYTHON_ONLY.items():
+            text = text.replace(python, shell)
+        lines = (" ".join(map(as_option, line.split(" "))) for line in text.split("\n"))
+        return "\n".join(lines).replace("`", "")
 
     def invoke(self, ctx: click.Context) -> Any:
         log, notices = logging.getLogger("loc_metrics"), _Notices()
@@ -64,29 +76,11 @@ class Command(click.Command):
             return super().invoke(ctx)
         except (InputError, ModuleNotFoundError, pl.exceptions.PolarsError) as error:
             message = str(error).partition("\n\n")[0]
-            raise click.ClickException(printable(self.in_shell_terms(message))) from None
+            raise click.ClickException(printable(self.with_option_names(message))) from None
         except MemoryError:
             raise click.ClickException("Out of memory. See the limits in docs/batch.md.") from None
         finally:
             log.removeHandler(notices)
-
-
-def in_shell_terms(text: str, options: Collection[str | None]) -> str:
-    """Arguments and functions as the command line spells them. Quoted values stay as they are."""
-
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1] or match[3], match[2] or match[4]
-        option = name.replace("_", "-")
-        spellings = {"True": f"--{option}", "False": f"--no-{option}"}
-        return spellings.get(value, f"--{option} {value}") if name in options else match[0]
-
-    def spelt(match: re.Match[str]) -> str:
-        word = match[2] or ""
-        if word.endswith("=") and word[:-1] in options:
-            return "--" + word[:-1].replace("_", "-")
-        return PYTHON_ONLY.get(word, match[0])
-
-    return QUOTED_OR_NAME.sub(spelt, re.sub(r"`([^`]+)`", r"\1", WITH_VALUE.sub(flag, text)))
 
 
 class _Notices(logging.Handler):

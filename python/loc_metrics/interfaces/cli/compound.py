@@ -91,12 +91,12 @@ def _sql(temporary: bool) -> None:
 
 
 def _simulate_parameters() -> list[click.Parameter]:
-    own = options_of(catalog.load("simulate_f1"), ["data"])
+    for_f1 = options_of(catalog.load("simulate_f1"), ["data"])
     return [
         click.Argument(["data"], nargs=-1, metavar="[PATH...]"),
         _default("measure", "What to simulate.", "f1", type=click.Choice(["f1", "s2"])),
-        *own,
-        *options_of(catalog.load("simulate_s2"), ["data", *(o.name or "" for o in own)]),
+        *for_f1,
+        *options_of(catalog.load("simulate_s2"), ["data", *(o.name or "" for o in for_f1)]),
         _default("known", "The grid's known terms, or information for S2.", 50.0),
         STEPS,
         *table_options([], []),
@@ -115,9 +115,9 @@ def _simulate(measure: str, known: float, steps: int, **options: Any) -> None:
     options, simulator = given(options), catalog.measure(f"simulate_{measure}")
     assert simulator is not None
     other = catalog.load("simulate_s2" if measure == "f1" else "simulate_f1")
-    for own in options_of(other, ["data", *simulator.bind(None, 0)]):
-        if own.name in options:
-            raise click.UsageError(f"{own.opts[0]} does not go with --measure {measure}.")
+    for foreign in options_of(other, ["data", *simulator.bind(None, 0)]):
+        if foreign.name in options:
+            raise click.UsageError(f"{foreign.opts[0]} does not go with --measure {measure}.")
     with started(options) as run:
         if "data" not in options:
             size = int(known) if known.is_integer() else known

@@ -37,16 +37,16 @@ def print_result(table: pl.DataFrame, keys: Sequence[str], is_error: bool = Fals
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """Gives the function that takes the share done. The bar shows only on a terminal."""
+    """Gives the function that takes the fraction done. The bar shows only on a terminal."""
     if not sys.stderr.isatty():
-        yield lambda share: None
+        yield lambda fraction: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=1)
-        yield lambda share: bar.update(task, completed=share)
+        yield lambda fraction: bar.update(task, completed=fraction)
 
 
 def _print_table(table: pl.DataFrame, names: Sequence[str], is_error: bool) -> None:

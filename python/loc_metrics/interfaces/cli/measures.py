@@ -8,20 +8,26 @@ import click
 
 from loc_metrics import catalog
 from loc_metrics.interfaces.cli.command import Command
-from loc_metrics.interfaces.cli.options import InputFile, given, option, options_of, takes_table
+from loc_metrics.interfaces.cli.options import given, option, options_of, takes_table
 from loc_metrics.interfaces.cli.run import output_options, reading_options, started
-from loc_metrics.interfaces.cli.tables import open_inputs, table_options
+from loc_metrics.interfaces.cli.tables import (
+    add_file_arguments,
+    has_rows,
+    open_inputs,
+    table_options,
+)
 from loc_metrics.measures.arguments import documentation
 from loc_metrics.measures.declaration import Measure
 
-OWN_ARGUMENTS = ("executor", "storage_options", "of")
+# The command has options of its own for these.
+NOT_OPTIONS = ("executor", "storage_options", "of")
 
 
 def declared_as(command: str) -> Measure | None:
     found = catalog.measure(command.replace("-", "_"))
     if found is not None and found.command == command:
         return found
-    return next((own for own in catalog.measures() if own.command == command), None)
+    return next((m for m in catalog.measures() if m.command == command), None)
 
 
 def file_roles(measure: Measure) -> list[str]:
@@ -56,7 +62,7 @@ class _Analysis(Command):
     def apply_to(self, name: str) -> None:
         found = catalog.measure(name) or declared_as(name)
         if found is None or not (found.metrics or found.reads):
-            names = ", ".join(own.command or "" for own in catalog.measures() if own.metrics)
+            names = ", ".join(m.command or "" for m in catalog.measures() if m.metrics)
             raise click.UsageError(f"--of must be one of {names}, not {name!r}.")
         _equip(self, found, self.analysis)
         text = "The command whose metrics to take. Add --help to see its options."
@@ -74,18 +80,14 @@ class _Analysis(Command):
 
 def _equip(command: Command, measure: Measure, analysis: Measure | None) -> None:
     roles, names = file_roles(measure), inspect.signature(measure.body).parameters
-    if len(roles) > 1:
-        command.params = [click.Argument([role]) for role in roles]
-        command.epilog = "ONTOLOGY is an OBO file, or 'none' for flat labels."
-    else:
-        command.params = [click.Argument(roles, nargs=-1, required=True, metavar="PATH...")]
+    add_file_arguments(command, roles)
     if analysis is not None:
-        command.params += options_of(analysis.function, ["data", *OWN_ARGUMENTS])
-    taken = [own.name or "" for own in command.params]
-    command.params += options_of(measure.function, [*taken, *OWN_ARGUMENTS])
+        command.params += options_of(analysis.function, ["data", *NOT_OPTIONS])
+    taken = [param.name or "" for param in command.params]
+    command.params += options_of(measure.function, [*taken, *NOT_OPTIONS])
     intervals = []
     if analysis is None and measure.metrics:
-        without = ["data", *OWN_ARGUMENTS, *names]
+        without = ["data", *NOT_OPTIONS, *names]
         intervals = options_of(catalog.load("bootstrap"), without, "Intervals")
         text = "Give each metric with its interval, as bootstrap does."
         command.params += [option("interval", text, "Intervals", is_flag=True), *intervals]
@@ -94,7 +96,7 @@ def _equip(command: Command, measure: Measure, analysis: Measure | None) -> None
     if measure.lists_faults:
         text = "Exit with status 3 if anything is listed."
         command.params.append(option("require_empty", text, "Output", is_flag=True))
-    command.callback = partial(_run, measure, analysis, [own.name or "" for own in intervals])
+    command.callback = partial(_run, measure, analysis, [param.name or "" for param in intervals])
 
 
 def _run(
@@ -107,14 +109,13 @@ def _run(
     for name in [] if analysis else resampling + ["plot"] * (not shown.chart):
         if name in options:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --interval.")
-    roles = file_roles(measure)
-    if len(roles) > 1:
-        options |= {role: InputFile(options[role]) for role in roles}
-        options["ontology"] = None if options["ontology"] == "none" else options["ontology"]
+    must_be_empty = options.pop("require_empty", False)
     with started(options) as run:
-        functions = [own.function for own in (measure, analysis) if own]
+        functions = [m.function for m in (measure, analysis) if m]
         data = open_inputs(run, options, *functions)
         if run.executor is not None and measure.reads is None:
             options["executor"] = run.executor
         result = shown.function(data, **options, **({"of": measure.function} if analysis else {}))
-        run.finish(shown, result)
+        # Beside a truth file the table is a plan, and so is the result.
+        result = result.lazy().collect(engine="streaming")
+        run.finish(shown, result, partial(has_rows, data, options) if must_be_empty else None)

@@ -2,9 +2,14 @@
 
 import csv
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -12,6 +17,7 @@ import click
 import polars as pl
 
 from loc_metrics.core.labels import Spelled
+from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.cli.command import Option
 from loc_metrics.measures.arguments import documentation
 
@@ -26,32 +32,41 @@ class Sizes(str):
 
 @dataclass(frozen=True)
 class Names:
-    """Columns as they were typed. Only the table can say whether a comma parts two of them."""
+    """Columns as they were typed. Only the table can say whether a comma parts two of them.
+
+    With `may_map`, an item may be LABEL=COLUMN. With `by_model`, MODEL= may stand before that.
+    """
 
     typed: tuple[str, ...]
-    may_map: bool
+    may_map: bool = False
+    by_model: bool = False
 
     @property
     def is_plain(self) -> bool:
         return not any(set(value) & set(',="') for value in self.typed)
 
-    def split(self, present: Iterable[str]) -> str | list[str] | dict[Spelled, str]:
-        whole = set(present)
-        items = [item for v in self.typed for item in ([v] if v in whole else split_list(v))]
-        if self.may_map and any("=" in item and item not in whole for item in items):
-            pairs = [(item, "", item) if item in whole else item.partition("=") for item in items]
-            return {Spelled(label): column or label for label, _, column in pairs}
-        return items[0] if len(items) == 1 else items
+    def split(self, present: Collection[str]) -> Any:
+        items = [item for v in self.typed for item in ([v] if v in present else split_list(v))]
+        if not (self.may_map and any("=" in item and item not in present for item in items)):
+            return items[0] if len(items) == 1 else items
+        pairs = [(item, "", item) if item in present else item.partition("=") for item in items]
+        if not self.by_model:
+            return _mapping([(Spelled(label), column or label) for label, _, column in pairs])
+        models: dict[str, list[str]] = {}
+        for model, _, column in pairs:
+            models.setdefault(model, []).append(column or model)
+        return {m: Names(tuple(columns), True).split(present) for m, columns in models.items()}
 
 
-def split_list(text: str) -> list[str]:
+def split_list(*texts: str) -> list[str]:
     """Items between commas. Double quotes keep a comma inside an item, as in CSV."""
-    return next(csv.reader([text], skipinitialspace=True)) or [text]
+    return [item for t in texts for item in next(csv.reader([t], skipinitialspace=True)) or [t]]
 
 
 def members(annotation: Any) -> list[Any]:
+    """The types in a union, without None."""
     if get_origin(annotation) in (Union, UnionType):
-        return [own for member in get_args(annotation) for own in members(member)]
+        return [inner for member in get_args(annotation) for inner in members(member)]
     return [] if annotation is type(None) else [annotation]
 
 
@@ -90,61 +105,102 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings(parameter: inspect.Parameter) -> dict[str, Any]:
-    kinds = members(parameter.annotation)
-    words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
-    collections = [
-        k for k in kinds if get_origin(k) not in (None, Literal, Mapping) and get_args(k)
-    ]
-    items = [item for kind in collections for item in members(get_args(kind)[0])]
-    has_pairs = any(get_origin(kind) is Mapping for kind in kinds)
+    """How Click is to read the option. `types` are those of the value, `items` those in a list."""
+    types = members(parameter.annotation)
+    words = [word for t in types if get_origin(t) is Literal for word in get_args(t)]
+    lists = [t for t in types if get_origin(t) not in (None, Literal, Mapping) and get_args(t)]
+    items = [item for t in lists for item in members(get_args(t)[0])]
+    may_map = any(get_origin(t) is Mapping for t in types)
 
     def reading(metavar: str, read: Callable[[Any], Any], multiple: bool = False) -> dict[str, Any]:
         def callback(_: click.Context, __: click.Parameter, value: Any) -> Any:
             if value is None or value == ():
                 return None
             word = value[0] if multiple and len(value) == 1 else value
-            return word if word in words else read(value)
+            try:
+                return word if word in words else read(value)
+            except InputError as error:
+                raise click.BadParameter(str(error)) from None
 
         return {"metavar": "|".join([metavar, *words]), "multiple": multiple, "callback": callback}
 
-    if kinds == [bool]:
+    if types == [bool]:
         return {"is_flag": True, "default": None, "has_negation": parameter.default is not False}
-    if words and all(get_origin(kind) is Literal for kind in kinds):
+    if words and all(get_origin(t) is Literal for t in types):
         return {"type": click.Choice(words)}
     if takes_table(parameter):
-        if float in kinds:
-            return reading("X|LABEL=X,...|FILE" if has_pairs else "X|FILE", _number_or_file)
+        if float in types:
+            return reading("X|LABEL=X,...|FILE" if may_map else "X|FILE", _number_or_file)
         return reading("FILE", InputFile)
     if float in items:
-        return reading("X|COLUMN|FILE", Sizes) if str in kinds else reading("X,...", _numbers, True)
+        if str in types:
+            return reading("X|COLUMN|FILE", Sizes)
+        is_count = int in types and float not in types
+        return reading("N|X,..." if is_count else "X,...", partial(_numbers, is_count), True)
     if bool in items:
-        return reading("LABEL,...", lambda v: [Spelled(i) for t in v for i in split_list(t)], True)
+        if may_map:
+            return reading("LABEL,...|N=LABEL,...|config.json", _positions, True)
+        return reading("LABEL,...", lambda texts: list(map(Spelled, split_list(*texts))), True)
     if str in items:
-        metavar = "COLUMN,..." if pl.Expr in items else "NAME,..."
-        return reading(metavar, lambda typed: Names(typed, has_pairs), True)
-    if str in kinds:
-        metavar = "LABEL" if bool in kinds else "COLUMN" if pl.Expr in kinds else "TEXT"
-        return reading(metavar, Spelled if bool in kinds else str)
-    if has_pairs:
+        by_model = parameter.name == "scores_by_model"
+        metavar = "[MODEL=]" * by_model + ("COLUMN,..." if pl.Expr in items else "NAME,...")
+        return reading(metavar, lambda typed: Names(typed, may_map, by_model), True)
+    if str in types and bool in types:
+        return reading("LABEL", Spelled)
+    if str in types and float in types:
+        return reading("X|COLUMN", _number_or_text)
+    if str in types:
+        return reading("COLUMN" if pl.Expr in types else "TEXT", str)
+    if may_map:
         return reading("KEY=VALUE", _pairs, True)
-    kind: Any = click.FLOAT if float in kinds else click.INT
-    return reading("X" if float in kinds else "N", kind)
+    return reading("X", click.FLOAT) if float in types else reading("N", click.INT)
 
 
-def _numbers(texts: tuple[str, ...]) -> list[float]:
-    return [click.FLOAT(item) for text in texts for item in split_list(text)]
+def _mapping(pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
+    if repeated := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:
+        raise InputError(f"{listed(repeated)} is given more than once.")
+    return dict(pairs)
+
+
+def _numbers(is_one_a_count: bool, texts: tuple[str, ...]) -> int | list[float]:
+    items = split_list(*texts)
+    if is_one_a_count and len(items) == 1:
+        return int(click.INT(items[0]))
+    return list(map(click.FLOAT, items))
+
+
+def _number_or_text(text: str) -> float | str:
+    with suppress(ValueError):
+        return float(text)
+    return text
 
 
 def _number_or_file(text: str) -> float | dict[str, float] | InputFile:
     with suppress(ValueError):
         return float(text)
-    with suppress(ValueError):
-        return {k: float(v) for k, v in (item.rsplit("=", 1) for item in split_list(text))}
-    return InputFile(text)
+    try:
+        pairs = [(k, float(v)) for k, v in (item.rsplit("=", 1) for item in split_list(text))]
+    except ValueError:
+        return InputFile(text)
+    return _mapping(pairs)
+
+
+def _positions(texts: tuple[str, ...]) -> list[Spelled] | dict[Any, Any]:
+    """A list, or `id2label` either way round. A label may hold `=` itself, as `<=50K` does."""
+    if len(texts) == 1 and texts[0].endswith(".json") and os.path.isfile(texts[0]):
+        with suppress(OSError, ValueError, KeyError, TypeError), open(texts[0], "rb") as config:
+            return dict(json.load(config)["id2label"])
+        raise InputError(f"{texts[0]} has no id2label, as the config of a Hugging Face model has.")
+    items = split_list(*texts)
+    for form in (r"(?P<place>\d+)=(?P<label>.+)", r"(?P<label>.+)=(?P<place>\d+)"):
+        pairs = [pair for item in items if (pair := re.fullmatch(form, item))]
+        if len({pair["label"] for pair in pairs}) == len(items):
+            return _mapping([(Spelled(pair[1]), Spelled(pair[2])) for pair in pairs])
+    return list(map(Spelled, items))
 
 
 def _pairs(texts: tuple[str, ...]) -> dict[str, str | bool]:
     if any("=" not in text for text in texts):
-        raise click.BadParameter("write it as KEY=VALUE.")
+        raise InputError("write it as KEY=VALUE.")
     pairs = (text.split("=", 1) for text in texts)
     return {key: {"true": True, "false": False}.get(value, value) for key, value in pairs}

@@ -5,16 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import click
-
 from loc_metrics.interfaces.cli.command import Command
-from loc_metrics.interfaces.cli.options import InputFile, Names, given, option, options_of
+from loc_metrics.interfaces.cli.options import given, option, options_of
 from loc_metrics.interfaces.cli.run import reading_options, started
-from loc_metrics.interfaces.cli.tables import open_inputs, table_options
+from loc_metrics.interfaces.cli.tables import add_file_arguments, open_inputs, table_options
 from loc_metrics.measures.arguments import documentation
 
 CAFA_FILES = ("ontology", "predictions", "truth")
-RESAMPLING = ("unit", "frequencies", "resamples", "level", "seed")
+RESAMPLING = ("unit", "run", "frequencies", "resamples", "level", "seed")
 
 
 def report_command(name: str) -> Command:
@@ -22,19 +20,14 @@ def report_command(name: str) -> Command:
 
     function = getattr(report, name.replace("-", "_"))
     names = inspect.signature(function).parameters
-    roles = CAFA_FILES if "ontology" in names else ()
-    command = Command(name, callback=partial(_write, function, roles))
+    roles = CAFA_FILES if "ontology" in names else ("data",)
+    command = Command(name, callback=partial(_write, function))
     command.help = documentation(function).prose
-    command.params = [click.Argument([role]) for role in roles] or [
-        click.Argument(["data"], nargs=-1, required=True, metavar="PATH...")
-    ]
-    command.epilog = "ONTOLOGY is an OBO file, or 'none' for flat labels." if roles else None
+    add_file_arguments(command, roles)
     text = documentation(function).arguments["output"]
     command.params += [
         option("output", text, metavar="FILE", default="report.html", show_default=True),
-        *options_of(
-            function, ["data", "output", "executor", "storage_options", *roles, *RESAMPLING]
-        ),
+        *options_of(function, ["output", "executor", "storage_options", *roles, *RESAMPLING]),
         *options_of(function, set(names).difference(RESAMPLING), "Intervals"),
         *table_options(names, roles),
         *reading_options("executor" in names),
@@ -42,19 +35,15 @@ def report_command(name: str) -> Command:
     return command
 
 
-def _write(function: Callable[..., str], roles: tuple[str, ...], /, **options: Any) -> None:
+def _write(function: Callable[..., str], /, **options: Any) -> None:
     from loc_metrics.output.report import ENDINGS, require_extra
     from loc_metrics.scores.coverage import coverage_curve
 
     require_extra()
-    options = given(options) | {role: InputFile(options[role]) for role in roles}
-    if options.get("ontology") == "none":
-        options["ontology"] = None
-    if "model" in options:
-        # --truth-file holds each group to the whole truth.
-        typed = getattr(options.get("group_by"), "typed", ())
-        options["group_by"] = Names((options["model"], *typed), may_map=False)
+    options = given(options)
     with started(options, ENDINGS) as run:
         # That function's defaults name the columns to which --no-call and its like apply.
-        data = open_inputs(run, options, function, *([] if roles else [coverage_curve]))
+        data = open_inputs(
+            run, options, function, *([] if "predictions" in options else [coverage_curve])
+        )
         function(data, **options, output=run.output)

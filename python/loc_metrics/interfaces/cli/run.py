@@ -11,9 +11,10 @@ from typing import Any, get_args
 import click
 import polars as pl
 
-from loc_metrics.errors import InputError, import_extra, require_columns
+from loc_metrics.errors import InputError, import_extra
+from loc_metrics.interfaces.cli.conditions import Condition
 from loc_metrics.interfaces.cli.display import print_result, progress_bar
-from loc_metrics.interfaces.cli.options import option, options_of
+from loc_metrics.interfaces.cli.options import option, options_of, split_list
 from loc_metrics.measures.declaration import Measure
 from loc_metrics.output.saving import CHART_ENDINGS, TABLE_ENDINGS, require_ending, save_table
 from loc_metrics.sources import files
@@ -21,6 +22,8 @@ from loc_metrics.sources.file_source import FileSource
 
 CONNECT_SECONDS = 10
 REQUIREMENT_FAILED = 3
+# These describe the predictions alone, and no truth, thresholds or other table of the command.
+MAIN_INPUT_ONLY = ("file_column", "columns", "format")
 
 
 def reading_options(has_cluster: bool = False) -> list[click.Parameter]:
@@ -30,31 +33,27 @@ def reading_options(has_cluster: bool = False) -> list[click.Parameter]:
 
 
 def output_options(has_chart: bool) -> list[click.Parameter]:
-    texts = {
-        "output": f"Write {', '.join(TABLE_ENDINGS)} instead of printing.",
-        "plot": f"Also draw the result, as {', '.join(CHART_ENDINGS)}.",
-    }
+    table = f"Write {', '.join(TABLE_ENDINGS)} instead of printing."
+    chart = f"Also draw the result, as {', '.join(CHART_ENDINGS)}."
+    having = "Keep only the rows of the result that meet this SQL condition."
     require = "A SQL condition that every row of the result must meet, or the exit status is 3."
     return [
-        *(option(n, texts[n], "Output", metavar="FILE") for n in list(texts)[: 1 + has_chart]),
+        option("output", table, "Output", metavar="FILE"),
+        *[option("plot", chart, "Output", metavar="FILE")] * has_chart,
+        option("having", having, "Output", metavar="CONDITION"),
         option("require", require, "Output", metavar="CONDITION", multiple=True),
     ]
 
 
-def read_condition(name: str, text: str) -> pl.Expr:
-    try:
-        return pl.sql_expr(text)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{name}= takes a SQL condition, not {text!r}: {error}") from None
-
-
 @dataclass(frozen=True)
 class Run:
+    """`reading` are arguments of `files`."""
+
     reading: dict[str, Any]
     output: str | None
     chart: str | None
-    requirements: Mapping[str, pl.Expr]
-    must_be_empty: bool
+    having: Condition | None
+    requirements: Sequence[Condition]
     executor: Any
     progress: Callable[[float], None]
     end_progress: Callable[[], None]
@@ -67,48 +66,50 @@ class Run:
     ) -> FileSource:
         """An input, which no output may replace or join."""
         paths = [paths] if isinstance(paths, str) else paths
-        reading = {k: v for k, v in self.reading.items() if is_main or k != "file_column"}
+        reading = {k: v for k, v in self.reading.items() if is_main or k not in MAIN_INPUT_ONLY}
         source = files(paths, nulls=nulls, **reading)
         for target in filter(None, (self.output, self.chart)):
             local = (file.path for file in source.files if not file.scheme)
             if os.path.exists(target) and any(os.path.samefile(target, path) for path in local):
                 raise InputError(f"{target} is an input. Write the result to another file.")
-            if any(
-                Path(target).resolve().is_relative_to(Path(p).resolve())
-                for p in paths
-                if os.path.isdir(p)
-            ):
+            folders = (Path(path).resolve() for path in paths if os.path.isdir(path))
+            if any(map(Path(target).resolve().is_relative_to, folders)):
                 raise InputError(
                     f"{target} is in an input folder and would pass for data. Write it elsewhere."
                 )
         return replace(source, progress=self.progress, executor=self.executor)
 
-    def finish(self, measure: Measure, result: pl.DataFrame) -> None:
+    def finish(
+        self, measure: Measure, result: pl.DataFrame, has_input: Callable[[], bool] | None = None
+    ) -> None:
+        """Write the result, and test it. `--require-empty` gives `has_input`, to ask if need be."""
         self.end_progress()
+        failures, had_rows = {}, not result.is_empty()
+        if self.having:
+            result = result.filter(self.having.holds_for(result))
+        if has_input and result.height:
+            failures["The result is not empty:"] = result
+        elif has_input and not (had_rows or has_input()):
+            failures["There is no row to search."] = result
+        elif self.having and result.is_empty() and not has_input:
+            failures[f"No row meets {self.having.text!r}."] = result
+        for condition in self.requirements:
+            rows, text = result.filter(~condition.holds_for(result)), condition.text
+            if result.is_empty():
+                failures[f"There is no row to test for {text!r}."] = result
+            elif rows.height:
+                failures[f"{rows.height:,} of {result.height:,} rows fail {text!r}:"] = rows
+
         if self.output:
             save_table(result, self.output)
         else:
             print_result(result, measure.keys)
-        if self.chart:
+        if self.chart and (result.height or not failures):
             _draw(measure.chart or "", result, self.chart)
-        self.check(result, measure.keys)
-
-    def check(self, result: pl.DataFrame, keys: Sequence[str]) -> None:
-        failures = (
-            {"The result is not empty:": result} if self.must_be_empty and result.height else {}
-        )
-        for text, condition in self.requirements.items():
-            require_columns(condition.meta.root_names(), result.columns)
-            if result.select(condition).dtypes != [pl.Boolean]:
-                raise InputError(f"require= takes a condition, such as 'f1 >= 0.8', not {text!r}.")
-            if result.is_empty():
-                failures[f"There is no row to test for {text!r}."] = result
-            elif (rows := result.filter(~condition.fill_null(False))).height:
-                failures[f"{rows.height:,} of {result.height:,} rows fail {text!r}:"] = rows
         for message, rows in failures.items():
             click.echo(message, err=True)
             if rows.height:
-                print_result(rows, keys, is_error=True)
+                print_result(rows, measure.keys, is_error=True)
         if failures:
             raise click.exceptions.Exit(REQUIREMENT_FAILED)
 
@@ -124,14 +125,16 @@ def started(options: dict[str, Any], endings: tuple[str, ...] = TABLE_ENDINGS) -
                 raise InputError(f"{path}: its folder does not exist on this machine.")
     if chart:
         import_extra("altair", "plot")
-    required = {text: read_condition("require", text) for text in options.pop("require", ())}
-    is_empty = options.pop("require_empty", False)
+    having = Condition.parse("having", options.pop("having")) if "having" in options else None
+    required = [Condition.parse("require", text) for text in options.pop("require", ())]
     reading = {n: options.pop(n) for n in inspect.signature(files).parameters if n in options}
+    if "columns" in reading:
+        reading["columns"] = split_list(*reading["columns"].typed)
     with ExitStack() as cluster, ExitStack() as display:
         address = options.pop("scheduler", None)
         executor = None if address is None else cluster.enter_context(_connect(address))
         progress = display.enter_context(progress_bar("Scoring"))
-        yield Run(reading, output, chart, required, is_empty, executor, progress, display.close)
+        yield Run(reading, output, chart, having, required, executor, progress, display.close)
 
 
 def _draw(name: str, result: pl.DataFrame, path: str) -> None:
