@@ -1,6 +1,7 @@
 import math
 from fractions import Fraction
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
@@ -11,15 +12,26 @@ import oracles
 import strategies
 from engines import assert_same, frame, on_all_engines, sql
 
-COLUMNS = ["label", "threshold", "tp", "fp", "fn", "tn", "recall", "precision", "fpr", "f1", "mcc"]
+RATES = ["recall", "precision", "fpr", "f1", "mcc", "share", "lift"]
+COLUMNS = ["label", "threshold", "tp", "fp", "fn", "tn", *RATES]
 TABLE = pl.DataFrame({"truth": [1, 1, 0, 1, 0, 0, 1, 0, 0, 0], "p": range(10, 0, -1)})
-OBJECTIVES = ["f1", "mcc", "jaccard", "precision", "recall", "specificity", "npv"]
+OBJECTIVES = [
+    "f1",
+    "mcc",
+    "jaccard",
+    "precision",
+    "recall",
+    "specificity",
+    "npv",
+    "accuracy",
+    "youden",
+]
 GOALS = st.sampled_from(
     [{"maximize": name} for name in OBJECTIVES]
     + [{"costs": costs} for costs in ([1, 1], [0.1, 0.3], [5, 0], [0, 2])]
 )
 LIMITS = st.dictionaries(
-    st.sampled_from(["min_precision", "min_recall", "max_fpr"]),
+    st.sampled_from(["min_precision", "min_recall", "max_fpr", "max_share"]),
     st.sampled_from([0.0, 0.2, 0.5, 1.0]),
     max_size=2,
 )
@@ -32,7 +44,7 @@ def exact(number):
 
 def rates(tp, fp, fn, tn):
     """Exact fractions. MCC is squared with its sign, which keeps its order."""
-    gain = tp * tn - fp * fn
+    gain, n = tp * tn - fp * fn, tp + fp + fn + tn
     parts = {
         "recall": (tp, tp + fn),
         "precision": (tp, tp + fp),
@@ -42,12 +54,16 @@ def rates(tp, fp, fn, tn):
         "jaccard": (tp, tp + fp + fn),
         "specificity": (tn, tn + fp),
         "npv": (tn, tn + fn),
+        "accuracy": (tp + tn, n),
+        "youden": (gain, (tp + fn) * (fp + tn)),
+        "share": (tp + fp, n),
+        "lift": (tp * n, (tp + fp) * (tp + fn)),
     }
     return {name: Fraction(part, whole) if whole else None for name, (part, whole) in parts.items()}
 
 
 def best_of(rows, label, column, goal, limits, zero_division):
-    candidates = []
+    candidates, columns = [], list(dict.fromkeys([*COLUMNS, goal.get("maximize", "f1")]))
     for threshold in {row[column] for row in rows}:
         tp, fp, fn, tn = counts = [
             sum(
@@ -57,21 +73,21 @@ def best_of(rows, label, column, goal, limits, zero_division):
             )
             for outcome in [(True, True), (True, False), (False, True), (False, False)]
         ]
-        own, prices = rates(*counts), list(map(exact, goal.get("costs", [])))
-        merit = -prices[0] * fp - prices[1] * fn if prices else own[goal["maximize"]]
-        held = [(own[name[4:]], exact(limit), name[:3]) for name, limit in limits.items()]
+        found, prices = rates(*counts), list(map(exact, goal.get("costs", [])))
+        merit = -prices[0] * fp - prices[1] * fn if prices else found[goal["maximize"]]
+        held = [(found[name[4:]], exact(limit), name[:3]) for name, limit in limits.items()]
         if merit is not None and all(
             rate is not None and (rate >= limit if side == "min" else rate <= limit)
             for rate, limit, side in held
         ):
             candidates.append((merit, -fp - fn, threshold, [tp, fp, fn, tn]))
     if not candidates:
-        return {"label": label, **dict.fromkeys(COLUMNS[1:])}
+        return {"label": label, **dict.fromkeys(columns[1:])}
     *_, threshold, counts = max(candidates)
-    own = rates(*counts)
-    own["mcc"] = own["mcc"] and math.copysign(abs(own["mcc"]) ** 0.5, own["mcc"])
-    shown = [zero_division if own[name] is None else float(own[name]) for name in COLUMNS[6:]]
-    return dict(zip(COLUMNS, [label, threshold, *map(float, counts), *shown], strict=True))
+    found = rates(*counts)
+    found["mcc"] = found["mcc"] and math.copysign(abs(found["mcc"]) ** 0.5, found["mcc"])
+    shown = [zero_division if found[name] is None else float(found[name]) for name in columns[6:]]
+    return dict(zip(columns, [label, threshold, *map(float, counts), *shown], strict=True))
 
 
 @given(strategies.predictions(["s0", "s1"], WEIGHTS), GOALS, LIMITS, st.data())
@@ -110,13 +126,17 @@ def test_the_published_example(engine, reference):
         # Two errors at 9 and at 7.
         ({"costs": [1, 1]}, 9),
         ({"costs": [1, 5]}, 4),
+        ({"maximize": "youden"}, 7),
+        ({"maximize": "recall", "max_share": 0.3}, 9),
+        ({"maximize": "recall", "max_share": 0.4}, 7),
+        ({"max_share": 0.05}, None),
         ({"min_precision": 0.8, "min_recall": 0.8, "zero_division": 0}, None),
     ],
 )
 def test_limits_costs_and_ties(engine, options, threshold):
     result = engine("best_threshold", TABLE, "truth", "p", **options)
     assert result["threshold"].item() == threshold
-    assert sum(result.null_count().row(0)) == (10 if threshold is None else 0)
+    assert sum(result.null_count().row(0)) == (12 if threshold is None else 0)
 
 
 def test_joined_labels_and_vectors(engine):
@@ -132,7 +152,7 @@ def test_the_threshold_gives_its_counts_again():
     for engine in (frame, sql):
         best = engine("best_threshold", table, "truth", "p")
         again = lm.per_class(table, scores="p", threshold=best).filter(label=1)
-        assert_same(again.select(COLUMNS[2:]), best.select(COLUMNS[2:]))
+        assert_same(again.select(COLUMNS[2:-2]), best.select(COLUMNS[2:-2]))
 
 
 @pytest.mark.parametrize(
@@ -155,6 +175,7 @@ def test_the_threshold_gives_its_counts_again():
         ),
         ({"min_precision": 90}, "min_precision=? must be between 0 and 1"),
         ({"min_recall": -0.1}, "min_recall=? must be between 0 and 1"),
+        ({"max_share": 5}, "max_share=? must be between 0 and 1"),
         ({"max_fpr": math.nan}, "max_fpr"),
         ({"scores": "missing"}, "holds a null or NaN"),
     ],
@@ -164,3 +185,16 @@ def test_mistakes_are_refused(engine, options, message):
     table = TABLE.with_columns(missing=pl.col("p").replace(3, None))
     with pytest.raises(lm.InputError, match=message):
         engine("best_threshold", table, "truth", **{"scores": "p"} | options)
+
+
+@pytest.mark.parametrize(
+    ("function", "limit"),
+    [
+        (lm.auc, "max_fpr"),
+        *((lm.best_threshold, name) for name in ("max_fpr", "min_recall", "max_share")),
+    ],
+)
+@pytest.mark.parametrize("value", [(0.1, 0.3), [0.1], np.array([0.1, 0.3]), {0.1}, "low", [1, [2]]])
+def test_a_limit_is_one_number(function, limit, value):
+    with pytest.raises(lm.InputError, match=f"{limit}= takes"):
+        function(TABLE, "truth", "p", **{limit: value})

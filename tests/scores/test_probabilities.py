@@ -59,7 +59,7 @@ def summary_of(weights, is_true, scores, is_exclusive, bins, k):
     shares = np.tile(np.average(is_true, 0, weights).clip(0, 1), (len(weights), 1))
     baselines = losses(weights, is_true, shares, is_exclusive)
     varies = (is_true != is_true[0]).any()
-    d2 = [1 - own / base if varies else None for own, base in zip(found, baselines, strict=True)]
+    d2 = [1 - loss / base if varies else None for loss, base in zip(found, baselines, strict=True)]
     if is_exclusive:
         true = is_true.argmax(axis=1)
         ece = calibration_error(weights, scores.argmax(axis=1) == true, scores.max(axis=1), bins)
@@ -89,8 +89,8 @@ def test_the_published_example(engine, reference):
     assert result.columns == ["n", *METRICS]
     expected = (3467, 0.802137, 0.421679, 0.289180, 0.325590, 0.071205, 0.906547)
     assert result.row(0) == pytest.approx(expected, abs=1e-6)
-    for own in (table, table.with_columns(obs=pl.col("obs") == "M")):
-        result = engine("probability_summary", own, "obs", "M")
+    for rows in (table, table.with_columns(obs=pl.col("obs") == "M")):
+        result = engine("probability_summary", rows, "obs", "M")
         assert result.row(0)[1:3] == pytest.approx((0.297210, 0.086325), abs=1e-6)
 
 
@@ -190,6 +190,8 @@ def test_a_row_without_a_truth_needs_no_probabilities(engine, name):
     [
         (80.0, "'c' holds 80.0, but a probability"),
         (-0.25, "'c' holds -0.25, but a probability"),
+        (1.0002, "'c' holds 1.0002, but a probability"),
+        (-0.0002, "'c' holds -0.0002, but a probability"),
         (math.inf, "'c' holds inf"),
         (math.nan, "'c' holds a null or NaN"),
         (None, "'c' holds a null or NaN"),
@@ -202,6 +204,18 @@ def test_what_is_no_probability_is_refused(engine, name, value, message):
     table = THREE.with_columns(c=pl.Series([0.2, 0.2, 0.2, value]))
     with pytest.raises(lm.InputError, match=message):
         engine(name, table, "truth", ABC)
+
+
+@BOTH
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+@pytest.mark.parametrize("scores", [["a"], ["a", "b"]])
+def test_a_probability_just_outside_0_to_1_is_clipped(engine, name, dtype, scores):
+    a = pl.Series([1.0001, -0.0001, 1.00002, 0.25], dtype=dtype)
+    table = pl.DataFrame(
+        {"truth": list("abba"), "a": a, "b": a.gather([1, 0, 1, 3]).scatter(3, 0.75)}
+    )
+    clipped = table.with_columns(pl.col("a", "b").clip(0, 1))
+    assert_same(engine(name, table, "truth", scores), getattr(lm, name)(clipped, "truth", scores))
 
 
 def test_sums_near_1_are_not_rescaled(engine):

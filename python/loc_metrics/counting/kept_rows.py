@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from loc_metrics.core.arrays import Array, to_numpy, validity
+from loc_metrics.core.common_types import widened_scores
 from loc_metrics.core.numbers import read_numbers
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.counting.stores import MEMORY, Store, Stored
@@ -34,7 +35,7 @@ class KeptRows:
     def moved(self, store: Store, arrays: Sequence[Stored] | None = None) -> "KeptRows":
         """The same rows in the store, which may hold their arrays already."""
         cell, weights, *scores = arrays or map(store.keep, self.arrays)
-        unscored = {column: store.keep(cells) for column, cells in self.unscored.items()}
+        unscored = {column: store.keep(rows) for column, rows in self.unscored.items()}
         return replace(
             self, cell=cell, weights=weights, scores=scores, unscored=unscored, store=store
         )
@@ -80,7 +81,7 @@ def keep_rows(cell: Array, weights: Array | None, scores: Sequence[Array]) -> Ke
     read = [without_missing(score) for score in scores]
     filled = [score for score, _ in read]
     unscored = {i: np.flatnonzero(rows) for i, (_, rows) in enumerate(read) if rows is not None}
-    return KeptRows(len(cell), cell, weights, filled, [own.dtype for own in filled], unscored)
+    return KeptRows(len(cell), cell, weights, filled, [score.dtype for score in filled], unscored)
 
 
 def renumbered(rows: Rows, cell_of: Array) -> Renumbered:
@@ -90,19 +91,19 @@ def renumbered(rows: Rows, cell_of: Array) -> Renumbered:
 
 def each_batch(rows: Rows) -> Iterator[tuple[KeptRows, Stored]]:
     """The batches in order, each with what its cells became, or None if they are unchanged."""
-    waiting: list[tuple[KeptRows | Renumbered, Array | None]] = [(own, None) for own in rows[::-1]]
+    waiting: list[tuple[KeptRows | Renumbered, Array | None]] = [(p, None) for p in rows[::-1]]
     while waiting:
-        own, cell_of = waiting.pop()
-        if isinstance(own, KeptRows):
-            yield own, own.store.keep(cell_of)
+        part, cell_of = waiting.pop()
+        if isinstance(part, KeptRows):
+            yield part, part.store.keep(cell_of)
         else:
-            inner = own.cell_of[:] if cell_of is None else cell_of[own.cell_of[:]]
-            waiting += [(each, inner) for each in own.rows[::-1]]
+            inner = part.cell_of[:] if cell_of is None else cell_of[part.cell_of[:]]
+            waiting += [(earlier, inner) for earlier in part.rows[::-1]]
 
 
-def score_type(batches: Sequence[KeptRows], *columns: int) -> np.dtype[Any]:
-    """The type that holds these score columns."""
-    return np.result_type(*{batch.types[column] for batch in batches for column in columns})
+def score_type(batches: Sequence[KeptRows], column: int) -> np.dtype[Any]:
+    """The type that holds a score column's values in all the batches."""
+    return np.result_type(*{batch.types[column] for batch in batches})
 
 
 def final_cells(cell: Array, cell_of: Stored) -> Array:
@@ -118,16 +119,16 @@ def joined(rows: Rows, cells: int) -> KeptRows:
     scores = [np.empty(len(cell), dtype) for dtype in types]
 
     def copy(place: int) -> None:
-        batch, own = batches[place], slice(ends[place] - batches[place].size, ends[place])
-        cell[own] = final_cells(batch.cell[:], cells_of[place])
+        batch, span = batches[place], slice(ends[place] - batches[place].size, ends[place])
+        cell[span] = final_cells(batch.cell[:], cells_of[place])
         for score, stored in zip(scores, batch.scores, strict=True):
-            score[own] = stored[:]
+            score[span] = widened_scores(stored[:], score.dtype)
 
     list(run_tasks(copy, range(len(batches))))
     weights = None if first.weights is None else np.concatenate([b.weights[:] for b in batches])
     lacking: dict[int, list[Array]] = {}
     for batch, end in zip(batches, ends, strict=True):
-        for column, own in batch.unscored.items():
-            lacking.setdefault(column, []).append(own[:] + end - batch.size)
-    unscored = {column: np.concatenate(own) for column, own in lacking.items()}
+        for column, missing in batch.unscored.items():
+            lacking.setdefault(column, []).append(missing[:] + end - batch.size)
+    unscored = {column: np.concatenate(parts) for column, parts in lacking.items()}
     return KeptRows(len(cell), cell, weights, scores, types, unscored)

@@ -9,7 +9,6 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
-from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.groups import every_pair
 from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import mean_by, or_zero, ratio
@@ -20,25 +19,28 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import HIGHER, Metric
 from loc_metrics.scores.areas import AREAS, area_terms, areas_from, partial_area_terms, weight_above
 from loc_metrics.scores.class_scores import ClassScores, by_group_and_class, read_class_scores
 from loc_metrics.scores.influence import area_influence
 from loc_metrics.scores.scanning import exactly
+from loc_metrics.scores.thresholds import read_limit
 from loc_metrics.scores.walk import SUM, Steps, positive_steps, reduce_steps
 from loc_metrics.sources import Data, StorageOptions
 
-SUMMARY_AREAS = (
-    "macro_auc",
-    "weighted_auc",
-    "hand_till_auc",
-    "macro_curve_auc",
-    "macro_average_precision",
-    "micro_auc",
-    "micro_average_precision",
-    "weighted_average_precision",
-)
+# Each with the average over the classes that it is.
+SUMMARY_AREAS = {
+    "macro_auc": "macro",
+    "weighted_auc": "weighted",
+    "hand_till_auc": "macro",
+    "macro_curve_auc": "macro",
+    "macro_average_precision": "macro",
+    "micro_auc": "micro",
+    "micro_average_precision": "micro",
+    "weighted_average_precision": "weighted",
+}
 
 
 @measure(
@@ -59,7 +61,9 @@ def auc(
     separators: str | None = None,
     zero_division: float | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -77,16 +81,17 @@ def auc(
     >>> auc(frame, "truth", {1: "p"})["roc_auc"].item()
     0.625
     """
-    if max_fpr is not None and not 0 < read_numbers_argument("max_fpr", [max_fpr])[0] <= 1:
-        raise InputError(f"max_fpr= must be above 0 and up to 1, such as 0.1, not {max_fpr}.")
+    limit = None if max_fpr is None else read_limit("max_fpr", max_fpr)
+    if limit == 0:
+        raise InputError("max_fpr= must be above 0 and up to 1, such as 0.1, not 0.")
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
         scored = read_class_scores(counts, job, labels, separators)
-        sums = scored.reduce_steps(partial(_area_terms, max_fpr=max_fpr), SUM, positive_steps)
+        sums = scored.reduce_steps(partial(_area_terms, max_fpr=limit), SUM, positive_steps)
         areas = areas_from(sums, scored.positives, scored.negatives)
-        if max_fpr is not None:
+        if limit is not None:
             area = ratio(sums["partial"], scored.positives.astype(float) * scored.negatives)
-            areas["roc_auc"] = formulas.standardized_area(area, float(max_fpr)).clip(0, 1)
+            areas["roc_auc"] = formulas.standardized_area(area, limit).clip(0, 1)
         areas = {name: or_zero(values, zero_division) for name, values in areas.items()}
         return scored.table({"support": scored.positives, **areas, "n": scored.n})
 
@@ -95,7 +100,7 @@ def auc(
 
 @measure(
     reads=shapes.class_scores,
-    metrics=[Metric(name, HIGHER, "area") for name in SUMMARY_AREAS],
+    metrics=[Metric(name, HIGHER, "area", average=how) for name, how in SUMMARY_AREAS.items()],
     main=["macro_auc", "macro_average_precision"],
 )
 def auc_summary(
@@ -109,7 +114,9 @@ def auc_summary(
     separators: str | None = None,
     zero_division: float | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -127,8 +134,8 @@ def auc_summary(
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
         scored = read_class_scores(counts, job, labels, separators)
-        unscored = scored.classes.labels[len(scored.columns) :]
-        if unscored and labels is None and scored.truth is not None:
+        unscored = scored.truth.classes.labels[len(scored.columns) :]
+        if unscored and labels is None and not scored.truth.is_multilabel:
             raise InputError(
                 f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
                 "column. Add one, name the classes to average in labels=, or use auc."
@@ -150,7 +157,7 @@ def _averages(scored: ClassScores, zero_division: float | None) -> dict[str, Arr
     def mean(values: Array, weights: Array | None = None) -> Array:
         return or_zero(mean_by(group, values, groups, weights), zero_division)
 
-    if scored.truth is None:
+    if scored.truth.is_multilabel:
         sums = scored.reduce_steps(_area_terms, SUM, positive_steps)
         hand_till = np.full(groups, np.nan)
     else:
@@ -181,11 +188,12 @@ def _against_each_class(scored: ClassScores, label: int) -> dict[str, Array]:
 
     The second gives its mean AUC against one rival at a time, which Hand and Till average.
     """
-    assert scored.truth is not None
     # A row's outcome is its true class. All those that are not reported count as one more.
     unreported = len(scored.columns)
     true_class = np.arange(unreported + 1)
-    rows = scored.of_class(label, scored.truth.clip(0, unreported), true_class == label)
+    rows = scored.of_class(
+        label, scored.truth.class_of_row.clip(0, unreported), true_class == label
+    )
     is_rival = np.tile((true_class != label) & (true_class != unreported), scored.groups.count)
     worth = np.nan_to_num(ratio(is_rival, rows.outcomes.total))
 

@@ -11,38 +11,37 @@ from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.labels import Label
-from loc_metrics.core.ordering import run_lengths, run_sums
+from loc_metrics.core.ordering import gathered, run_lengths, run_starts, run_sums
 from loc_metrics.core.threads import Cluster, run_tasks
+from loc_metrics.core.weights import are_frequencies
 from loc_metrics.counting.counts import Batch, Counts, tally_keeping_rows
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError, require_size
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import (
-    HIGHER,
-    Metric,
-)
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
+from loc_metrics.metrics import HIGHER, Metric
 from loc_metrics.scores.bins import (
-    MOST_BINS,
-    Bins,
-    Truths,
+    FixedBins,
     are_exclusive,
     as_probabilities,
-    read_bins,
-    read_truths,
-    tally_columns,
+    fixed_bins,
+    quantile_bins,
+    read_probabilities,
+    sum_bins,
+    tally_bins,
 )
+from loc_metrics.scores.class_scores import ClassScores
 from loc_metrics.scores.ranking import rank
-from loc_metrics.scores.rows import ScoreColumn, rows_of
+from loc_metrics.scores.rows import rows_of
 from loc_metrics.sources import Data, StorageOptions
 
 
 @measure(
     reads=shapes.class_scores,
     keys=["label", "lower", "upper"],
-    metrics=[Metric("observed", HIGHER, "rate")],
+    metrics=[Metric("observed", HIGHER, "rate", denominator=("n",))],
     chart="calibration_curve",
 )
 def calibration_curve(
@@ -50,14 +49,16 @@ def calibration_curve(
     truth: Columns = "truth",
     scores: Scores | None = None,
     *,
-    bins: int | Literal["isotonic"] = 15,
+    bins: int | Literal["quantile", "isotonic"] | Sequence[float] = 15,
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
     frequencies: bool | None = None,
     separators: str | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -67,89 +68,92 @@ def calibration_curve(
     `probability_summary`.
 
     Args:
-        bins: The number of bins of equal width, which are closed above; the first holds 0. Or
-            `isotonic`, for the steps of the isotonic fit, each from its least score to its highest.
-        frequencies: Whether a weight stands for so many rows, which narrows the bounds. By default
-            only whole numbers in a column named `n` do.
+        bins: A number of bins of equal width, or a list of their edges. They are closed above, and
+            the first holds 0. Or `quantile`, for 15 bins of equal weight, or `isotonic`, for the
+            steps of the isotonic fit. Each of those runs from its least score to its highest.
+        frequencies: Whether a weight stands for so many rows, which narrows the bounds. It is
+            needed for whole numbers, unless their column is named `n`.
 
     >>> frame = pl.DataFrame({"truth": [1, 0, 1, 0], "p": [0.75, 0.75, 1.0, 0.5]})
     >>> calibration_curve(frame, "truth", "p", bins=2).select("upper", "n", "observed").rows()
     [(0.5, 1, 0.0), (1.0, 3, 0.6666666666666666)]
     """
-    if isinstance(bins, str) and bins != "isotonic":
-        raise InputError(f"bins= takes a number of bins or 'isotonic', not {bins!r}.")
-    if bins != "isotonic":
-        require_size("bins", bins, MOST_BINS)
+    fixed = fixed_bins(bins, "quantile", "isotonic")
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        truths = read_truths(counts, job, labels, separators)
-        if bins == "isotonic":
-            cells = _isotonic(rows_of(counts, job), truths, job)
+        scored = read_probabilities(counts, job, labels, separators)
+        if fixed is None:
+            found = _fitted(scored, is_quantile=bins == "quantile")
         else:
-            cells = read_bins(counts, truths, bins)
-        sums, are_rows = cells.sums, frequencies
-        if are_rows is None:
-            are_rows = job.weight == "n" and not np.any(sums.get("fractions", 0))
-        n, observed = sums["n"], sums["hits"] / sums["n"]
-        # Other weights give Kish's effective number of rows.
-        rows = n if are_rows else n / sums.get("weights", n) * n
+            cells = sum_bins(scored)
+            edges = {"lower": fixed.edges[cells.bin], "upper": fixed.edges[cells.bin + 1]}
+            found = {"group": cells.group, "label": cells.label, **edges, **cells.sums}
+        n, observed = found["n"], found["positives"] / found["n"]
+        squares, are_whole = found.get("squared_weights", n), not np.any(found.get("fractions", 0))
+        are_ones = are_whole and np.array_equal(squares, n)
+        # Weights that are no frequencies give Kish's effective number of rows.
+        are_rows = are_frequencies(job.weight, frequencies, are_whole=are_whole, are_ones=are_ones)
+        rows = n if are_rows else n / squares * n
         bounds = formulas.wilson(observed * rows, rows)
-        return truths.groups.table(
-            cells.group,
+        return scored.groups.table(
+            found["group"],
             {
-                "label": truths.classes.series(cells.label),
-                "lower": cells.lower,
-                "upper": cells.upper,
+                "label": scored.truth.classes.series(found["label"]),
+                "lower": found["lower"],
+                "upper": found["upper"],
                 "n": n,
-                "mean_score": sums["score"] / n,
+                "mean_score": found["score"] / n,
                 "observed": observed,
                 "observed_lower": bounds.lower,
                 "observed_upper": bounds.upper,
             },
         )
 
-    return Recipe(derive, partial(_count, None if bins == "isotonic" else bins, separators))
+    return Recipe(derive, partial(_count, fixed, separators))
 
 
-def _count(bins: int | None, separators: str | None, batch: Batch, job: Job) -> Counts:
+def _count(bins: FixedBins | None, separators: str | None, batch: Batch, job: Job) -> Counts:
     batch = as_probabilities(batch, job, are_exclusive(batch.keys[-1], job, separators))
     if bins is None:
         return tally_keeping_rows(batch)
     shared = _of_weights(batch.weights)
-    return tally_columns(
-        batch, bins, lambda column: {"score": batch.scores[column].astype(float), **shared}
-    )
+    terms = ((score, {"score": score.astype(float), **shared}) for score in batch.scores)
+    return tally_bins(batch, bins, terms)
 
 
 def _of_weights(weights: Array | None) -> dict[str, Array]:
-    """Values whose weighted sums tell how many rows the weights are worth."""
+    """Values whose sums, once they are weighted, tell how many rows the weights are worth."""
     if weights is None:
         return {}
-    return {"weights": weights.astype(float), "fractions": weights - np.floor(weights, dtype=float)}
+    fractions = weights - np.floor(weights, dtype=float)
+    return {"squared_weights": weights.astype(float), "fractions": fractions}
 
 
-def _isotonic(columns: list[ScoreColumn], truths: Truths, job: Job) -> Bins:
-    """The steps of each class's fit, each from its least score to its highest."""
+def _fitted(scored: ClassScores, is_quantile: bool) -> dict[str, Array]:
+    """The sums of bins that are fitted to the rows, by group, class and rising score."""
+    columns, truth, groups = rows_of(scored.counts, scored.job), scored.truth, scored.groups
 
-    def fit(label: int) -> dict[str, Array]:
-        column = int(np.argmax(truths.column_label == label))
-        cell, score, weights = columns[column]
-        if not truths.is_labelled.all():
-            rows = np.flatnonzero(truths.is_labelled[cell])
+    def of_class(label: int) -> dict[str, Array]:
+        cell, score, weights = columns[scored.columns[label]]
+        if not truth.is_labelled.all():
+            rows = np.flatnonzero(gathered(truth.is_labelled, cell))
             cell, score, weights = (
                 cell[rows],
                 score[rows],
-                weights if weights is None else weights[rows],
+                None if weights is None else weights[rows],
             )
-        group = truths.groups.index[cell] if truths.groups.count > 1 else None
-        ranking, (is_hit, weights) = rank(group, score, truths.have(label)[cell], weights)
-        hits, misses = ranking.by_side(is_hit, weights)
-        score, n = ranking.score().astype(float), hits + misses
-        sums = {"n": n, "hits": hits, "score": score * n} | {
-            name: run_sums(values * weights, ranking.step_starts)
-            for name, values in _of_weights(weights).items()
-        }
-        starts = _step_starts(hits / n, n, ranking.curve_starts)
+        group = gathered(groups.index, cell) if groups.count > 1 else None
+        ranking, (is_positive, weights) = rank(
+            group, score, gathered(truth.has(label), cell), weights
+        )
+        positives, negatives = ranking.by_side(is_positive, weights)
+        score, n = ranking.score().astype(float), positives + negatives
+        sums = {"n": n, "positives": positives, "score": score * n}
+        sums |= {name: ranking.step_sums(v * weights) for name, v in _of_weights(weights).items()}
+        if is_quantile:
+            starts = run_starts(ranking.curve(), quantile_bins(ranking, n))
+        else:
+            starts = _isotonic_starts(positives / n, n, ranking.curve_starts)
         return {
             "group": ranking.curve(starts).astype(np.intp),
             "label": np.full(len(starts), label),
@@ -158,21 +162,18 @@ def _isotonic(columns: list[ScoreColumn], truths: Truths, job: Job) -> Bins:
             **{name: run_sums(values, starts) for name, values in sums.items()},
         }
 
-    fits = list(run_tasks(fit, range(truths.classes.requested or 0)))
-    steps = {name: np.concatenate([own[name] for own in fits]) for name in fits[0]}
-    order = np.lexsort([steps["lower"], steps["label"], steps["group"]])
-    steps = {name: values[order] for name, values in steps.items()}
-    return Bins(
-        steps.pop("group"), steps.pop("label"), steps.pop("lower"), steps.pop("upper"), steps
-    )
+    fits = list(run_tasks(of_class, range(len(scored.columns))))
+    bins = {name: np.concatenate([fit[name] for fit in fits]) for name in fits[0]}
+    order = np.lexsort([bins["lower"], bins["label"], bins["group"]])
+    return {name: values[order] for name, values in bins.items()}
 
 
-def _step_starts(rate: Array, n: Array, firsts: Array) -> Array:
-    """Where each step of a falling fit begins, on the curves that begin at `firsts`."""
+def _isotonic_starts(rate: Array, n: Array, curve_starts: Array) -> Array:
+    """Where each flat stretch of the isotonic fit begins. Rates fall, as the scores do."""
     # SciPy is slow to import.
     from scipy.optimize import isotonic_regression
 
     fit = np.empty(len(rate))
-    for own in map(slice, firsts, [*firsts[1:], None]):
-        fit[own] = isotonic_regression(rate[own], weights=n[own], increasing=False).x
-    return np.union1d(firsts, np.flatnonzero(fit[1:] < fit[:-1] * (1 - ROUNDING)) + 1)
+    for curve in map(slice, curve_starts, [*curve_starts[1:], None]):
+        fit[curve] = isotonic_regression(rate[curve], weights=n[curve], increasing=False).x
+    return np.union1d(curve_starts, np.flatnonzero(fit[1:] < fit[:-1] * (1 - ROUNDING)) + 1)

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array, to_numpy
-from loc_metrics.core.cells import count_cells, sum_by
+from loc_metrics.core.cells import sum_by
 from loc_metrics.core.groups import Groups, every_pair, number_groups, require_result_rows
-from loc_metrics.core.label_sets import holds_sets, read_sets
-from loc_metrics.core.labels import Classes, Label, number_labels
+from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import remainder
 from loc_metrics.core.threads import Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError, listed
-from loc_metrics.measures.score_columns import bind_scores
+from loc_metrics.errors import InputError
+from loc_metrics.measures.binding import BoundScores, read_scored_truth
+from loc_metrics.measures.truth import TrueClasses
 from loc_metrics.scores.areas import MacroRoc
 from loc_metrics.scores.rows import (
     LEFT_OUT,
@@ -48,48 +48,45 @@ class ClassScores:
     counts: Counts
     job: Job
     groups: Groups
-    classes: Classes
-    columns: list[int]
-    is_labelled: Array
-    member_cell: Array
-    member_label: Array
-    truth: Array | None
+    bound: BoundScores
+
+    @property
+    def truth(self) -> TrueClasses:
+        return self.bound.truth
+
+    @property
+    def columns(self) -> list[int]:
+        return self.bound.columns
 
     @cached_property
     def kept(self) -> KeptScores:
         kept = KeptScores(self.counts, self.job.scores)
         for column in self.columns:
-            kept.require(column, self.is_labelled)
+            kept.require(column, self.truth.is_labelled)
         return kept
 
     @cached_property
     def n(self) -> Array:
         """The labelled weight of the group, for each group and class."""
-        n = sum_by(self.groups.index, self.counts.n * self.is_labelled, self.groups.count)
+        n = sum_by(self.groups.index, self.counts.n * self.truth.is_labelled, self.groups.count)
         return n.repeat(len(self.columns))
 
     @cached_property
     def positives(self) -> Array:
         """The weight of the rows that have the class, for each group and class."""
-        is_reported = self.member_label < len(self.columns)
-        cell = self.member_cell[is_reported]
-        row = self.groups.index[cell] * len(self.columns) + self.member_label[is_reported]
+        is_reported = self.truth.member_class < len(self.columns)
+        cell = self.truth.member_row[is_reported]
+        row = self.groups.index[cell] * len(self.columns) + self.truth.member_class[is_reported]
         return sum_by(row, self.counts.n[cell], len(self.n))
 
     @cached_property
     def negatives(self) -> Array:
         return remainder(self.n, self.positives)
 
-    def has_label(self, label: int) -> Array:
-        """Which cells have the class."""
-        found = np.zeros(len(self.is_labelled), bool)
-        found[self.member_cell[slice(*self.member_label.searchsorted([label, label + 1]))]] = True
-        return found
-
     def table(self, columns: Mapping[str, Array | pl.Series]) -> pl.DataFrame:
         """A result, from columns with a value for each group and class."""
         group, label = every_pair(self.groups.count, len(self.columns))
-        return self.groups.table(group, {"label": self.classes.series(label), **columns})
+        return self.groups.table(group, {"label": self.truth.classes.series(label), **columns})
 
     def reduce_steps(
         self,
@@ -110,7 +107,7 @@ class ClassScores:
 
     def against_the_rest(self, label: int) -> StoredRows:
         """A class's scores, with a curve for each group."""
-        return self.of_class(label, self.has_label(label), np.array([False, True]))
+        return self.of_class(label, self.truth.has(label), np.array([False, True]))
 
     def of_class(self, label: int, within_group: Array, is_positive: Array) -> StoredRows:
         """As `against_the_rest`, with other outcomes, which are the same in every group.
@@ -119,9 +116,9 @@ class ClassScores:
         """
         group, place = every_pair(self.groups.count, len(is_positive))
         outcome = self.groups.index * len(is_positive) + within_group
-        total = sum_by(outcome, self.counts.n * self.is_labelled, len(group))
+        total = sum_by(outcome, self.counts.n * self.truth.is_labelled, len(group))
         outcomes = OutcomeTable(group, is_positive[place], total, self.groups.count, self.kept.size)
-        of_cells = np.where(self.is_labelled, outcome, LEFT_OUT)
+        of_cells = np.where(self.truth.is_labelled, outcome, LEFT_OUT)
         return self.kept.rows([(self.columns[label], of_cells)], outcomes)
 
     def pooled(self, by_class: bool) -> StoredRows:
@@ -139,8 +136,8 @@ class ClassScores:
             return StoredRows.in_memory(rows, outcomes)
 
         def of_cells(label: int) -> Array:
-            outcome = pair_outcome(first_pair + label, self.has_label(label))
-            return np.where(self.is_labelled, outcome, LEFT_OUT)
+            outcome = pair_outcome(first_pair + label, self.truth.has(label))
+            return np.where(self.truth.is_labelled, outcome, LEFT_OUT)
 
         total = by_outcome(self.negatives, self.positives)
         outcomes = OutcomeTable(curve, is_positive, total, curves, self.kept.size * classes)
@@ -157,15 +154,12 @@ class ClassScores:
     def _between_thresholds(self, first_pair: Array) -> ScoredRows:
         """The cells of `count_class_scores` as rows, whose score is the thresholds passed."""
         is_blanked, column, passed = (to_numpy(key.decode()) for key in self.counts.keys[-3:])
-        label_of = np.full(len(self.job.scores), -1)
-        label_of[self.columns] = np.arange(len(self.columns))
-        label = label_of[column]
-        is_needed = (self.is_labelled | is_blanked) & (label >= 0)
+        label = self.bound.class_of_column[column]
+        is_needed = (self.truth.is_labelled | is_blanked) & (label >= 0)
         if len(unscored := column[is_needed & (passed == NO_SCORE)]):
             raise InputError(missing_score(self.job.scores[unscored[0]]))
-        is_positive = np.zeros(len(label), bool)
-        is_positive[self.member_cell[label[self.member_cell] == self.member_label]] = True
-        rows = ScoredRows(pair_outcome(first_pair + label, is_positive), passed, self.counts.n)
+        outcome = pair_outcome(first_pair + label, self.truth.has(label))
+        rows = ScoredRows(outcome, passed, self.counts.n)
         return rows.take(np.flatnonzero(is_needed))
 
 
@@ -175,31 +169,9 @@ def by_group_and_class(classes: Sequence[dict[str, Array]]) -> dict[str, Array]:
 
 
 def read_class_scores(
-    counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None
+    counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None = None
 ) -> ClassScores:
     groups = number_groups(job.groups, counts.keys)
-    (name,), truth = job.labels, counts.keys[len(job.groups)]
-    sets = read_sets(name, truth, separators) if holds_sets(truth, separators) else None
-    each = truth if sets is None else sets.labels
-    bound = bind_scores(job.score_labels, name, each, labels is not None, sets is not None)
-    position = {label: place for place, label in enumerate(bound)}
-    classes, (index,) = number_labels([(name, each)], sorted(bound) if labels is None else labels)
-    scored = classes.labels[: classes.requested]
-    if unscored := [label for label in scored if label not in position]:
-        raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")
-    require_result_rows(groups.count, len(scored))
-    cell, is_member = np.arange(len(index)) if sets is None else sets.row, index >= 0
-    (member_label, member_cell), _ = count_cells(
-        [index[is_member], cell[is_member]], [len(classes.labels), len(counts.n)]
-    )
-    return ClassScores(
-        counts,
-        job,
-        groups,
-        classes,
-        [position[label] for label in scored],
-        is_member if sets is None else ~sets.is_null,
-        member_cell,
-        member_label,
-        index if sets is None else None,
-    )
+    bound = read_scored_truth(job, counts.keys[len(job.groups)], labels, separators)
+    require_result_rows(groups.count, len(bound.columns))
+    return ClassScores(counts, job, groups, bound)

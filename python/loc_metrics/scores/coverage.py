@@ -18,7 +18,8 @@ from loc_metrics.errors import InputError
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import CLASS_METRICS, HIGHER, LOWER, Metric
 from loc_metrics.scores.ranking import CurvePoints, spread_out
 from loc_metrics.scores.scanning import count_confidences, curve_recipe, exactly, read_thresholds
@@ -33,10 +34,11 @@ from loc_metrics.scores.walk import SUM, Steps, reduce_steps, walk
 from loc_metrics.sources import Data, StorageOptions
 
 POINT = [
-    Metric("coverage", HIGHER, "rate"),
-    Metric("micro_precision", HIGHER, "rate"),
+    Metric("coverage", HIGHER),
+    Metric("micro_precision", HIGHER, denominator=("n",)),
     *(CLASS_METRICS[name].averaged("macro") for name in ("precision", "recall", "fpr")),
 ]
+CHOSEN_POINT = [metric.at_chosen_threshold() for metric in POINT]
 
 
 @measure(reads=shapes.confidences, keys=["threshold"], metrics=POINT, chart="coverage_curve")
@@ -54,7 +56,9 @@ def coverage_curve(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -84,7 +88,7 @@ def coverage_curve(
 @measure(
     reads=shapes.confidences,
     keys=["target"],
-    metrics=POINT,
+    metrics=CHOSEN_POINT,
     main=["micro_precision", "macro_precision"],
     chart="precision_at_coverage",
 )
@@ -102,7 +106,9 @@ def precision_at_coverage(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -127,7 +133,7 @@ def precision_at_coverage(
     return exactly(derive)
 
 
-@measure(reads=shapes.confidences, keys=["target"], metrics=POINT, main=["coverage"])
+@measure(reads=shapes.confidences, keys=["target"], metrics=CHOSEN_POINT, main=["coverage"])
 def coverage_at_precision(
     data: Data,
     truth: Columns = "truth",
@@ -142,7 +148,9 @@ def coverage_at_precision(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -168,7 +176,10 @@ def coverage_at_precision(
 
 @measure(
     reads=shapes.confidences,
-    metrics=[Metric("confidence_auc", HIGHER, "area"), Metric("aurc", LOWER, "area")],
+    metrics=[
+        Metric("confidence_auc", HIGHER, "area", average="macro"),
+        Metric("aurc", LOWER, "area", denominator=("n",)),
+    ],
 )
 def coverage_summary(
     data: Data,
@@ -183,7 +194,9 @@ def coverage_summary(
     zero_division: float | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:

@@ -14,7 +14,8 @@ from loc_metrics.counting.job import Job
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import CLASS_METRICS
 from loc_metrics.scores.class_scores import read_class_scores
 from loc_metrics.scores.ranking import CurvePoints
@@ -43,7 +44,9 @@ def threshold_curve(
     separators: str | None = None,
     zero_division: float | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
@@ -72,7 +75,7 @@ def threshold_curve(
         rates = {m.name: or_zero(m.of(confusion), zero_division) for m in CURVE_METRICS}
         group, label = np.divmod(points.curve, len(scored.columns))
         columns = {"threshold": points.threshold, **confusion, **rates}
-        return scored.groups.table(group, {"label": scored.classes.series(label), **columns})
+        return scored.groups.table(group, {"label": scored.truth.classes.series(label), **columns})
 
     return curve_recipe(derive, grid, partial(count_class_scores, separators=separators))
 
@@ -95,7 +98,9 @@ def macro_roc_curve(
     separators: str | None = None,
     zero_division: float | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:

@@ -1,10 +1,9 @@
 """How good predicted probabilities are: log loss, Brier score, calibration error and top k."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,35 +12,37 @@ from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import count_cells, sum_by
-from loc_metrics.core.coded import Coded
-from loc_metrics.core.label_sets import split_sets
-from loc_metrics.core.labels import NUMBER, Label
+from loc_metrics.core.coded import Coded, numbered
+from loc_metrics.core.labels import Label
 from loc_metrics.core.rates import ratio, remainder
 from loc_metrics.core.threads import Cluster
-from loc_metrics.counting.counts import Batch, Counts
+from loc_metrics.counting.counts import Batch, Counts, tally_keeping_rows
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_size
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import in_order
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import ColumnName, Scores
-from loc_metrics.metrics import (
-    HIGHER,
-    LOWER,
-    Metric,
-)
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
+from loc_metrics.metrics import HIGHER, LOWER, Metric
 from loc_metrics.scores.bins import (
-    MOST_BINS,
-    Bins,
-    Truths,
+    QUANTILE_BINS,
+    Binning,
+    BinSums,
+    Terms,
     are_exclusive,
     as_probabilities,
-    has_sets,
-    read_bins,
-    read_truths,
-    tally_columns,
+    fixed_bins,
+    quantile_bins,
+    read_probabilities,
+    sum_bins,
+    tally_bins,
 )
+from loc_metrics.scores.class_scores import ClassScores
+from loc_metrics.scores.ranking import rank
+from loc_metrics.scores.rows import rows_of
+from loc_metrics.scores.scanning import likely_positives
 from loc_metrics.sources import Data, StorageOptions
 
 MOST_TOP_K = 1_000_000
@@ -65,162 +66,197 @@ def probability_summary(
     scores: Scores | None = None,
     *,
     top_k: int = 2,
-    bins: int = 15,
+    bins: int | Literal["quantile"] | Sequence[float] = 15,
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
     weight: Column | None = None,
     separators: str | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
     """Score predicted probabilities: log loss, Brier score, their D², ECE and top-k accuracy.
 
-    Scores must lie in 0..1, and several columns of a single-label truth must sum to 1 within 0.05.
-    They are never rescaled. One column is its class against the rest. With a multi-label truth
-    each label is, and the losses and the ECE are means over the labels.
+    Scores must lie in 0..1, or within 1e-4 of it, and are then clipped. Several columns of a
+    single-label truth must sum to 1 within 0.05, and are never rescaled. One column is its class
+    against the rest. With a multi-label truth each label is, and the losses and the ECE are means
+    over the labels.
 
     Args:
         top_k: A row counts for `top_k_accuracy` if its class is among so many highest scores.
-        bins: The number of bins of equal width for `ece`.
+        bins: The bins of `ece`: a number of bins of equal width, a list of their edges, or
+            `quantile` for 15 bins of equal weight.
 
     >>> frame = pl.DataFrame({"truth": [1, 1, 0, 0], "p": [0.75, 0.75, 0.75, 0.25]})
     >>> probability_summary(frame, "truth", "p").select("brier", "d2_brier", "ece").row(0)
     (0.1875, 0.25, 0.125)
     """
     require_size("top_k", top_k, MOST_TOP_K)
-    require_size("bins", bins, MOST_BINS)
+    fixed = fixed_bins(bins, "quantile")
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
-        truths = read_truths(counts, job, labels, separators)
-        if truths.is_exclusive:
-            _require_every_class(truths, job)
-        cells = read_bins(counts, truths, bins)
-        if not truths.is_exclusive:
-            _require_guess(cells, truths, job)
-        return truths.groups.table(None, _summary(counts, truths, cells))
+        if fixed is None:
+            counts = _in_quantile_bins(
+                top_k, separators, read_probabilities(counts, job, labels, separators)
+            )
+        scored = read_probabilities(counts, job, labels, separators)
+        cells = sum_bins(scored)
+        is_exclusive = are_exclusive(counts.keys[len(job.groups)], job, separators)
+        if is_exclusive:
+            _require_every_class(scored)
+        else:
+            _require_likely_positives(scored, cells)
+        return scored.groups.table(None, _summary(scored, cells, is_exclusive))
 
-    return Recipe(derive, partial(_count, top_k, bins, separators))
+    return Recipe(derive, partial(_count, top_k, fixed, separators))
 
 
-def _count(top_k: int, bins: int, separators: str | None, batch: Batch, job: Job) -> Counts:
-    """Each class against the rest or, if they exclude each other, each row by its top label."""
+def row_terms(batch: Batch, job: Job, top_k: int, separators: str | None) -> Iterator[Terms]:
+    """What each row adds to the sums, before its weight. The batch's last key is the truth.
+
+    Each score column is a problem of its own: its class against the rest. But classes that exclude
+    each other make one problem, which goes by each row's top label. `right` says whether what the
+    binned `score` predicts came true.
+    """
     truth = batch.keys[-1]
-    is_exclusive, marks = are_exclusive(truth, job, separators), _marks(truth, job, separators)
-    batch = as_probabilities(batch, job, is_exclusive)
-    dtype = batch.scores[0].dtype
-    epsilon = float(np.finfo(dtype).eps)
+    is_exclusive = are_exclusive(truth, job, separators)
+    scores, has_class = (
+        as_probabilities(batch, job, is_exclusive).scores,
+        _has_class(truth, job, separators),
+    )
     if is_exclusive:
-        order = in_order(job.score_labels)
-        place = marks[order].argmax(axis=0).astype(np.int32).take(truth.codes)
-        with np.errstate(all="ignore"):
-            sums = _of_rows([batch.scores[column] for column in order], place, top_k, epsilon)
-        return tally_columns(
-            replace(batch, scores=[sums["score"].astype(dtype)]), bins, lambda _: sums
+        yield _of_top_label(truth, scores, has_class, job, top_k)
+        return
+    for score, has in zip(scores, has_class, strict=True):
+        yield score, _of_class(truth, score, has) | {"right": has.take(truth.codes)}
+
+
+def _count(
+    top_k: int, binning: Binning | None, separators: str | None, batch: Batch, job: Job
+) -> Counts:
+    """The sums of `row_terms` in each bin. Without a binning yet, the rows are kept."""
+    truth = batch.keys[-1]
+    is_exclusive = are_exclusive(truth, job, separators)
+    batch = as_probabilities(batch, job, is_exclusive)
+    if binning is None:
+        return tally_keeping_rows(batch)
+    has_class = _has_class(truth, job, separators)
+    if is_exclusive:
+        return tally_bins(
+            batch, binning, [_of_top_label(truth, batch.scores, has_class, job, top_k)]
         )
-
-    def of_class(column: int) -> dict[str, Array]:
-        # In one block, which the next batch can reuse. Separate arrays would be paged in anew.
-        score, own, log_loss, brier = np.empty((4, len(truth.codes)))
-        score[:] = batch.scores[column]
-        np.abs(np.subtract((~marks[column]).take(truth.codes), score, out=own), out=own)
-        log_loss[:], brier[:] = formulas.log_loss(own, epsilon), formulas.squared_error(own, 1)
-        return {"score": score, "log_loss": log_loss, "brier": brier}
-
-    counts = tally_columns(batch, bins, of_class)
-    *_, own, _, column, _ = counts.keys
-    right = counts.n * marks[column.codes, own.codes]
+    columns = zip(batch.scores, has_class, strict=True)
+    counts = tally_bins(batch, binning, ((p, _of_class(truth, p, has)) for p, has in columns))
+    # Here all the rows of a cell are right or none is, which spares a sum over the rows.
+    *_, cell_truth, _fault, cell_column, _bin = counts.keys
+    right = counts.n * has_class[cell_column.codes, cell_truth.codes]
     return replace(counts, sums={**counts.sums, "right": right, "top_k": right * np.nan})
 
 
-def _of_rows(scores: list[Array], place: Array, top_k: int, epsilon: float) -> dict[str, Array]:
-    """What each row adds to the sums, given the place of its true class among the scores."""
-    own, top, brier = np.zeros((3, len(place)))
-    for position, score in enumerate(scores):
-        wide, is_true = score.astype(float, copy=False), place == position
-        own += wide * is_true
+def _has_class(truth: Coded, job: Job, separators: str | None) -> Array:
+    """Score columns by the truth's values: whether the value seems to have the column's class."""
+    has_class = np.zeros((len(job.scores), len(truth.values)), bool)
+    values = Coded(np.arange(len(truth.values)), truth.values)
+    for column, positives in enumerate(likely_positives(values, job, separators)):
+        has_class[column, positives] = True
+    return has_class
+
+
+def _of_class(truth: Coded, probability: Array, has_class: Array) -> dict[str, Array]:
+    # In one block, which the next batch can reuse. Separate arrays would be paged in anew.
+    score, of_truth, log_loss, brier = np.empty((4, len(probability)))
+    score[:] = probability
+    # The probability of what came true: the score of a positive, and 1 - score of a negative.
+    np.abs(np.subtract((~has_class).take(truth.codes), score, out=of_truth), out=of_truth)
+    log_loss[:] = formulas.log_loss(of_truth, float(np.finfo(probability.dtype).eps))
+    brier[:] = formulas.squared_error(of_truth, 1)
+    return {"score": score, "log_loss": log_loss, "brier": brier}
+
+
+@np.errstate(all="ignore")
+def _of_top_label(
+    truth: Coded, columns: Sequence[Array], has_class: Array, job: Job, top_k: int
+) -> Terms:
+    """A tie for the top goes to the label that sorts first, and a tie for place k is shared."""
+    order, dtype = in_order(job.score_labels), columns[0].dtype
+    scores = [columns[column] for column in order]
+    true_place = has_class[order].argmax(axis=0).astype(np.int32).take(truth.codes)
+    of_truth, top, brier = np.zeros((3, len(true_place)))
+    for place, score in enumerate(scores):
+        wide, is_true = score.astype(float, copy=False), true_place == place
+        of_truth += wide * is_true
         brier += formulas.squared_error(wide, is_true)
         np.maximum(top, wide, out=top)
-    above, tied, is_beaten = *np.zeros((2, len(place)), np.int32), own < top
-    for position, score in enumerate(scores):
-        is_tied = score == own
-        above += score > own
+    above, tied, is_beaten = *np.zeros((2, len(top)), np.int32), of_truth < top
+    for place, score in enumerate(scores):
+        is_tied = score == of_truth
+        above += score > of_truth
         tied += is_tied
-        is_beaten |= is_tied & (position < place)
-    return {
+        is_beaten |= is_tied & (place < true_place)
+    return top.astype(dtype), {
         "score": top,
         "right": ~is_beaten,
-        "log_loss": formulas.log_loss(own, epsilon),
+        "log_loss": formulas.log_loss(of_truth, float(np.finfo(dtype).eps)),
         "brier": brier / 2 if len(scores) == 2 else brier,
         "top_k": ((top_k - above) / tied).clip(0, 1),
     }
 
 
-def _marks(truth: Coded, job: Job, separators: str | None) -> Array:
-    """Score columns by the truth's values: whether the value has the column's label.
+def _in_quantile_bins(top_k: int, separators: str | None, kept: ClassScores) -> Counts:
+    """Count the rows that were kept, now that each group's quantiles can be known."""
+    columns = rows_of(kept.counts, kept.job)
+    cell, _, weights = columns[0]
+    labelled_weight = kept.truth.is_labelled[cell] * (1 if weights is None else weights)
 
-    One batch cannot bind the columns for certain, and a text file's labels are not yet typed, so
-    that "1.0" may be 1. `_require_guess` holds this guess to what the whole truth shows.
-    """
-    values = Coded(np.arange(len(truth.values)), truth.values)
-    owner, items, labels = values.codes, values, job.score_labels
-    if has_sets(truth, job, separators):
-        sets = split_sets(job.labels[0], values, separators)
-        owner, items = sets.row, sets.labels
-    columns = {_value(own): column for column, own in enumerate(labels) if type(own) is not str}
-    if (
-        len(labels) == 1
-        and isinstance(labels[0], ColumnName)
-        and isinstance(_value(labels[0]), str)
-    ):
-        columns = {1: 0}
-    columns |= {own: column for column, own in enumerate(labels)}
-    found = [columns.get(own, columns.get(_value(own), -1)) for own in items.values.to_pylist()]
-    marks = np.zeros((len(labels) + 1, len(truth.values)), bool)
-    marks[np.array(found, np.intp)[items.codes], owner] = True
-    return marks[:-1]
+    def binning(score: Array) -> Coded:
+        rows = np.arange(len(score))
+        ranking, (order,) = rank(kept.groups.index[cell], np.nan_to_num(score), rows)
+        of_steps = quantile_bins(ranking, ranking.step_sums(labelled_weight[order]))
+        place = np.empty(len(score), np.int8)
+        place[order] = of_steps.repeat(ranking.step_sums(None))
+        return numbered(place, QUANTILE_BINS)
+
+    *keys, _fault = kept.counts.keys
+    batch = Batch([key.take(cell) for key in keys], weights, [column.score for column in columns])
+    return _count(top_k, binning, separators, batch, kept.job)
 
 
-def _value(label: Any) -> Any:
-    text = str(label).strip().lower()
-    return Decimal(text) if NUMBER.fullmatch(text) else {"false": 0, "true": 1}.get(text, text)
-
-
-def _require_guess(cells: Bins, truths: Truths, job: Job) -> None:
-    if len(odd := cells.label[~np.isclose(cells.sums["right"], cells.sums["hits"], ROUNDING, 0)]):
+def _require_likely_positives(scored: ClassScores, cells: BinSums) -> None:
+    """The rows that each batch took for positives must be those that the whole truth shows."""
+    agrees = np.isclose(cells.sums["right"], cells.sums["positives"], ROUNDING, 0)
+    if not agrees.all():
+        label = scored.truth.classes.labels[cells.label[~agrees][0]]
         raise InputError(
-            f"The score column of {truths.classes.labels[odd[0]]!r} could be taken for that of "
-            f"another label of column {job.labels[0]!r}. Map labels to columns in scores=."
+            f"The score column of {label!r} could be taken for that of another label of column "
+            f"{scored.job.labels[0]!r}. Map labels to columns in scores=."
         )
 
 
-def _require_every_class(truths: Truths, job: Job) -> None:
-    if truths.classes.requested != len(job.scores):
+def _require_every_class(scored: ClassScores) -> None:
+    job = scored.job
+    if len(scored.columns) != len(job.scores):
         raise InputError(
             "labels= must name every score column here, since the classes share one probability. "
             "To score one class against the rest, give scores= its column alone."
         )
-    if unscored := truths.classes.labels[len(job.scores) :]:
+    if unscored := scored.truth.classes.labels[len(job.scores) :]:
         raise InputError(
             f"Column {job.labels[0]!r} holds {listed(unscored)}, for which there is no score "
             "column. Add one, of zeros if the model cannot predict that, or drop those rows."
         )
 
 
-def _summary(counts: Counts, truths: Truths, cells: Bins) -> dict[str, Array]:
-    groups, labels = truths.groups.count, truths.classes.requested or 1
-
+def _summary(scored: ClassScores, cells: BinSums, is_exclusive: bool) -> dict[str, Array]:
     def total(values: Array) -> Array:
-        return sum_by(cells.group, values, groups)
+        return sum_by(cells.group, values, scored.groups.count)
 
-    if truths.is_exclusive:
-        n, problems, cell = total(cells.sums["n"]), 1, truths.member_cell
-        support = truths.groups.index[cell], truths.member_label, counts.n[cell]
-    else:
-        n, problems = total(cells.sums["n"] * (cells.label == 0)), labels
-        support = cells.group, cells.label, cells.sums["hits"]
-    baselines = _baselines(n, labels, truths.is_exclusive, *support)
+    # Classes that do not exclude each other are separate problems, and each has all the rows.
+    problems = 1 if is_exclusive else len(scored.columns)
+    n = total(cells.sums["n"] * (is_exclusive | (cells.label == 0)))
+    baselines = baseline_losses(scored, cells, n, is_exclusive)
     losses = {name: total(cells.sums[name]) for name in baselines}
     return {
         "n": n,
@@ -231,17 +267,25 @@ def _summary(counts: Counts, truths: Truths, cells: Bins) -> dict[str, Array]:
     }
 
 
-def _baselines(
-    n: Array, labels: int, is_exclusive: bool, group: Array, label: Array, weights: Array
+def baseline_losses(
+    scored: ClassScores, cells: BinSums, n: Array, is_exclusive: bool
 ) -> dict[str, Array]:
-    """Each group's total losses, had every row been given the group's share of each class."""
-    (group, _), support = count_cells([group, label], [len(n), labels], weights)
+    """Each group's total losses, had every row been given the prevalence of each class there."""
+    keys, weights, labels = [cells.group, cells.label], cells.sums["positives"], len(scored.columns)
+    if is_exclusive:
+        cell = scored.truth.member_row
+        keys, weights = (
+            [scored.groups.index[cell], scored.truth.member_class],
+            scored.counts.n[cell],
+        )
+    (group, _), support = count_cells(keys, [len(n), labels], weights)
     rest = remainder(n[group], support)
-    share, least = support / (support + rest), float(np.finfo(float).tiny)
-    log_loss = support * formulas.log_loss(share, least)
-    brier = support * formulas.squared_error(share, 1) + rest * formulas.squared_error(share, 0)
+    prevalence, least = support / (support + rest), float(np.finfo(float).tiny)
+    log_loss = support * formulas.log_loss(prevalence, least)
+    brier = support * formulas.squared_error(prevalence, 1)
+    brier += rest * formulas.squared_error(prevalence, 0)
     if not is_exclusive:
-        log_loss += rest * formulas.log_loss(1 - share, least)
+        log_loss += rest * formulas.log_loss(1 - prevalence, least)
     elif labels == 2:
         brier /= 2
     return {"log_loss": sum_by(group, log_loss, len(n)), "brier": sum_by(group, brier, len(n))}

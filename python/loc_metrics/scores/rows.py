@@ -16,6 +16,7 @@ import polars as pl
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
+from loc_metrics.core.common_types import widened_scores
 from loc_metrics.core.numbers import read_numbers
 from loc_metrics.core.ordering import thresholds_passed
 from loc_metrics.core.threads import Result, run_tasks
@@ -107,7 +108,7 @@ class StoredBatch:
 
     As a scan leaves them, the `codes` are the batch's own cells. `cell_of` turns those into cells
     of the whole table, and `outcome_of` turns these into outcomes. Without either table, the codes
-    are outcomes already.
+    are outcomes already. `widened_to` is the type of the whole column, in which batches may differ.
     """
 
     size: int
@@ -117,11 +118,13 @@ class StoredBatch:
     cell_of: Stored = None
     outcome_of: Array | None = None
     rows: slice | Array | None = None
+    widened_to: np.dtype[Any] | None = None
 
     @property
     def load(self) -> Load:
         rows = slice(None) if self.rows is None else self.rows
-        return (_load, self.codes, self.score, self.weights, self.cell_of, self.outcome_of, rows)
+        arrays = self.codes, self.score, self.weights, self.cell_of, self.outcome_of
+        return (_load, *arrays, rows, self.widened_to)
 
     def take(self, rows: Array) -> "StoredBatch":
         start = self.rows.start if isinstance(self.rows, slice) else 0
@@ -203,14 +206,14 @@ class KeptScores:
     def rows(self, columns: Iterable[tuple[int, Array]], outcomes: OutcomeTable) -> StoredRows:
         """The rows of some score columns, each given with the outcome of every cell in it."""
         narrow = np.min_scalar_type(-len(outcomes.curve) - 1)
-        tables = {column: outcome_of.astype(narrow) for column, outcome_of in columns}
-        batches = [
-            StoredBatch(kept.size, kept.cell, kept.scores[column], kept.weights, cell_of, table)
-            for column, table in tables.items()
-            for kept, cell_of in self.batches
-        ]
-        dtype = score_type([kept for kept, _ in self.batches], *tables)
-        return StoredRows(batches, outcomes, dtype, self.store)
+        batches, types = [], []
+        for column, outcomes_of_cells in columns:
+            table = outcomes_of_cells.astype(narrow)
+            types.append(score_type([kept for kept, _ in self.batches], column))
+            for kept, cell_of in self.batches:
+                arrays = kept.cell, kept.scores[column], kept.weights, cell_of, table
+                batches.append(StoredBatch(kept.size, *arrays, widened_to=types[-1]))
+        return StoredRows(batches, outcomes, np.result_type(*set(types)), self.store)
 
 
 class ScoreColumn(NamedTuple):
@@ -269,8 +272,11 @@ def _load(
     cell_of: Stored,
     outcome_of: Array | None,
     chosen: slice | Array,
+    widened_to: np.dtype[Any] | None,
 ) -> ScoredRows:
     rows = ScoredRows(codes, score, weights).take(chosen)
+    if widened_to is not None:
+        rows = replace(rows, score=widened_scores(rows.score, widened_to))
     if outcome_of is None:
         return rows
     outcome_of = outcome_of if cell_of is None else outcome_of.take(cell_of[:])

@@ -1,17 +1,18 @@
 """The scan behind a curve or an area, which keeps every score or counts them between thresholds."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import Array, to_arrow
+from loc_metrics.core.arrays import Array, is_text, to_arrow
 from loc_metrics.core.cells import count_cells, find_cells
 from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.coded import BOOLEANS, Coded, numbered
@@ -24,6 +25,7 @@ from loc_metrics.counting.job import Job
 from loc_metrics.counting.kept_rows import joined, without_missing
 from loc_metrics.counting.stores import MEMORY, DaskStore, DiskStore
 from loc_metrics.errors import InputError
+from loc_metrics.measures.binding import stands_for_positive
 from loc_metrics.measures.declaration import Derive, Query, Recipe
 from loc_metrics.sources import Frame
 from loc_metrics.sources.file_source import FileSource
@@ -73,12 +75,12 @@ def count_class_scores(
     cells, passed_values = len(truth.codes), _passed_values(thresholds)
     # The blanked rows of a group are counted under `cells` + the number of its first cell.
     group = find_cells([np.zeros(cells, np.int8), *codes[:-1]], [1, *sizes[:-1]])[1]
-    cells_of_columns = _cells_of_columns(truth, job, separators)
-    has_column = np.concatenate(cells_of_columns)
+    positive_cells = likely_positives(truth, job, separators)
+    has_column = np.concatenate(positive_cells)
     blanked = np.arange(cells)
     blanked[has_column] = cells + group.searchsorted(group[has_column])
     found = []
-    for positives, score in zip(cells_of_columns, batch.scores, strict=True):
+    for positives, score in zip(positive_cells, batch.scores, strict=True):
         counted_as = blanked.copy()
         counted_as[positives] = positives
         (used,), code = find_cells([counted_as], [2 * cells])
@@ -112,20 +114,41 @@ def _passed_codes(score: Array, thresholds: Array) -> Array:
     return code if is_missing is None else code * ~is_missing
 
 
-def _cells_of_columns(truth: Coded, job: Job, separators: str | None) -> list[Array]:
-    """For each score column, the cells with its label in any spelling."""
-    cell, labels = np.arange(len(truth.codes)), truth.compact()
-    if holds_sets(truth, separators):
+def has_sets(truth: Coded, job: Job, separators: str | None) -> bool:
+    """A batch may hold just one class, with a name such as [0,10] that passes for a list."""
+    if separators or not is_text(truth.values.type):
+        return holds_sets(truth, separators)
+    return holds_sets(truth, None) and set(job.score_labels).isdisjoint(truth.values.to_pylist())
+
+
+def likely_positives(truth: Coded, job: Job, separators: str | None) -> list[Array]:
+    """For each score column, the rows of a batch's truth that seem to have its class.
+
+    Only the whole truth can bind the columns for certain, since a text file's labels are not yet
+    typed, and "1.0" may prove to be 1. So a result must not rest on this without a check.
+    """
+    row, labels = np.arange(len(truth.codes)), truth.compact()
+    if has_sets(truth, job, separators):
         sets = split_sets(job.labels[0], truth, separators)
-        cell, labels = sets.row, sets.labels.compact()
-    numbers: dict[object, int] = defaultdict(lambda: len(numbers))
-    wanted = [numbers[folded(str(label))] for label in job.score_labels]
-    values = labels.values.to_pylist()
-    of_values = [-1 if value is None else numbers.get(folded(str(value)), -1) for value in values]
-    number = np.array(of_values, np.intp)[labels.codes]
-    order = np.argsort(number)
-    bounds = number[order].searchsorted(np.arange(len(numbers) + 1))
-    return [cell[order[bounds[i] : bounds[i + 1]]] for i in wanted]
+        row, labels = sets.row, sets.labels.compact()
+    given = list(enumerate(job.score_labels))
+    columns = {_as_number(label): column for column, label in given if type(label) is not str}
+    if stands_for_positive(job.score_labels) and isinstance(_as_number(job.score_labels[0]), str):
+        columns = {1: 0}
+    columns |= {label: column for column, label in given}
+    found = [
+        columns[label] if label in columns else columns.get(_as_number(label), -1)
+        for label in labels.values.to_pylist()
+    ]
+    column = np.array(found, np.intp)[labels.codes]
+    order = np.argsort(column)
+    bounds = column[order].searchsorted(np.arange(len(given) + 1))
+    return [row[order[start:end]] for start, end in pairwise(bounds)]
+
+
+def _as_number(label: Any) -> Any:
+    number = folded(str(label))
+    return number if isinstance(number, Decimal) else label
 
 
 def _keep_rows(batch: Batch, job: Job) -> Counts:

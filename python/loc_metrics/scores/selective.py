@@ -5,7 +5,7 @@ Each class of each group has a pair of outcomes: wrong predictions of it, and ri
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,18 +13,16 @@ import numpy as np
 
 from loc_metrics import formulas
 from loc_metrics.classification.class_counts import find_slots
-from loc_metrics.classification.confusion import read_confusion
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.groups import Groups, number_groups
-from loc_metrics.core.label_checks import check_labels
-from loc_metrics.core.label_sets import holds_sets, read_sets
-from loc_metrics.core.labels import Classes, Label, number_labels
+from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import run_lengths, thresholds_passed
 from loc_metrics.core.rates import class_mean, or_zero, ratio, remainder
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
+from loc_metrics.measures.truth import read_truth
 from loc_metrics.scores.areas import MacroRoc
 from loc_metrics.scores.ranking import CurvePoints, accumulate, changes_of, rank
 from loc_metrics.scores.rows import (
@@ -156,12 +154,15 @@ class SelectivePredictions(NamedTuple):
 def read_selective(
     counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None
 ) -> SelectivePredictions:
-    groups, truths = _read_truths(counts, job, labels, separators)
-    cell, count, requested = truths.cell, len(truths.classes.labels), truths.classes.requested
-    answered = np.flatnonzero(truths.is_labelled & (truths.prediction >= 0))
+    groups = number_groups(job.groups, counts.keys)
+    true_key, predicted_key, *_ = counts.keys[len(job.groups) :]
+    truth = read_truth(job, true_key, labels, separators, [predicted_key])
+    cell, (prediction,) = truth.member_row, truth.predicted
+    count, requested = len(truth.classes.labels), truth.classes.requested
+    answered = np.flatnonzero(truth.is_labelled & (prediction >= 0))
     group, label, pair = find_slots(
         groups.index[np.append(cell, answered)],
-        np.append(truths.label, truths.prediction[answered]),
+        np.append(truth.member_class, prediction[answered]),
         groups.count,
         count,
         requested,
@@ -171,11 +172,10 @@ def read_selective(
         group,
         sum_by(true_pair, counts.n[cell], len(group)),
         label < (requested or count),
-        sum_by(groups.index, counts.n * truths.is_labelled, groups.count),
+        sum_by(groups.index, counts.n * truth.is_labelled, groups.count),
     )
-    is_right, outcome = np.zeros(len(counts.n), bool), np.full(len(counts.n), LEFT_OUT)
-    is_right[cell[truths.label == truths.prediction[cell]]] = True
-    outcome[answered] = pair_outcome(predicted_pair, is_right[answered])
+    outcome = np.full(len(counts.n), LEFT_OUT)
+    outcome[answered] = pair_outcome(predicted_pair, truth.has(prediction)[answered])
     total = sum_by(outcome[answered], counts.n[answered], len(classes.is_tp))
     outcomes = partial(OutcomeTable, by_outcome(group, group), classes.is_tp, total, groups.count)
     if counts.rows:
@@ -188,40 +188,6 @@ def read_selective(
         raise InputError(missing_score(job.scores[0]))
     rows = StoredRows.in_memory(cells, outcomes(len(answered)))
     return SelectivePredictions(groups, classes, rows)
-
-
-@dataclass(frozen=True)
-class _Truths:
-    """A cell has each true label that `label` lists beside it in `cell`. -1 predicts nothing."""
-
-    classes: Classes
-    is_labelled: Array
-    cell: Array
-    label: Array
-    prediction: Array
-
-
-def _read_truths(
-    counts: Counts, job: Job, labels: Sequence[Label] | None, separators: str | None
-) -> tuple[Groups, _Truths]:
-    truth, predicted = counts.keys[len(job.groups) :][:2]
-    if not holds_sets(truth, separators):
-        groups, cells = read_confusion(counts, job, labels)
-        cell = np.flatnonzero(cells.is_labelled)
-        return groups, _Truths(
-            cells.classes, cells.is_labelled, cell, cells.truth[cell], cells.prediction
-        )
-    names = job.labels[0], job.labels[1]
-    sets = read_sets(names[0], truth, separators)
-    classes, (label, prediction) = number_labels(
-        [(names[0], sets.labels), (names[1], predicted)], labels
-    )
-    check_labels(classes, label, prediction[~sets.is_null], names, in_sets=True)
-    (cell, label), _ = count_cells(
-        [sets.row[label >= 0], label[label >= 0]], [len(counts.n), len(classes.labels)]
-    )
-    truths = _Truths(classes, ~sets.is_null, cell, label, prediction)
-    return number_groups(job.groups, counts.keys), truths
 
 
 class Reached(NamedTuple):

@@ -1,6 +1,6 @@
 """The threshold at which each class does best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -22,8 +22,9 @@ from loc_metrics.errors import InputError, require_choice
 from loc_metrics.measures import shapes
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.declaration import Recipe, measure
-from loc_metrics.measures.score_columns import Scores
-from loc_metrics.metrics import CLASS_METRICS, HIGHER
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
+from loc_metrics.metrics import CLASS_METRICS, HIGHER, Metric
 from loc_metrics.scores.class_scores import ClassScores, read_class_scores
 from loc_metrics.scores.ranking import CurvePoints, spread_out
 from loc_metrics.scores.scanning import exactly
@@ -31,15 +32,16 @@ from loc_metrics.scores.walk import ScoreRange, positive_steps, walk
 from loc_metrics.sources import Data, StorageOptions
 
 REPORTED = [CLASS_METRICS[name] for name in ("recall", "precision", "fpr", "f1", "mcc")]
-RATES = {metric.name: metric.formula for metric in REPORTED}
+LIFT = Metric("lift", HIGHER, range=(0, np.inf), formula=formulas.lift)
 
 Confusion: TypeAlias = dict[str, Array]
+Formula: TypeAlias = Callable[..., Array]
 
 
 @measure(
     reads=shapes.class_scores,
     keys=["label"],
-    metrics=REPORTED,
+    metrics=[metric.at_chosen_threshold() for metric in (*CLASS_METRICS.values(), LIFT)],
     main=["recall", "precision", "f1"],
 )
 def best_threshold(
@@ -51,6 +53,7 @@ def best_threshold(
     min_precision: float | None = None,
     min_recall: float | None = None,
     max_fpr: float | None = None,
+    max_share: float | None = None,
     costs: Sequence[float] | None = None,
     group_by: Columns = (),
     labels: Sequence[Label] | None = None,
@@ -58,20 +61,27 @@ def best_threshold(
     separators: str | None = None,
     zero_division: float | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     executor: Cluster | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Recipe:
     """The score of each class that makes the best threshold, with the counts and rates there.
 
+    `share` is the part of the labelled rows that pass, and `lift` the precision over the class's
+    prevalence.
+
     Ties go to the fewest errors, then to the highest threshold. The row is null if no score meets
     the limits. The rates flatter a threshold on the rows that chose it, so test it on others.
 
     Args:
-        maximize: The metric of the class against the rest that is to be highest.
+        maximize: The metric of the class against the rest that is to be highest: any for which
+            higher is better, such as f1, mcc, accuracy or youden. The result has it as a column.
         min_precision: Consider only thresholds with at least this precision.
         min_recall: Consider only thresholds with at least this recall.
         max_fpr: Consider only thresholds with at most this false positive rate.
+        max_share: Consider only thresholds that at most this share of the labelled rows pass.
         costs: The cost of a false positive and that of a false negative. The total is minimised,
             in place of maximising a metric.
 
@@ -83,10 +93,11 @@ def best_threshold(
     """
     objectives = [metric.name for metric in CLASS_METRICS.values() if metric.better == HIGHER]
     require_choice("maximize", maximize, objectives)
+    objective = CLASS_METRICS[maximize]
     goal = _Goal(
-        CLASS_METRICS[maximize].of if costs is None else partial(_saving, _costs(costs, maximize)),
-        _limits("min", precision=min_precision, recall=min_recall),
-        _limits("max", fpr=max_fpr),
+        objective.of if costs is None else partial(_saving, _costs(costs, maximize)),
+        _limits("min", {formulas.precision: min_precision, formulas.recall: min_recall}),
+        _limits("max", {formulas.fpr: max_fpr, formulas.share: max_share}),
     )
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
@@ -94,8 +105,10 @@ def best_threshold(
         found = scored.each_class(partial(_best_of_class, goal, scored))
         best = CurvePoints.joined(found)
         label = np.arange(len(found)).repeat([len(points.curve) for points in found])
-        rates = {m.name: or_zero(m.of(best.sums), zero_division) for m in REPORTED}
-        columns = {"threshold": best.threshold, **best.sums, **rates}
+        columns = {"threshold": best.threshold, **best.sums}
+        columns |= {m.name: or_zero(m.of(best.sums), zero_division) for m in REPORTED}
+        columns["share"] = formulas.share(**best.sums)
+        columns |= {m.name: or_zero(m.of(best.sums), zero_division) for m in (LIFT, objective)}
         row = best.curve.astype(int) * len(found) + label
         return scored.table(spread_out(columns, row, len(scored.n)))
 
@@ -107,16 +120,16 @@ class _Goal:
     """`merit` is a function of tp, fp, fn and tn on a scale of 1, so one margin tells a tie."""
 
     merit: Callable[[Confusion], Array]
-    floors: dict[str, float]
-    ceilings: dict[str, float]
+    floors: dict[Formula, float]
+    ceilings: dict[Formula, float]
 
     def best(self, group: Array, confusion: Confusion, margin: float) -> Array:
         """In each group, the first allowed point with the most merit and then the fewest errors."""
         merit = self.merit(confusion)
-        for name, floor in self.floors.items():
-            merit = np.where(apply(RATES[name], confusion) >= floor - margin, merit, np.nan)
-        for name, ceiling in self.ceilings.items():
-            merit = np.where(apply(RATES[name], confusion) <= ceiling + margin, merit, np.nan)
+        for rate, floor in self.floors.items():
+            merit = np.where(apply(rate, confusion) >= floor - margin, merit, np.nan)
+        for rate, ceiling in self.ceilings.items():
+            merit = np.where(apply(rate, confusion) <= ceiling + margin, merit, np.nan)
         points = _highest(group, merit, margin)
         tied = {name: values[points] for name, values in confusion.items()}
         points = points[_highest(group[points], formulas.accuracy(**tied), margin)]
@@ -155,18 +168,20 @@ def _saving(costs: Array, confusion: Confusion) -> Array:
     )
 
 
-def _limits(side: str, **given: float | None) -> dict[str, float]:
+def _limits(side: str, given: dict[Formula, float | None]) -> dict[Formula, float]:
     return {
-        rate: _read_limit(f"{side}_{rate}", limit)
+        rate: read_limit(f"{side}_{rate.__name__}", limit)
         for rate, limit in given.items()
         if limit is not None
     }
 
 
-def _read_limit(name: str, value: float) -> float:
+def read_limit(name: str, value: float) -> float:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise InputError(f"{name}= takes one number, such as 0.1, not {value!r}.")
     (limit,) = read_numbers_argument(name, [value])
     if not 0 <= limit <= 1:
-        raise InputError(f"{name}= must be between 0 and 1, such as 0.9, not {value}.")
+        raise InputError(f"{name}= must be between 0 and 1, such as 0.1, not {value}.")
     return float(limit)
 
 
