@@ -138,7 +138,7 @@ def test_a_prefix(python_engine):
 
 
 def test_whole_weights_must_say_what_they_are(engine):
-    with pytest.raises(lm.InputError, match="holds whole numbers.*frequencies"):
+    with pytest.raises(lm.InputError, match=r"holds whole numbers.*frequencies"):
         engine("calibration_curve", TABLE.with_columns(w=5), "truth", "p", weight="w")
     with pytest.raises(lm.InputError, match="holds fractions"):
         engine("calibration_curve", TABLE, "truth", "p", weight="p", frequencies=True)
@@ -168,7 +168,7 @@ def test_quantile_bins_equal_scikit_learns(rows, digits):
             truth, scores = table.filter(g=g)["truth", "p"]
             expected = calibration_curve(truth, scores, n_bins=15, strategy="quantile")
             curve = curves.filter(g=g)
-            assert curve["observed", "mean_score"].to_numpy().T == pytest.approx(np.array(expected))
+            assert pytest.approx(np.array(expected)) == curve["observed", "mean_score"].to_numpy().T
             assert summary["ece"][g] == pytest.approx(calibration_error(curve))
         plain = lm.probability_summary(data, "truth", "p", group_by="g", weight=weight)
         assert_same(summary.drop("ece"), plain.drop("ece"))
