@@ -119,6 +119,7 @@ def test_labels_that_have_not_come_and_truth_without_an_id(caplog):
         ([1, 2], ["1", "2"]),
         ([1, 2], pl.Series([1, 2], dtype=pl.UInt8)),
         ([1, 2], [1.0, 2.0]),
+        ([-1, 2**62], [-1, 2**62]),
         ([1.0, 2.0], ["1", "2"]),
         ([1.0, 2.5], ["1.0", "2.5"]),
         (pl.Series(["x", "y"], dtype=pl.Enum(["y", "x"])), ["x", "y"]),

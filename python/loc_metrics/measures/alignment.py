@@ -7,7 +7,7 @@ join, and reads only the columns that are used.
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -221,12 +221,13 @@ class Join:
         return joined.select(map(column, dict.fromkeys(order)))
 
     def _keys(self, item: list[str]) -> tuple[pl.Series, pl.DataFrame]:
-        """The hash of each row's item, or null without an id. Predictions have their groups too."""
+        """An integer for each row's item, or null without an id. Predictions have groups too."""
         has_id = pl.all_horizontal(column(name).is_not_null() for name in self.ids)
         key = pl.struct(map(column, item)) if len(item) > 1 else column(item[0])
-        hashed = pl.when(has_id).then(key.hash()).alias(ITEM)
-        known = self.truth.select(hashed).collect(engine="streaming").to_series()
-        predicted = self.predictions.select(hashed, *map(column, self.crossed))
+        is_integer = len(item) == 1 and self.truth.collect_schema()[item[0]].is_integer()
+        number = pl.when(has_id).then(key if is_integer else key.hash()).alias(ITEM)
+        known = self.truth.select(number).collect(engine="streaming").to_series()
+        predicted = self.predictions.select(number, *map(column, self.crossed))
         return known, predicted.collect(engine="streaming")
 
     def _refuse_repeats(self, rows: pl.LazyFrame, side: str, keys: list[str]) -> None:
@@ -258,12 +259,15 @@ class Join:
 class _Overlap:
     """How many distinct items each table has, and both have. A sort tells faster than a join.
 
-    Each hash gets a last bit of 0 in the truth, and of 1 in the predictions. Once these marks are
+    Each item gets a last bit of 0 in the truth, and of 1 in the predictions. Once these marks are
     sorted, an item's mark from the truth is followed directly by those of its predictions.
     """
 
     def __init__(self, known: pl.Series, predicted: pl.Series) -> None:
-        marks = pl.concat([known.drop_nulls(), predicted], rechunk=False).to_numpy(writable=True)
+        items = pl.concat([known.drop_nulls(), predicted], rechunk=False)
+        # Small ids sort twice as fast as hashes.
+        is_small = items.is_empty() or 0 <= cast(int, items.min()) <= cast(int, items.max()) < 2**31
+        marks = (items.cast(pl.UInt32) if is_small else items.hash()).to_numpy(writable=True)
         marks <<= 1
         marks[known.count() :] |= 1
         self.marks = sort(marks)
