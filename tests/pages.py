@@ -2,7 +2,9 @@
 
 import re
 from html.parser import HTMLParser
+from unittest.mock import patch
 
+import loc_metrics as lm
 from engines import cli
 
 
@@ -53,3 +55,9 @@ def told(result, value="estimate", **keys):
 
 def entered(*arguments, **keys):
     return re.sub("[()]", "", told(*arguments, **keys))
+
+
+def undrawn_report(data, *arguments, **options):
+    """The page without its charts, which take most of the time."""
+    with patch("loc_metrics.output.report.page._image", return_value=""):
+        return Page(lm.report(data, *arguments, **{"resamples": 200, "seed": 3} | options))

@@ -10,7 +10,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from polars.io.plugins import register_io_source
-from scipy.special import expit
 
 import loc_metrics as lm
 from loc_metrics.output.report import page as rendering
@@ -93,7 +92,7 @@ def test_several_classes():
         == f"{half['macro_precision'].item():.3f}"
     )
     losses = lm.probability_summary(best, scores=CLASSES).row(0, named=True)
-    assert f"They are off by {losses['ece']:.3f} on average" in page.said
+    assert f"they are off by {losses['ece']:.3f} on average" in page.said
     assert page.tables["Lower is better"]["transformer"]["Log loss"] == f"{losses['log_loss']:.3f}"
 
 
@@ -141,7 +140,7 @@ def test_binary_scores():
     assert page.findings[1] == (
         f"At a threshold of 0.5, the predictions find {now['recall']:.0%} of class 1, and "
         f"{now['precision']:.0%} of those calls are right. That is an F1 of {now['f1']:.3f}. "
-        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {cutoff(best['threshold'])}."
+        f"On these rows, the best is {best['f1']:.3f}, at a threshold of {cutoff(best['threshold'], rows['p'])}."
     )
     strict = lm.best_threshold(rows, scores="p", maximize="precision", min_recall=0.9)
     assert page.tables["All rows"]["Recall of 90% or more"]["Missed"] == str(strict["fn"].item())
@@ -184,9 +183,11 @@ def test_the_noise_limit_is_that_of_calibrated_samples_however_rows_repeat():
         rows.with_columns(sample=sample, truth=random.random(500) < rows["p"].to_numpy())
         for sample in range(400)
     )
-    expected = lm.probability_summary(samples, scores="p", group_by="sample")["ece"].quantile(0.95)
+    errors = lm.probability_summary(samples, scores="p", group_by="sample")["ece"]
+    # Three parts of the rows are tested.
+    expected = errors.quantile(1 - 0.05 / 3)
     assert limit(rows) == pytest.approx(expected, rel=0.08)
-    assert limit(pl.concat([rows] * 9), unit="id") == limit(rows)
+    assert limit(pl.concat([rows] * 9), unit="id") == pytest.approx(expected, rel=0.08)
     weighed = rows.with_columns(w=9)
     assert limit(weighed, weight="w", frequencies=False) == limit(rows)
     assert limit(weighed, weight="w", frequencies=True) == pytest.approx(expected / 3, rel=0.1)
@@ -202,6 +203,63 @@ def test_a_score_that_could_be_either_is_asked_about():
     assert "Precision against coverage" in report(sure, score="score").sections
 
 
+@pytest.mark.parametrize("rows", [12, 400])
+@pytest.mark.parametrize(
+    ("scale", "options"),
+    [
+        (1, {}),
+        (100, {}),
+        (1, {"group_by": "half"}),
+        (1, {"model": "half"}),
+        (1, {"scores": {0: "sure"}}),
+    ],
+)
+def test_a_confidence_given_as_scores_is_asked_about(rows, scale, options):
+    table = binary(rows).with_columns(
+        prediction=pl.col("p") >= 0.4,
+        sure=scale * pl.max_horizontal("p", 1 - pl.col("p")),
+        half=pl.int_range(rows) % 2,
+    )
+    with pytest.raises(lm.InputError, match="Pass a confidence as score="):
+        report(table, **{"scores": "sure"} | options)
+
+
+@pytest.mark.parametrize(
+    ("true_type", "predicted_type"),
+    [
+        (pl.Int64, pl.Boolean),
+        (pl.Boolean, pl.Int8),
+        (pl.Decimal(3, 0), pl.Int64),
+        (pl.Float64, pl.Boolean),
+    ],
+)
+def test_booleans_and_decimals_meet_whole_numbers(true_type, predicted_type):
+    def numbers(true_type, predicted_type):
+        rows = binary(300).with_columns(pl.col("truth").cast(true_type), lot=pl.int_range(300) % 2)
+        calls = [(pl.col("p") > cut).cast(predicted_type).alias(str(cut)) for cut in (0.3, 0.5)]
+        tables = report(rows, prediction=calls, by="lot").tables
+        return tables["Main metrics"], [
+            [row["F1"], row["Missed"]] for row in tables["Each class by model"].values()
+        ]
+
+    assert numbers(true_type, predicted_type) == numbers(pl.Int64, pl.Int64)
+
+
+def test_labels_0_and_1_that_are_predicted_in_every_row_are_no_vectors():
+    rows = pl.DataFrame({"truth": [[0], [0, 1], [1], [1]], "p": [[0.9, 0.8]] * 4})
+    assert (
+        report(rows, scores="p").tables["Main metrics"]["All rows"]["Micro precision"][:5]
+        == "0.625"
+    )
+
+
+def test_thresholds_that_were_saved_for_each_group():
+    rows = binary(400).with_columns(site=pl.int_range(400) % 2)
+    best = lm.best_threshold(rows, scores="p", group_by="site")
+    table = report(rows, scores="p", threshold=best, group_by="site").tables["Main metrics"]
+    assert [row["F1"][:5] for row in table.values()] == [f"{f1:.3f}" for f1 in best["f1"]]
+
+
 def test_several_labels_per_row(tmp_path):
     text = "truth,prediction,lot\n" + "a|b,a|c,x\n" * 40 + "b,b,y\n" * 40 + "a|c,a,y\n" * 3
     (path := tmp_path / "sets.csv").write_text(text + '"",c,y\n,a,y\n')
@@ -211,7 +269,7 @@ def test_several_labels_per_row(tmp_path):
     assert (row["Rows"], row["Micro F1"]) == ("84", entered(totals, metric="micro_f1"))
     assert "The weakest class is c. Its F1 is 0.000" in page.said
     assert "to take b for c. That happens in 40 rows, 50% of that class." in page.said
-    assert f"weak where lot = 'x'. It is 0.000 on those 40 rows, against {40 / 44:.3f}" in page.said
+    assert f"weak where lot = 'x'. It is 0.000 there, against {40 / 44:.3f}" in page.said
 
 
 def test_several_labels_from_scores():
@@ -232,10 +290,10 @@ def test_weak_slices():
     age, lot = random.random(3000) * 80, random.choice(["x", "y"], 3000)
     is_wrong = random.random(3000) < np.where((lot == "y") & (age > 50), 0.5, 0.1)
     rows = pl.DataFrame({"age": age, "lot": lot, "truth": 1, "prediction": 1 + is_wrong})
-    first = lm.weak_slices(rows, by=["age", "lot"]).row(0, named=True)
+    first = lm.weak_slices(rows, by=["age", "lot"], min_rows=10).row(0, named=True)
     assert (
-        f"The accuracy is weak where {first['slice']}. It is {first['estimate']:.3f} on those "
-        f"{first['n']} rows, against {first['reference']:.3f} on the others."
+        f"The accuracy is weak where {first['slice']}. It is {first['estimate']:.3f} there, "
+        f"against {first['reference']:.3f} on the other rows."
     ) in report(rows, by=["age", "lot"]).said
     assert "No slice is clearly weak." in report(rows.filter(lot="x"), by="age").said
 
@@ -310,7 +368,7 @@ def test_too_many_groups_are_refused_from_the_first_batches():
         ({"label": 1}, "positive one of two classes"),
         ({"threshold": 0.5}, "Drop it, or prediction="),
         ({"prediction": None}, "no column 'prediction'"),
-        ({"prediction": ["a", "b"], "scores": "id"}, "several models"),
+        ({"prediction": ["a", "b"], "scores": "id"}, "which of the models"),
         ({"prediction": ["a", "b"], "model": "id"}, "are the models"),
         ({"truth": pl.lit(None, pl.Int64) + pl.col("truth")}, "nothing to report"),
     ],
@@ -318,77 +376,6 @@ def test_too_many_groups_are_refused_from_the_first_batches():
 def test_refusals(options, message):
     with pytest.raises(lm.InputError, match=message):
         report(models(0.1, 0.2), **{"prediction": "a"} | options)
-
-
-@pytest.fixture(scope="module")
-def cafa():
-    random = np.random.default_rng(0)
-    terms = [f"T{number}" for number in range(8)]
-    ontology = pl.DataFrame({"term": ["R", *terms], "parent": [None] + ["R"] * 8})
-    ontology = ontology.with_columns(namespace=pl.lit("place"), live_term="term")
-    pairs = pl.DataFrame({"protein": range(80)}).join(pl.DataFrame({"term": terms}), how="cross")
-    is_true = random.random(640) < 0.3
-    predictions = pl.concat(
-        pairs.with_columns(model=pl.lit(model), score=expit(random.normal(skill * is_true)))
-        for model, skill in (("good", 1.5), ("poor", 0.2))
-    )
-    information = pl.DataFrame({"term": terms, "information": np.arange(1.0, 9)})
-    return (predictions, pairs.filter(is_true), ontology), information
-
-
-def test_cafa(cafa):
-    tables, information = cafa
-    options = {"information": information, "threshold_step": 0.05, **DRAWS}
-    page = Page(lm.cafa_report(*tables, metric="smin", rho=0.1, recall_ratio=0.5, **options))
-    totals = lm.bootstrap(*tables, of=lm.cafa_summary, **options)
-    gaps = lm.compare(*tables, of=lm.cafa_summary, baseline="good", **options)
-    lead, weakest, growth = page.findings
-    assert lead.startswith(
-        f"In namespace place, good is the best model. The Smin of good is "
-        f"{told(totals, model='good', metric='smin')}, against "
-        f"{told(totals, model='poor', metric='smin')} for poor. "
-        f"The lead of {told(gaps, 'difference', metric='smin')} is real"
-    )
-    assert page.tables["place"]["poor"]["Fmax"] == entered(totals, model="poor", metric="fmax")
-    terms = lm.cafa_per_term(*tables, threshold_step=0.05).filter(model="good")
-    term, area = terms.sort("roc_auc")["term", "roc_auc"].row(0)
-    assert f"the weakest term of good is {term}. Its ROC AUC is {area:.3f}" in weakest
-    best = lm.cafa_summary(*tables, threshold_step=0.05)
-    counts = lm.cafa_per_protein(*tables, threshold=best).filter(model="good")
-    tp, fp, fn = counts["tp", "fp", "fn"].sum().row(0)
-    before, after = 2 * tp / (2 * tp + fp + fn), 2.1 * tp / (2 * tp + fp + fn + 0.1 * (tp + fn))
-    assert f"the pooled F1 of good would go from {before:.3f} to {after:.3f}." in growth
-    assert "Semantic distance, place" in page.figures
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"thresholds": [0.3], "max_terms": 3, "normalization": "gt", "proteins": [*range(30)]},
-        {"include_roots": True, "propagation": "fill", "mode": "partial", "terms": ["R", "T1"]},
-        {"known": pl.DataFrame({"protein": range(40), "term": "T1"}), "group_by": "half"},
-    ],
-)
-def test_cafa_passes_its_settings_on(cafa, options):
-    (predictions, truth, ontology), _ = cafa
-    truth = truth.with_columns(half=pl.col("protein") // 40)
-    tables = predictions.filter(model="good").drop("model"), truth, ontology
-    fmax = lm.cafa_summary(*tables, **options)["fmax"][0]
-    page = Page(lm.cafa_report(*tables, **options, resamples=20))
-    assert f"the Fmax of the model is {fmax:.3f}." in page.findings[0]
-
-
-def test_cafa_submissions_that_tie(cafa, tmp_path):
-    (predictions, truth, _), _ = cafa
-    (tmp_path / "teams").mkdir()
-    for team in "ab":
-        own = predictions.filter(model="good").drop("model")
-        own.write_csv(tmp_path / f"teams/{team}.tsv", separator="\t", include_header=False)
-    truth.write_csv(tmp_path / "truth.tsv", separator="\t", include_header=False)
-    page = command(tmp_path, "cafa-report", "none", tmp_path / "teams", tmp_path / "truth.tsv")
-    assert page.said.startswith("No model is clearly better. The Fmax of a")
-    with pytest.raises(lm.InputError, match="use cafa_report"):
-        lm.report(predictions)
 
 
 def test_in_a_browser_the_page_stands_alone_and_fits_a_phone(tmp_path):

@@ -12,7 +12,8 @@ from loc_metrics.errors import InputError, import_extra
 from loc_metrics.measures.arguments import documented
 from loc_metrics.measures.columns import Column, Columns
 from loc_metrics.measures.decisions import Threshold
-from loc_metrics.measures.score_columns import Scores
+from loc_metrics.measures.positions import Positions
+from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.ontology.arguments import (
     ARGUMENTS,
     Ids,
@@ -44,7 +45,9 @@ def report(
     score: Columns | None = None,
     scores: Scores | None = None,
     prefix: str | None = None,
-    positions: Sequence[Label] | None = None,
+    positions: Positions | None = None,
+    scores_by_model: ScoresByModel | None = None,
+    logits: bool = False,
     threshold: Threshold | None = None,
     at_least_one: bool = False,
     label: Label | None = None,
@@ -58,6 +61,7 @@ def report(
     separators: str | None = None,
     zero_division: float | None = None,
     unit: Column | None = None,
+    run: Column | None = None,
     resamples: int = 1000,
     level: float = 0.95,
     seed: int | None = 0,
@@ -85,11 +89,13 @@ def report(
         model: The column that names the models. By default it is a group called `model`.
         metric: What decides which model is best. By default it is roc_auc for binary scores,
             macro_f1 for classes, and micro_f1 for several labels per row.
-        by: The columns in whose slices to look for weak ones.
+        by: The columns in whose slices to look for weak ones, and for gaps between the models.
         frequencies: Whether a weight stands for so many rows, and does not weigh one row. Whole
             numbers need it, unless their column is named `n` or there is a unit.
         unit: The column whose values are the independent units, such as a protein. It pairs the
             models' rows, for a test of the lead.
+        run: The column of folds or training runs. Each metric is then a mean over the runs, and
+            its interval shows how much they differ.
 
     >>> import loc_metrics as lm
     >>> "The weakest class" in report(lm.example(300).select("truth", "prediction"))
@@ -97,9 +103,9 @@ def report(
     """
     arguments = dict(locals())
     save = page_saver(output, level)
-    from loc_metrics.output.report import overview, roles
+    from loc_metrics.output.report import overview, reading
 
-    table = roles.read_predictions(open_source(data, executor, storage_options), arguments)
+    table = reading.read_predictions(open_source(data, executor, storage_options), arguments)
     return save(overview.page_of(table, metric, printable(title)))
 
 

@@ -1,6 +1,7 @@
 """The sections on classes: how well each is found, what it is taken for, and new annotations."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,6 @@ from loc_metrics.output.report.estimates import (
     folded_if_long,
     split_by,
 )
-from loc_metrics.output.report.label_sets import SET_COLUMNS, label_sets
 from loc_metrics.output.report.page import Entry, Figure, Finding, ReportTable, Section
 from loc_metrics.output.report.predictions import Predictions
 from loc_metrics.output.report.wording import (
@@ -53,26 +53,36 @@ class Confusion:
     share: float
 
 
-def class_estimates(table: Predictions) -> Estimates:
-    """By the groups and the label. The page takes all its values of a class from here."""
+def results(table: Predictions) -> list[pl.DataFrame]:
+    """`per_class`, and then the intervals of it and of the areas, if the classes are few enough.
+
+    The page takes all its values of a class from these, so that none has two intervals.
+    """
     labels = table.settings["labels"]
-    if labels is not None and table.positive not in (None, *labels):
-        labels = [*labels, table.positive]
-    results = [table.result(table.per_class, labels=labels)]
-    listed = results[0]["label"].unique(maintain_order=True).to_list()
+    if table.positive is not None:
+        predicted = (
+            table.rows[model.prediction].drop_nulls().unique() for model in table.models.values()
+        )
+        labels = labels or sorted({*table.classes, *chain(*predicted)})
+        labels = list(dict.fromkeys([*labels, table.positive]))
+    found = [table.result(table.per_class, labels=labels)]
+    listed = found[0]["label"].unique(maintain_order=True).to_list()
     if len(listed) <= MOST_LISTED_CLASSES:
-        results.append(table.intervals(table.per_class, labels=labels))
+        found.append(table.intervals(table.per_class, labels=labels))
         if scored := [label for label in listed if label in table.scored_labels]:
-            results.append(table.intervals(auc, labels=scored))
-    return estimates_of(len(table.groups) + 1, *results)
+            found.append(table.intervals(auc, labels=scored))
+    return found
 
 
-def sections(table: Predictions, focus: Predictions, by_group: Estimates) -> list[Section]:
+def sections(
+    table: Predictions, focus: Predictions, every: list[pl.DataFrame], ranked: list[str]
+) -> list[Section]:
+    """`every` has the table's `results`, and `ranked` its models. The first is in focus."""
+    by_group = estimates_of(len(table.groups) + 1, *every)
     if table.groups in ((), (table.model,)):
-        start = () if focus.name is None else (focus.name,)
-        found = {key[-1]: values for key, values in by_group.items() if key[:-1] == start}
+        found = {key[-1]: values for key, values in by_group.items() if key[:-1] == (*ranked[:1],)}
     else:
-        found = {label: values for (label,), values in class_estimates(focus).items()}
+        found = {label: values for (label,), values in estimates_of(1, *results(focus)).items()}
     support = {label: values["support"].value or 0 for label, values in found.items()}
     order = sorted(found, key=lambda label: (found[label]["f1"].value or 0, -support[label]))
     weakest = [label for label in order if support[label]]
@@ -88,6 +98,9 @@ def sections(table: Predictions, focus: Predictions, by_group: Estimates) -> lis
         text += f" These are {len(listed)} of the {len(found):,} classes."
     has_areas = table.positive is None and any(AREAS[0] in values for values in found.values())
     metrics = ["support", *RATES, *AREAS] if has_areas else ["support", "fn", "fp", *RATES]
+    if len(found) == 2 and not table.is_multilabel:
+        # Two classes have the same MCC, which the summary gives.
+        metrics.remove("mcc")
     rows: Estimates = {(label,): found[label] for label in listed}
     main = by_metric(f"The classes{focus.whose}", "Class", rows, metrics, are_rows=table.are_counts)
     tables = [_with_confusions(main, [taken_for.get(label) for label in listed])]
@@ -99,7 +112,7 @@ def sections(table: Predictions, focus: Predictions, by_group: Estimates) -> lis
     return [
         Section("Classes", text, findings, tables),
         _confusion_section(table, focus, confusions, len(found)),
-        *([_growth_section(focus, listed)] if table.has_sets else []),
+        *([_growth_section(focus, listed)] if table.is_multilabel else []),
     ]
 
 
@@ -172,7 +185,7 @@ def _never_true(found: dict[Any, dict[str, Estimate]], focus: Predictions) -> li
 
 def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion]:
     """The commonest first."""
-    if focus.has_sets:
+    if focus.is_multilabel:
         pairs = _swapped_labels(focus)
     else:
         pairs = focus.result(confusion_matrix).filter(pl.col("truth") != pl.col("prediction"))
@@ -185,17 +198,22 @@ def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion
 
 
 def _swapped_labels(focus: Predictions) -> pl.DataFrame:
-    truth, prediction = map(pl.col, SET_COLUMNS)
+    sides = "truth", "prediction"
+    truth, prediction = map(pl.col, sides)
     weight = pl.lit(1) if focus.weight is None else column(focus.weight)
-    sets = label_sets(focus).with_columns(focus.rows.with_columns(n=weight)["n"])
+    sets = focus.rows.select(
+        truth=focus.reported(focus.truth),
+        prediction=focus.reported(focus.columns.prediction),
+        n=weight,
+    )
     return (
-        sets.group_by(SET_COLUMNS)
+        sets.group_by(sides)
         .agg(pl.sum("n"))
         .select(truth.list.set_difference(prediction), prediction.list.set_difference(truth), "n")
         .explode("truth", empty_as_null=False)
         .explode("prediction", empty_as_null=False)
         .drop_nulls()
-        .group_by(SET_COLUMNS)
+        .group_by(sides)
         .agg(pl.sum("n"))
     )
 
@@ -226,7 +244,7 @@ def _confusion_section(
     headings = ["True class", "Taken for", "Rows" if table.are_counts else "Weight", "Of the class"]
     tables = [ReportTable(f"The commonest errors{focus.whose}", headings, rows)]
     text, figures = "There are too many classes for a heat map.", []
-    if table.has_sets:
+    if table.is_multilabel:
         text = "A pair counts the rows in which the first label is missed and the second is false."
     elif classes <= MOST_DRAWN_CLASSES:
         text = "In a heat map, each row is a true class, and the shade is the share of that class."

@@ -29,6 +29,19 @@ def placed(place: Key, sentence: str) -> str:
     return capital(f"in {names(place)}, {sentence}" if names(place, "") else sentence)
 
 
+def first_accepted(
+    tests: Mapping[str, Callable[[], pl.DataFrame]],
+) -> tuple[pl.DataFrame | None, str, str]:
+    """The result and the phrase of the first test that works, and why any before it did not."""
+    refusals = ""
+    for design, test in tests.items():
+        try:
+            return test(), design, refusals
+        except InputError as error:
+            refusals += f" A test {design} was refused: {name(error)}"
+    return None, "", refusals
+
+
 @dataclass(frozen=True)
 class Lead:
     """By how much one model is ahead of another, with the adjusted p-value of that gap."""
@@ -100,14 +113,9 @@ class Contest:
     @cached_property
     def _tested(self) -> tuple[dict[Key, Lead], str, str]:
         """The lead over each model that is not first, the test's phrase, and any refusal."""
-        refusal = ""
         has_rivals = any(ranked[1:] for ranked in self.rankings.values())
-        for design, compare in self.tests.items() if has_rivals else ():
-            try:
-                return self._leads(compare()), design, refusal
-            except InputError as error:
-                refusal += f" A test {design} was refused: {name(error)}"
-        return {}, "", refusal
+        result, design, refusal = first_accepted(self.tests if has_rivals else {})
+        return {} if result is None else self._leads(result), design, refusal
 
     def _leads(self, result: pl.DataFrame) -> dict[Key, Lead]:
         places, pairs = result.columns[: result.columns.index("model_a")], {}

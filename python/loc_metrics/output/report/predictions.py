@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -19,111 +20,167 @@ Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Predictions:
-    """The columns of `rows` by their roles. `calls` and `confidences` are by the model's title.
+class ModelColumns:
+    """The columns of a model's predictions, its confidence in them, and each class's score."""
 
-    Without `calls`, the labels are predicted from the `scores`. There is a `positive` class if the
-    truth has two and there are scores. `settings` go to each function that takes them.
+    prediction: str
+    confidence: str | None = None
+    scores: Mapping[Any, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The columns of `rows` by their roles. The truth and the predictions have one type of label.
+
+    Attributes:
+        classes: The classes of the truth.
+        models: Each model's columns. If the models have rows of their own, there is just one entry.
+        stored_groups: The columns of `rows` to group by, as text. That of the model comes first.
+        model: The group that names the models, if there is one.
+        by: The columns to slice by, under the names that the user knows.
+        are_counts: Whether each weight is a number of rows.
+        settings: Arguments for each function that takes them, such as `labels` and `level`.
+        threshold: The one number at which the scores were cut, if they were.
+        positive: The class that a binary score is for.
+        usual: The other one of two classes, or one that most rows have. A model "fires" where it
+            predicts any other.
+        whose: For the rows of one model, words such as " of forest" that say so.
     """
 
     rows: pl.DataFrame
     truth: str
-    calls: Mapping[str, str]
-    confidences: Mapping[str, str]
-    scores: Mapping[Any, str]
+    models: Mapping[str, ModelColumns]
     stored_groups: tuple[str, ...]
     model: str | None
     unit: str | None
+    run: str | None
     by: Mapping[str, str]
     weight: str | None
-    frequencies: bool | None
-    has_sets: bool
+    are_counts: bool
     settings: Mapping[str, Any]
+    notes: Sequence[str]
+    classes: Sequence[Label] = ()
+    is_multilabel: bool = False
+    threshold: float | None = None
     positive: Label | None = None
-    name: str | None = None
+    usual: Label | None = None
     whose: str = ""
-    notes: Sequence[str] = field(default_factory=list)
 
     @property
     def is_wide(self) -> bool:
-        return len(self.calls) > 1
+        return len(self.models) > 1
 
     @property
     def groups(self) -> tuple[str, ...]:
-        """As results have them. The model comes first."""
+        """As results have them."""
         return (MODEL,) * self.is_wide + self.stored_groups
 
     @property
-    def summary(self) -> Function:
-        return multilabel_summary if self.has_sets else summary
-
-    @property
-    def per_class(self) -> Function:
-        return multilabel_per_class if self.has_sets else per_class
-
-    @property
-    def are_counts(self) -> bool:
-        """Whether each weight is a number of rows."""
-        if self.weight is None or self.frequencies is not None:
-            return self.frequencies is not False or self.weight is None
-        weights = self.rows[self.weight]
-        return self.weight == "n" and not (weights % 1 > 0).any()
+    def columns(self) -> ModelColumns:
+        """Those of the first model. Any other has columns in the same roles."""
+        return next(iter(self.models.values()))
 
     @property
     def scored_labels(self) -> list[Any]:
-        return list(self.scores) if self.positive is None else [self.positive]
+        return list(self.columns.scores) if self.positive is None else [self.positive]
+
+    @property
+    def summary(self) -> Function:
+        return multilabel_summary if self.is_multilabel else summary
+
+    @property
+    def per_class(self) -> Function:
+        return multilabel_per_class if self.is_multilabel else per_class
+
+    def reported(self, labels: str) -> pl.Expr:
+        """A column of labels. Lists are sorted, and cut to the classes that were asked for."""
+        if not self.is_multilabel:
+            return column(labels)
+        asked = self.settings["labels"]
+        kept = pl.element().is_not_null() if asked is None else pl.element().is_in(asked)
+        return column(labels).list.filter(kept).list.unique().list.sort()
 
     def amount(self, n: float) -> str:
         return wording.counted(n, "row") if self.are_counts else f"a weight of {wording.amount(n)}"
 
-    def pooled(self) -> "Predictions":
-        """With no groups but the models."""
-        return replace(self, stored_groups=tuple(g for g in self.stored_groups if g == self.model))
+    # Parts of the table
 
-    def only(self, model: str | None) -> "Predictions":
-        """The rows of one model, or all the rows, without groups."""
+    def only(self, *models: str) -> "Predictions":
+        """These models over all other groups, or with none named, all of them."""
+        pooled = replace(
+            self, stored_groups=tuple(g for g in self.stored_groups if g == self.model)
+        )
+        if self.is_wide and models:
+            pooled = replace(pooled, models={name: self.models[name] for name in models})
+        elif self.model and models:
+            pooled = replace(pooled, rows=self.rows.filter(column(self.model).is_in(models)))
+        return replace(pooled, stored_groups=(), model=None) if len(models) == 1 else pooled
+
+    def each_group(self) -> dict[tuple[str, ...], "Predictions"]:
+        """Under the keys that results give them, and in that order."""
+        columns = list(map(column, self.stored_groups))
+        parts = self.rows.sort(columns).group_by(columns, maintain_order=True) if columns else None
+        rows_by_key = {(): self.rows} if parts is None else dict(iter(parts))
         alone = replace(self, stored_groups=(), model=None)
-        if model is None or self.model is None:
-            return alone
-        if not self.is_wide:
-            return replace(alone, rows=self.rows.filter(column(self.model) == model))
-        confidences = {model: self.confidences[model]} if self.confidences else {}
-        return replace(alone, calls={model: self.calls[model]}, confidences=confidences)
+        return {
+            (name,) * self.is_wide + key: replace(alone, rows=rows, models={name: model})
+            for name, model in self.models.items()
+            for key, rows in rows_by_key.items()
+        }
+
+    def independent(self) -> "Predictions":
+        """Rows that a test may count. Runs may all score the same rows, which only a unit shows."""
+        if self.run is None or self.unit is not None:
+            return self
+        return replace(self, rows=self.rows.filter(column(self.run) == column(self.run).min()))
+
+    @property
+    def independence_note(self) -> str:
+        if self.run is None or self.unit is not None:
+            return ""
+        return f" That is on the first {wording.name(self.run)} alone, as runs may repeat rows."
+
+    # Calls
 
     def arguments(self, function: Function, **more: Any) -> dict[str, Any]:
         """What the function takes of the columns and the settings."""
-        names = inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters
         given = {**self.settings, "truth": self.truth, "group_by": self.stored_groups}
-        given |= {"weight": self.weight, "frequencies": self.frequencies}
-        if "prediction" not in names:
-            scores = self.scores
-            if self.positive is not None:
-                scores = {self.positive: scores[self.positive]}
-            labels = None if self.settings["labels"] is None else list(scores)
-            given |= {"scores": scores, "labels": labels}
-        elif self.calls:
+        given |= {"weight": self.weight, "unit": self.unit, "run": self.run}
+        given["frequencies"] = self.are_counts and self.weight is not None
+        if "prediction" in parameters:
+            given["score"] = [model.confidence for model in self.models.values()]
             given["prediction"] = [
-                own if own == title else column(own).alias(title)
-                for title, own in self.calls.items()
+                column(model.prediction).alias(name) if self.is_wide else model.prediction
+                for name, model in self.models.items()
             ]
-            given["score"] = list(self.confidences.values())
-        else:
-            given["scores"] = self.scores
-        return {name: value for name, value in given.items() if name in names} | more
+        elif "scores" in parameters:
+            scores = {
+                name: {label: model.scores[label] for label in self.scored_labels}
+                for name, model in self.models.items()
+            }
+            given |= (
+                {"scores_by_model": scores} if self.is_wide else {"scores": scores.popitem()[1]}
+            )
+            given["labels"] = None if self.settings["labels"] is None else self.scored_labels
+        return {name: value for name, value in given.items() if name in parameters} | more
 
     def result(self, function: Function, **more: Any) -> pl.DataFrame:
         found: pl.DataFrame = function(self.rows, **self.arguments(function, **more))
         return found
 
     def intervals(self, function: Function, **more: Any) -> pl.DataFrame:
-        return bootstrap(self.rows, **self._resampling(function, more))
+        return self.result(bootstrap, of=function, **self.arguments(function, **more))
 
-    def comparison(self, function: Function, **more: Any) -> pl.DataFrame:
+    def comparisons(self, function: Function, **more: Any) -> dict[str, Callable[[], pl.DataFrame]]:
+        """The ways to compare the models, the most telling first."""
         others = [name for name in self.stored_groups if name != self.model]
-        more |= {"model": self.model, "group_by": others}
-        return compare(self.rows, **self._resampling(function, more))
-
-    def _resampling(self, function: Function, more: dict[str, Any]) -> dict[str, Any]:
-        drawing = {name: self.settings[name] for name in ("resamples", "level", "seed")}
-        drawing |= {"of": function, "unit": self.unit, "frequencies": self.frequencies}
-        return drawing | self.arguments(function, **more)
+        arguments = self.arguments(function, group_by=others, **more)
+        test = partial(self.result, compare, of=function, model=self.model, **arguments)
+        pairing = self.run or self.unit
+        tests: dict[str, Callable[[], pl.DataFrame]] = {}
+        if pairing or self.is_wide:
+            tests[f"paired by {wording.name(pairing) if pairing else 'row'}"] = test
+        if "paired" not in inspect.signature(compare).parameters:  # TEMP
+            return tests
+        return tests | {"without pairing": partial(test, paired=False)}

@@ -1,82 +1,205 @@
-"""The section on weak slices."""
+"""The sections on slices: where the leading model is weak, and where it and its rival differ."""
 
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
+from loc_metrics.analysis.slicing.subtotals import slices
 from loc_metrics.analysis.slicing.weak import weak_slices
+from loc_metrics.classification.single_label import per_class
 from loc_metrics.core.series import column
-from loc_metrics.output.report.label_sets import label_sets
+from loc_metrics.metrics import CLASS_METRICS
+from loc_metrics.output.report.estimates import folded_if_long
+from loc_metrics.output.report.leads import first_accepted
 from loc_metrics.output.report.page import Entry, Finding, ReportTable, Section
-from loc_metrics.output.report.predictions import Predictions
+from loc_metrics.output.report.predictions import ModelColumns, Predictions
+from loc_metrics.output.report.reading import PRIVATE
 from loc_metrics.output.report.wording import (
     amount,
     capital,
+    class_name,
     counted,
     joined,
     name,
-    names,
     number,
+    p_equals,
     p_value,
 )
 
 MOST_NAMED = 3
+# A model that finds none of ten positives is blind, and the tests hold for so few.
+FEWEST_ROWS = 10
+WHOLE_TABLE = "TRUE"
+IS_POSITIVE = f"{PRIVATE}is positive"
 
 
-def sections(focus: Predictions, whose: str) -> list[Section]:
-    if not focus.by:
+def sections(table: Predictions, ranked: list[str], whose: str) -> list[Section]:
+    """`ranked` has the models, the best first."""
+    if not table.by:
         return []
-    metric, found = "exact match" if focus.has_sets else "accuracy", _search(focus)
-    rows = found.select("slice", "n", "estimate", "reference", "excess_errors", "p_adjusted").rows()
-    columns, caveat = joined(map(name, focus.by)), ""
+    outcomes = _as_two_classes(table)
+    found = [_weak_section(replace(outcomes.only(*ranked[:1]), whose=whose), _rates(table))]
+    if ranked[1:] and "without pairing" in table.comparisons(per_class):  # TEMP
+        found.append(_rival_section(outcomes.only(*ranked[:2]), _rates(table), *ranked[:2]))
+    return found
+
+
+def _rates(table: Predictions) -> dict[str, str]:
+    """The rates of `_as_two_classes` to search, each with what it stands for.
+
+    Beside a usual class, accuracy mostly tells how many rows of other classes a slice has.
+    """
+    if table.usual is None:
+        return {"recall": "exact match" if table.is_multilabel else "accuracy"}
+    others = [label for label in table.classes if label != table.usual] or table.scored_labels
+    sought = f"the classes other than {class_name(table.usual)}"
+    return {
+        "recall": f"recall of {class_name(others[0]) if len(others) == 1 else sought}",
+        "fpr": "false alarm rate",
+    }
+
+
+def _as_two_classes(table: Predictions) -> Predictions:
+    """A row of the usual class is a negative. Any other is a positive, and found if it is right."""
+    truth = table.reported(table.truth)
+    is_positive = (
+        pl.when(truth.is_not_null()).then(True) if table.usual is None else truth != table.usual
+    )
+    columns = {IS_POSITIVE: is_positive} | {title: column(c) for title, c in table.by.items()}
+    for model in table.models.values():
+        predicted = table.reported(model.prediction)
+        fires = truth == predicted
+        if table.usual is not None:
+            fires = pl.when(is_positive).then(fires).otherwise(predicted != table.usual)
+        columns[model.prediction] = fires.fill_null(False)
+    return replace(
+        table,
+        rows=table.rows.with_columns(**columns),
+        truth=IS_POSITIVE,
+        is_multilabel=False,
+        models={title: ModelColumns(model.prediction) for title, model in table.models.items()},
+        settings={**table.settings, "labels": [True], "zero_division": None},
+    )
+
+
+def _for_whom(focus: Predictions) -> str:
+    """How a sentence on a rate begins, since "the recall of spam of forest" would not read."""
+    return f"In the predictions{focus.whose}, the" if focus.whose else "The"
+
+
+def _weak_section(focus: Predictions, rates: dict[str, str]) -> Section:
+    caveat = focus.independence_note
     if not focus.are_counts:
         caveat += " The search gives all rows one weight."
-    if focus.unit is not None and _repeats(focus, focus.unit):
-        caveat += (
-            f" It takes the rows of one {name(focus.unit)} for independent, and so overstates."
-        )
-    if rows:
-        (first, n, estimate, reference, *_), *others = rows
-        verdict = f"The {metric}{whose} is weak where {name(first)}."
-        evidence = (
-            f"It is {number(estimate)} on those {counted(n, 'row')}, against {number(reference)} "
-            "on the others."
-        )
-        if others:
-            told = joined((f"{name(own[0])} ({number(own[2])})" for own in others), MOST_NAMED)
-            evidence += f" It is also weak for {told}."
-    else:
-        verdict = "No slice is clearly weak."
-        evidence = f"The {metric}{whose} is not significantly lower in any slice of {columns}."
+        focus = replace(focus, weight=None, are_counts=True)
+    focus, columns = focus.independent(), joined(map(name, focus.by))
+    search = {"by": list(focus.by), "label": True, "labels": [False, True], "min_rows": FEWEST_ROWS}
+    level = 1 - (1 - focus.settings["level"]) / len(rates)
+    findings, tables = [], []
+    for metric, words in rates.items():
+        weak = focus.result(weak_slices, metric=metric, level=level, **search)
+        rows = weak["slice", "n", "estimate", "reference", "p_adjusted"].rows()
+        entries = [
+            (name(condition), [*map(Entry, (amount(n), number(value), number(rest), p_value(p)))])
+            for condition, n, value, rest, p in rows
+        ]
+        headings = ["Slice", "Rows", "In the slice", "Elsewhere", "Adjusted p"]
+        tables.append(ReportTable(capital(words), headings, entries))
+        for condition, _, value, rest, _ in rows[:1]:
+            state = "high" if metric == "fpr" else "weak"
+            verdict = f"{_for_whom(focus)} {words} is {state} where {name(condition)}."
+            evidence = f"It is {number(value)} there, against {number(rest)} on the other rows."
+            if others := [f"{name(other[0])} ({number(other[2])})" for other in rows[1:]]:
+                evidence += f" It is also {state} for {joined(others, MOST_NAMED)}."
+            findings.append(Finding(verdict, evidence + caveat))
+    what = " or the ".join(rates.values())
     text = (
-        f"The slices of {columns}, alone and combined, in which the {metric}{whose} is "
-        f"significantly lower than on all other rows. {'' if rows else 'There are none.'}{caveat}"
+        f"The slices of {columns}, alone and combined, in which the {what} is "
+        f"significantly worse than on all other rows. The strongest evidence comes first.{caveat}"
     )
+    return Section("Weak slices", text, findings or [_none_weak(focus, what)], tables)
+
+
+def _none_weak(focus: Predictions, what: str) -> Finding:
+    """Which is no comfort for the slices that were too small to be examined."""
+    each = slices(
+        focus.rows, **focus.arguments(per_class), of=per_class, by=list(focus.by), depth=1
+    )
+    each = each.filter(pl.col("depth") == 1)
+    small = each.filter(pl.col("support") < FEWEST_ROWS)["slice"]
+    columns, rows = joined(map(name, focus.by)), "rows" if focus.usual is None else "rows to find"
+    if len(small) == each.height:
+        verdict = "There are too few rows to tell if a slice is weak."
+        return Finding(verdict, f"No slice of {columns} has {FEWEST_ROWS} {rows}.")
+    evidence = f"{_for_whom(focus)} {what} is not significantly worse in any slice of {columns}."
+    if len(small):
+        told = joined(map(name, small), MOST_NAMED)
+        evidence += f" The table cannot tell for {told}, with under {FEWEST_ROWS} {rows}."
+    return Finding("No slice is clearly weak.", evidence)
+
+
+def _rival_section(pair: Predictions, rates: dict[str, str], leader: str, rival: str) -> Section:
+    title = "Where the two models differ"
+    tests = pair.comparisons(per_class, by=list(pair.by), baseline=leader)
+    result, design, refusal = first_accepted(tests)
+    if result is None:
+        return Section(title, refusal)
+    result = result.filter(pl.col("slice") != WHOLE_TABLE, pl.col("metric").is_in(list(rates)))
+    count = result["slice"].n_unique()
+    # The risk is shared between the rates.
+    result = result.with_columns(pl.col("p_adjusted") * len(rates))
+    real = result.filter(pl.col("p_adjusted") < 1 - pair.settings["level"])
+    # A loss of recall comes first, and then the gap that is surely the largest.
+    least_gap = pl.min_horizontal(pl.col("lower").abs(), pl.col("upper").abs())
+    real = real.sort(pl.col("metric") == "fpr", -least_gap, "slice").to_dicts()
+
+    def loser(row: dict[str, Any]) -> str:
+        return rival if row["difference"] * CLASS_METRICS[row["metric"]].better < 0 else leader
+
+    findings = []
+    for worse, better in ((rival, leader), (leader, rival)):
+        rows = [row for row in real if loser(row) == worse]
+        conditions = list(dict.fromkeys(row["slice"] for row in rows))
+        for row in rows[:1]:
+            values = {rival: number(row["estimate_a"]), leader: number(row["estimate_b"])}
+            place = f"where {name(row['slice'])}"
+            if len(conditions) > count / 2:
+                place = f"in {len(conditions)} of {counted(count, 'slice')}, most clearly {place}"
+            evidence = (
+                f"Its {rates[row['metric']]} there is {values[worse]}, against {values[better]}: "
+                f"{p_equals(row['p_adjusted'])} ({row['method']}, {design})."
+            )
+            if conditions[1:]:
+                evidence += (
+                    f" It is also worse for {joined(map(name, conditions[1:]), MOST_NAMED)}."
+                )
+            if len(rows) == len(real):
+                evidence += f" {name(better)} is nowhere clearly worse."
+            findings.append(
+                Finding(f"{name(worse)} is worse than {name(better)} {place}.", evidence)
+            )
+    what, both = " or the ".join(rates.values()), f"{name(leader)} and {name(rival)}"
+    if not findings:
+        evidence = f"That is by the {what}, {design}. A small slice could still hide a gap."
+        findings = [Finding(f"{both} do not clearly differ in any slice.", evidence)]
     entries = [
-        (names([own]), [*map(Entry, (amount(n), number(a), number(b), f"{e:,.0f}", p_value(p)))])
-        for own, n, a, b, e, p in rows
+        (
+            name(row["slice"]),
+            [
+                Entry(capital(rates[row["metric"]]), is_text=True),
+                Entry(number(row["estimate_b"]), is_best=loser(row) == rival),
+                Entry(number(row["estimate_a"]), is_best=loser(row) == leader),
+                Entry(p_value(row["p_adjusted"])),
+            ],
+        )
+        for row in real
     ]
-    headings = ["Slice", "Rows", capital(metric), "Elsewhere", "Excess errors", "Adjusted p"]
-    table = ReportTable("The strongest evidence first", headings, entries)
-    return [Section("Weak slices", text, [Finding(verdict, evidence + caveat)], [table])]
-
-
-def _search(focus: Predictions) -> pl.DataFrame:
-    rows = focus.rows.with_columns(column(own).alias(title) for title, own in focus.by.items())
-    focus = replace(focus, rows=rows, weight=focus.weight if focus.are_counts else None)
-    more = {"by": list(focus.by), "frequencies": focus.weight is not None}
-    if not focus.has_sets:
-        return focus.result(weak_slices, **more)
-    sets = label_sets(focus)
-    truth, is_exact = "\x1ftruth", "\x1fis exact"
-    rows = rows.with_columns(
-        sets.select(pl.when(pl.col("truth").is_not_null()).then(True)).to_series().alias(truth),
-        (sets["truth"] == sets["prediction"]).alias(is_exact),
+    headings = ["Slice", "Rate", name(leader), name(rival), "Adjusted p"]
+    text = (
+        f"The slices of {joined(map(name, pair.by))} in which {both} differ significantly in the "
+        f"{what}. The better value is bold.{refusal}"
     )
-    matches = replace(focus, rows=rows, truth=truth, calls={is_exact: is_exact})
-    return matches.result(weak_slices, **more, labels=[False, True], threshold=None)
-
-
-def _repeats(focus: Predictions, unit: str) -> bool:
-    counts = focus.rows[focus.weight] if focus.weight and focus.are_counts else pl.Series([1])
-    return focus.rows[unit].n_unique() < focus.rows.height or bool((counts > 1).any())
+    return Section(
+        title, text, findings, [folded_if_long(ReportTable(capital(design), headings, entries))]
+    )
