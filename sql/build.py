@@ -29,13 +29,15 @@ CONDITION, COMPARISON, SUM, PRODUCT, ATOM = range(5)
 QUOTED = r"--[^\n]*|'[^']*'|\"[^\"]*\""
 
 
-def _operator(symbol: str, level: int, reflected: bool = False) -> Callable[["Sql", Any], "Sql"]:
+def _operator(
+    symbol: str, precedence: int, reflected: bool = False
+) -> Callable[["Sql", Any], "Sql"]:
     def render(self: "Sql", other: Any) -> "Sql":
         left, right = (Sql.of(other), self) if reflected else (self, Sql.of(other))
         if symbol == "/":
             right = Sql(f"nullif({right.at(SUM)}, 0)")
-        right_level = level if level == CONDITION else level + 1
-        return Sql(f"{left.at(level)} {symbol} {right.at(right_level)}", level)
+        right_precedence = precedence if precedence == CONDITION else precedence + 1
+        return Sql(f"{left.at(precedence)} {symbol} {right.at(right_precedence)}", precedence)
 
     return render
 
@@ -45,7 +47,7 @@ class Sql:
     """SQL text that grows under Python's operators. Dividing by 0 gives null."""
 
     text: str
-    level: int = ATOM
+    precedence: int = ATOM
 
     @staticmethod
     def of(value: Any) -> "Sql":
@@ -56,11 +58,11 @@ class Sql:
             return Sql(f"{value}::DOUBLE" if is_name else f"({value})::DOUBLE")
         return Sql("'inf'::DOUBLE" if value == math.inf else repr(value))
 
-    def at(self, level: int) -> str:
+    def at(self, precedence: int) -> str:
         """The text as an operand that must bind at least this tightly."""
-        if self.level <= COMPARISON < level:
+        if self.precedence <= COMPARISON < precedence:
             return f"({self.text})::INTEGER"
-        return self.text if self.level >= level else f"({self.text})"
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
     def __str__(self) -> str:
         return self.text
@@ -81,12 +83,13 @@ class Sql:
     __and__ = _operator("AND", CONDITION)
 
 
-def render_formula(name: str, **operands: Any) -> str:
-    """A formula over SQL expressions. An operand that is not given is the column of its name.
+def render_formula(formula: str | Callable[..., Any], **operands: Any) -> str:
+    """A formula, or the one of this name, over SQL expressions.
 
-    `total` is the SQL of a sum over the classes, with {} for its term.
+    An operand that is not given is the column of its name. `total` is the SQL of a sum over the
+    classes, with {} for its term.
     """
-    function = getattr(formulas, name)
+    function = getattr(formulas, formula) if isinstance(formula, str) else formula
     arguments = {
         parameter: (lambda term: Sql(operands.get("total", "sum({})").format(term)))
         if parameter == "total"
@@ -119,6 +122,17 @@ def column_names(select_list: str) -> list[str]:
     return [name for name in names if name]
 
 
+def with_safe_lambdas(body: str, macro: str) -> str:
+    """A macro's body, whose lambdas mean the same wherever it is called.
+
+    A lambda's variable would capture one of the same name in an argument, so each internal macro
+    gets its own name for loc__prior. And in HAVING, DuckDB would take name.field for a column.
+    """
+    if macro.startswith("loc__"):
+        body = body.replace("loc__prior", f"{macro}_prior")
+    return re.sub(r"\b(loc__\w+)\.(?=\w)", r"(\1).", body)
+
+
 def with_float_division(text: str) -> str:
     """Under DuckDB's setting `integer_division`, `/` would truncate integers."""
     return re.sub(rf"({QUOTED})|(?<!::DOUBLE) / ", lambda found: found[1] or "::DOUBLE / ", text)
@@ -149,6 +163,7 @@ def render() -> str:
         lstrip_blocks=True,
     )
     environment.filters["text"] = lambda text: "'" + text.replace("'", "''") + "'"
+    environment.filters["with_safe_lambdas"] = with_safe_lambdas
     environment.filters["column_names"] = column_names
     environment.filters["names"] = lambda records: [metric.name for metric in records]
     environment.globals.update(

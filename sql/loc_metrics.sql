@@ -120,6 +120,9 @@ COMMENT ON MACRO loc__remainder IS 'Internal: total - part, without the speck th
 CREATE OR REPLACE MACRO loc__clipped(x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE;
 COMMENT ON MACRO loc__clipped IS 'Internal: a rate held to 0..1; null stays null.';
 
+CREATE OR REPLACE MACRO loc__in_unit_range(x) AS CASE WHEN x::DOUBLE BETWEEN -0.0001001::DOUBLE AND 1 + 0.0001001::DOUBLE THEN least(greatest(x, 0), 1) END;
+COMMENT ON MACRO loc__in_unit_range IS 'Internal: a score clipped to 0..1 if it is nearly there, and else null.';
+
 CREATE OR REPLACE MACRO loc__rounded(bound, is_float) AS CASE WHEN is_float THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END;
 COMMENT ON MACRO loc__rounded IS 'Internal: a threshold as a FLOAT score would hold it, if that is the type.';
 
@@ -129,6 +132,64 @@ COMMENT ON MACRO loc__advanced IS 'Internal: one step of a binary search among s
 
 CREATE OR REPLACE MACRO loc__score_columns(x VARCHAR) AS MAP([x], [x]), (x VARCHAR[]) AS MAP(list_distinct(x), list_distinct(x)), (x) AS x;
 COMMENT ON MACRO loc__score_columns IS 'Internal: score columns as a map from label to column.';
+
+-- Working on lists, for the macros that cannot hold a query.
+
+CREATE OR REPLACE MACRO loc__unless(problem, x) AS CASE WHEN list_transform([problem],
+    lambda loc__unless_prior: CASE WHEN loc__unless_prior IS NULL THEN true ELSE error(loc__unless_prior) END)[1] THEN x END;
+COMMENT ON MACRO loc__unless IS 'Internal: the value, unless there is a message to raise.';
+
+CREATE OR REPLACE MACRO loc__run_ends(x) AS list_transform([x],
+    lambda loc__run_ends_prior: list_filter(range(1, len(loc__run_ends_prior) + 1), lambda loc__i: loc__run_ends_prior[loc__i] IS DISTINCT FROM loc__run_ends_prior[loc__i + 1]))[1];
+COMMENT ON MACRO loc__run_ends IS 'Internal: the last place of each run of equal values.';
+
+CREATE OR REPLACE MACRO loc__short_running(x) AS list_reduce(
+    [x] || list_transform(range(ceil(log2(len(x) + 1))::BIGINT), lambda loc__i: [pow(2, loc__i)]),
+    lambda loc__sums, loc__stride: list_transform(loc__sums, lambda loc__sum, loc__i:
+        loc__sum + coalesce(loc__sums[greatest(loc__i - loc__stride[1]::BIGINT, 0)], 0)));
+COMMENT ON MACRO loc__short_running IS 'Internal: the running totals of a short list.';
+
+CREATE OR REPLACE MACRO loc__running(x) AS list_transform(list_transform(list_transform(list_transform(list_transform([x],
+    lambda loc__running_prior: list_transform(range(0, len(loc__running_prior), 16), lambda loc__i: {
+        'x1': coalesce(loc__running_prior[loc__i + 1], 0),
+        'x2': coalesce(loc__running_prior[loc__i + 2], 0),
+        'x3': coalesce(loc__running_prior[loc__i + 3], 0),
+        'x4': coalesce(loc__running_prior[loc__i + 4], 0),
+        'x5': coalesce(loc__running_prior[loc__i + 5], 0),
+        'x6': coalesce(loc__running_prior[loc__i + 6], 0),
+        'x7': coalesce(loc__running_prior[loc__i + 7], 0),
+        'x8': coalesce(loc__running_prior[loc__i + 8], 0),
+        'x9': coalesce(loc__running_prior[loc__i + 9], 0),
+        'x10': coalesce(loc__running_prior[loc__i + 10], 0),
+        'x11': coalesce(loc__running_prior[loc__i + 11], 0),
+        'x12': coalesce(loc__running_prior[loc__i + 12], 0),
+        'x13': coalesce(loc__running_prior[loc__i + 13], 0),
+        'x14': coalesce(loc__running_prior[loc__i + 14], 0),
+        'x15': coalesce(loc__running_prior[loc__i + 15], 0),
+        'x16': coalesce(loc__running_prior[loc__i + 16], 0),
+    })),
+    lambda loc__running_prior: {'blocks': loc__running_prior, 'sums': list_transform(loc__running_prior, lambda loc__item: (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).x13 + (loc__item).x14 + (loc__item).x15 + (loc__item).x16)}),
+    lambda loc__running_prior: {'blocks': (loc__running_prior).blocks, 'totals': loc__short_running((loc__running_prior).sums)}),
+    lambda loc__running_prior: list_transform((loc__running_prior).blocks, lambda loc__item, loc__i: struct_insert(loc__item, earlier := coalesce((loc__running_prior).totals[loc__i - 1], 0)))),
+    lambda loc__running_prior: flatten(list_transform(loc__running_prior, lambda loc__item: [
+        (loc__item).x1 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).x13 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).x13 + (loc__item).x14 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).x13 + (loc__item).x14 + (loc__item).x15 + (loc__item).earlier,
+        (loc__item).x1 + (loc__item).x2 + (loc__item).x3 + (loc__item).x4 + (loc__item).x5 + (loc__item).x6 + (loc__item).x7 + (loc__item).x8 + (loc__item).x9 + (loc__item).x10 + (loc__item).x11 + (loc__item).x12 + (loc__item).x13 + (loc__item).x14 + (loc__item).x15 + (loc__item).x16 + (loc__item).earlier
+    ])))[1];
+COMMENT ON MACRO loc__running IS 'Internal: the running totals of a list, with the last repeated a few times.';
 
 -- Every public formula of loc_metrics.formulas.
 
@@ -336,3194 +397,66 @@ CREATE OR REPLACE MACRO loc__indicated(x, places, name) AS CASE
 END;
 COMMENT ON MACRO loc__indicated IS 'Internal: the labels at whose places a 0/1 vector holds 1.';
 
--- Aggregates: one value per group or window.
+-- Telling a mistake from a class. The rules are those of core/label_checks.py.
 
-CREATE OR REPLACE MACRO loc__unless(problem, x) AS CASE WHEN list_transform([problem],
-    lambda loc__g: CASE WHEN loc__g IS NULL THEN true ELSE error(loc__g) END)[1] THEN x END;
-COMMENT ON MACRO loc__unless IS 'Internal: the value, unless there is a message to raise.';
-
-CREATE OR REPLACE MACRO loc__run_ends(x) AS list_transform([x],
-    lambda loc__g: list_filter(range(1, len(loc__g) + 1), lambda loc__i: loc__g[loc__i] IS DISTINCT FROM loc__g[loc__i + 1]))[1];
-COMMENT ON MACRO loc__run_ends IS 'Internal: the last place of each run of equal values.';
-
-CREATE OR REPLACE MACRO loc__running(x) AS list_transform([x::DOUBLE[]],
-    lambda loc__g: list_reduce(
-        [loc__g] || list_transform(range(ceil(log2(len(loc__g) + 1))::BIGINT), lambda loc__i: [pow(2, loc__i)]),
-        lambda loc__sums, loc__stride: list_transform(loc__sums, lambda loc__sum, loc__i:
-            loc__sum + coalesce(loc__sums[greatest(loc__i - loc__stride[1]::BIGINT, 0)], 0))))[1];
-COMMENT ON MACRO loc__running IS 'Internal: the running totals of a list.';
-
-CREATE OR REPLACE MACRO loc__misspelling(true_labels, called_labels) AS list_transform(list_transform([{'t': true_labels, 'p': called_labels}],
-    lambda loc__g: CASE WHEN typeof((loc__g).t[1]) = 'VARCHAR' AND NOT (list_has_all((loc__g).t, (loc__g).p) AND list_has_all((loc__g).p, (loc__g).t))
-        THEN list_sort(list_transform(list_distinct((loc__g).t || (loc__g).p), lambda loc__c: {'folded': loc__folded(loc__c::VARCHAR), 'text': loc__c,
-            'is_odd': NOT (list_contains((loc__g).t, loc__c) AND list_contains((loc__g).p, loc__c))}), 'ASC') END),
-    lambda loc__g: list_min(list_transform(loc__g, lambda loc__c, loc__i: CASE
-        WHEN (loc__c).folded = loc__g[loc__i + 1].folded AND ((loc__c).is_odd OR loc__g[loc__i + 1].is_odd)
-        THEN '''' || (loc__c).text || ''' and ''' || loc__g[loc__i + 1].text || ''' both occur. Spell them alike' END)))[1];
-COMMENT ON MACRO loc__misspelling IS 'Internal: a message if two spellings of a label are not each on both sides.';
-
-CREATE OR REPLACE MACRO loc__group_mistake(true_labels, called_labels, row_count) AS coalesce(
-    loc__misspelling(true_labels, called_labels) || ', or pass labels if they are different classes.',
-    'The label ''' || list_transform([(true_labels || called_labels)::VARCHAR[]],
-    lambda loc__g: list_filter(loc__g, lambda loc__c: loc__is_list_text(loc__c) AND regexp_matches(loc__c, '[''"]'))[1])[1] || ''' is a list. Use the multi-label macros, or pass labels if each list is one class.',
-    'The label ''' || list_transform([(true_labels || called_labels)::VARCHAR[]],
-    lambda loc__g: list_filter(loc__g, lambda loc__c: regexp_matches(loc__c, '[|;,]') AND list_has_all(loc__g, regexp_split_to_array(loc__c, '\s*[|;,]\s*')))[1])[1] || ''' occurs, whose parts are labels too. Use the multi-label macros, or pass labels if it is one class.',
-    CASE WHEN least(len(true_labels), len(called_labels)) > 1 AND NOT list_has_any(true_labels, called_labels)
-            AND row_count >= 10 * len(true_labels || called_labels)
-        THEN 'The truth and the prediction share no label: ''' || list_min(true_labels) || ''' and others against '''
-            || list_min(called_labels) || ''' and others. Name the classes alike, or pass labels if that is right.' END
-);
-COMMENT ON MACRO loc__group_mistake IS 'Internal: why a group''s true and predicted labels are refused, or null.';
-
-CREATE OR REPLACE MACRO loc__group(x, label, average, labels, zero_division) AS list_transform(list_transform(list_transform(list_transform(list_transform(list_transform(list_transform([coalesce(map_entries(x), [])],
-    lambda loc__g: list_transform(loc__g, lambda loc__c: {'t': (loc__c).key.t, 'p': (loc__c).key.p, 'w': loc__weight((loc__c).key.w, 'weight'), 'times': (loc__c).value::BIGINT})),
-    lambda loc__g: list_transform(list_filter(loc__g, lambda loc__c: (loc__c).w <> 0), lambda loc__c: {'t': loc__label((loc__c).t, 'truth'), 'p': loc__label((loc__c).p, 'prediction'),
-        'w': loc__total((loc__c).w * (loc__c).times, 'weight'), 'times': (loc__c).times})),
-    lambda loc__g: {
-        'cells': list_filter(list_transform(loc__g, lambda loc__c: {'t': (loc__c).t, 'p': loc__alike((loc__c).p, (loc__c).t, 'prediction', 'truth'), 'w': (loc__c).w}), lambda loc__c: (loc__c).t IS NOT NULL),
-        'unlabelled': loc__count(coalesce(list_sum(list_transform(loc__g, lambda loc__c: CASE WHEN (loc__c).t IS NULL THEN (loc__c).w END)), 0)),
-        'times': coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).times)), 0),
-        'wanted': CASE WHEN label IS NOT NULL THEN [loc__alike(loc__label(label, 'label'), loc__g[1].t, 'label', 'truth')]
-            ELSE list_transform(labels, lambda loc__c: loc__alike(loc__label(loc__c, 'labels'), loc__g[1].t, 'labels', 'truth')) END
-    }),
-    lambda loc__g: struct_insert(loc__g,
-        t := list_distinct(list_transform((loc__g).cells, lambda loc__c: (loc__c).t)),
-        p := list_distinct(list_transform((loc__g).cells, lambda loc__c: (loc__c).p)),
-        n := loc__count(coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: (loc__c).w)), 0)),
-        abstained := coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: CASE WHEN (loc__c).p IS NULL THEN (loc__c).w END)), 0),
-        sides := list_sort(
-            list_transform((loc__g).cells, lambda loc__c: {'class': (loc__c).t, 'tp': CASE WHEN (loc__c).t = (loc__c).p THEN (loc__c).w ELSE 0 END, 'fp': 0,
-                'fn': CASE WHEN (loc__c).t = (loc__c).p THEN 0 ELSE (loc__c).w END})
-            || list_transform(list_filter((loc__g).cells, lambda loc__c: (loc__c).t <> (loc__c).p), lambda loc__c: {'class': (loc__c).p, 'tp': 0, 'fp': (loc__c).w, 'fn': 0})
-            || list_transform(coalesce((loc__g).wanted, []), lambda loc__c: {'class': loc__c, 'tp': 0, 'fp': 0, 'fn': 0}), 'ASC'))),
-    lambda loc__g: loc__unless(coalesce(
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        CASE WHEN average NOT IN ('macro', 'micro', 'weighted') THEN 'average must be ''macro'', ''micro'' or ''weighted''.' END,
-        CASE WHEN label IS NOT NULL AND average IS NOT NULL THEN 'Pass label for one class or average for several, not both.' END,
-        CASE WHEN labels IS NULL THEN loc__group_mistake(list_distinct((loc__g).t || coalesce((loc__g).wanted, [])), (loc__g).p, (loc__g).times) END
-    ), struct_insert(loc__g, ends := loc__run_ends(list_transform((loc__g).sides, lambda loc__c: (loc__c).class))))),
-    lambda loc__g: struct_insert(loc__g, classes := list_transform(list_transform(
-        list_transform((loc__g).ends, lambda loc__end, loc__i:
-            list_transform(range(coalesce((loc__g).ends[loc__i - 1], 0) + 1, loc__end + 1), lambda loc__c: (loc__g).sides[loc__c])),
-        lambda loc__own: {
-            'class': loc__own[1].class,
-            'tp': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).tp)), 0)),
-            'fp': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).fp)), 0)),
-            'fn': loc__count(coalesce(list_sum(list_transform(loc__own, lambda loc__c: (loc__c).fn)), 0)),
-        }),
-        lambda loc__c: struct_insert(loc__c, tn := loc__remainder((loc__g).n, (loc__c).tp + (loc__c).fp + (loc__c).fn))))),
-    lambda loc__g: struct_insert(loc__g,
-        reported := list_filter((loc__g).classes, lambda loc__c: coalesce(list_contains((loc__g).wanted, (loc__c).class), true)),
-        is_binary := typeof((loc__g).t[1]) <> 'VARCHAR' AND (loc__g).n > 0 AND coalesce(len(labels) > 1, true)
-            AND list_has_all(['0', '1', 'false', 'true'], list_transform((loc__g).classes, lambda loc__c: (loc__c).class::VARCHAR))))[1];
-COMMENT ON MACRO loc__group IS 'Internal: a group''s labelled cells and its classes, from a histogram of (t, p, w).';
-
-CREATE OR REPLACE MACRO loc_recall_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, recall could mean either'
-            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
-        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_recall_agg IS 'Aggregate of true and predicted labels. Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
-
-CREATE OR REPLACE MACRO loc_precision_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, precision could mean either'
-            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
-        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_precision_agg IS 'Aggregate of true and predicted labels. Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
-
-CREATE OR REPLACE MACRO loc_specificity_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, specificity could mean either'
-            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
-        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_specificity_agg IS 'Aggregate of true and predicted labels. Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
-
-CREATE OR REPLACE MACRO loc_fpr_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, fpr could mean either'
-            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
-        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_fpr_agg IS 'Aggregate of true and predicted labels. False positive rate: fp/(tn+fp). Null if no other class occurs.';
-
-CREATE OR REPLACE MACRO loc_f1_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, f1 could mean either'
-            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
-        WHEN average = 'micro' THEN (2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_f1_agg IS 'Aggregate of true and predicted labels. Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
-
-CREATE OR REPLACE MACRO loc_mcc_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE
-        WHEN label IS NULL AND average IS NULL THEN (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0) + (loc__g).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE)), 0))), 0))
-        WHEN average = 'micro' THEN (((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE - (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE)::DOUBLE / nullif(sqrt(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE)), 0))
-        WHEN average = 'weighted' THEN list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0)
-        ELSE list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((((loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan'))))
-    END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_mcc_agg IS 'Aggregate of true and predicted labels. Matthews correlation of one class with the rest. Null if either side is constant.';
-
-CREATE OR REPLACE MACRO loc_accuracy_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: coalesce(CASE WHEN label IS NULL THEN ((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0))
-        ELSE ((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp + (loc__c).fn)), 0))::DOUBLE, 0)) END, nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_accuracy_agg IS 'Aggregate of true and predicted labels: the share of right rows, or (tp+tn)/n with a label.';
-
-CREATE OR REPLACE MACRO loc_counts_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
-    lambda loc__g: CASE WHEN label IS NULL AND average IS NULL AND (loc__g).is_binary THEN error('For Boolean or 0/1 labels, counts could mean either'
-        || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.') ELSE {
-        'tp': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0)),
-        'fp': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0)),
-        'fn': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0)),
-        'tn': loc__count(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tn)), 0)),
-    } END)[1];
-COMMENT ON MACRO loc_counts_agg IS 'Aggregate of true and predicted labels: a struct of tp, fp, fn and tn, over the classes.';
-
-CREATE OR REPLACE MACRO loc_summary_agg(truth, prediction, labels := NULL, weight := 1, zero_division := NULL, kappa_weights := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), NULL, NULL, labels, zero_division)],
-    lambda loc__g: {
-        'n': (loc__g).n,
-        'unlabelled': (loc__g).unlabelled,
-        'coverage': coalesce(coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: CASE WHEN (loc__c).p IS NOT NULL THEN (loc__c).w END)), 0)::DOUBLE / nullif((loc__g).n, 0), nullif(zero_division::DOUBLE, 'nan')),
-        'n_labels': len((loc__g).reported),
-        'accuracy': coalesce(((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
-        'mcc': coalesce((coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0) + (loc__g).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE)), 0))), 0)), nullif(zero_division::DOUBLE, 'nan')),
-        'kappa': coalesce(CASE WHEN kappa_weights IS NULL THEN (coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: (loc__c).tp::DOUBLE * (loc__c).tn::DOUBLE - (loc__c).fp::DOUBLE * (loc__c).fn::DOUBLE)), 0)::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE) * ((loc__c).tn::DOUBLE + (loc__c).fn::DOUBLE))), 0), 0))
-            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN error('kappa_weights must be ''linear'' or ''quadratic''.')
-            WHEN labels IS NULL OR len((loc__g).reported) < len((loc__g).classes)
-                THEN error('kappa_weights needs a place for every class. List every step of the scale in labels, in order.')
-            ELSE 1 - (loc__g).n * coalesce(list_sum(list_transform((loc__g).cells, lambda loc__c: (loc__c).w * pow(coalesce(abs(list_position((loc__g).wanted, (loc__c).t) - list_position((loc__g).wanted, (loc__c).p)), greatest(len(labels) - 1, 1)),
-            list_position(['linear', 'quadratic'], kappa_weights)))), 0)
-               ::DOUBLE / nullif(list_sum(list_transform((loc__g).classes, lambda loc__t: (loc__t.tp + loc__t.fn) * (
-                    (loc__g).abstained * pow(coalesce(abs(list_position((loc__g).wanted, loc__t.class) - list_position((loc__g).wanted, NULL)), greatest(len(labels) - 1, 1)),
-            list_position(['linear', 'quadratic'], kappa_weights))
-                    + coalesce(list_sum(list_transform((loc__g).classes, lambda loc__c: ((loc__c).tp + (loc__c).fp) * pow(coalesce(abs(list_position((loc__g).wanted, loc__t.class) - list_position((loc__g).wanted, (loc__c).class)), greatest(len(labels) - 1, 1)),
-            list_position(['linear', 'quadratic'], kappa_weights)))), 0)))), 0)
-        END, nullif(zero_division::DOUBLE, 'nan')),
-        'micro_precision': coalesce(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
-        'micro_recall': coalesce(((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
-        'micro_f1': coalesce((2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: (loc__c).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
-        'macro_precision': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
-        'macro_recall': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
-        'macro_f1': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
-        'weighted_precision': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
-        'weighted_recall': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce(((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
-        'weighted_f1': coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__c).tp + (loc__c).fn)))
-           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__g).reported, lambda loc__c: CASE WHEN coalesce((2 * (loc__c).tp::DOUBLE / nullif(2 * (loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE + (loc__c).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__c).tp + (loc__c).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
-        'macro_specificity': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).tn::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
-        'macro_fpr': coalesce(list_avg(list_transform((loc__g).reported, lambda loc__c: coalesce(((loc__c).fp::DOUBLE / nullif((loc__c).tn::DOUBLE + (loc__c).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
-        'n_never_predicted': len(list_filter((loc__g).reported, lambda loc__c: (loc__c).tp + (loc__c).fp = 0))
-    })[1];
-COMMENT ON MACRO loc_summary_agg IS 'Aggregate of true and predicted labels: a struct of the columns of loc_summary.';
-
-CREATE OR REPLACE MACRO loc__is_positive(loc__t, label) AS CASE
-    WHEN label IS NOT NULL THEN loc__t = loc__alike(loc__label(label, 'label'), loc__t, 'label', 'truth')
-    WHEN typeof(loc__t) <> 'VARCHAR' AND try_cast(loc__t AS DOUBLE) IN (0, 1) THEN try_cast(loc__t AS BOOLEAN)
-    WHEN loc__t IS NOT NULL THEN error('The truth is not Boolean or 0/1, so the score needs label: the class that it stands for.')
+CREATE OR REPLACE MACRO loc__list_mistake(seen, truth, prediction, in_sets, waiver) AS CASE WHEN in_sets
+    THEN list_min(list_transform(list_filter(seen, lambda loc__item: ((loc__item).is_true OR ((loc__item).is_called AND prediction IS NOT NULL)) AND regexp_matches((loc__item).label, '^c?[\[({][^\])}]*$')), lambda loc__item: 'Column ''' || CASE WHEN (loc__item).is_true THEN truth ELSE prediction END || ''' holds ''' || (loc__item).label || ''''))
+        || ', which looks like part of a list. Write lists as Python or JSON does, or ' || waiver || ' if it is a class.'
+    ELSE list_transform([list_filter(seen, lambda loc__item: ((loc__item).is_true OR ((loc__item).is_called AND prediction IS NOT NULL)) AND loc__is_list_text((loc__item).label))],
+    lambda loc__list_mistake_prior: CASE WHEN len(loc__list_mistake_prior) > 0 AND (len(list_filter(loc__list_mistake_prior, lambda loc__item: regexp_matches((loc__item).label, '[''"]'))) > 0
+            OR len(list_filter(loc__list_mistake_prior, lambda loc__item: (loc__item).is_true)) = nullif(len(list_filter(seen, lambda loc__item: (loc__item).is_true)), 0)
+            OR len(list_filter(loc__list_mistake_prior, lambda loc__item: (loc__item).is_called AND prediction IS NOT NULL)) = nullif(len(list_filter(seen, lambda loc__item: (loc__item).is_called AND prediction IS NOT NULL)), 0)
+        ) THEN list_min(list_transform(loc__list_mistake_prior, lambda loc__item: 'Column ''' || CASE WHEN (loc__item).is_true THEN truth ELSE prediction END || ''' holds ''' || (loc__item).label || '''')) END)[1] || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or ' || waiver || ' if each list is one class.'
 END;
-COMMENT ON MACRO loc__is_positive IS 'Internal: whether a true label is the class of a single score.';
-
-CREATE OR REPLACE MACRO loc__steps(x, label, zero_division) AS list_transform(list_transform(list_transform(list_transform(list_transform([coalesce(x, [])],
-    lambda loc__g: list_transform(loc__g, lambda loc__c: {'s': loc__number((loc__c).s, 'score'), 't': loc__label((loc__c).t, 'truth'), 'w': loc__total(loc__weight((loc__c).w, 'weight'), 'weight')})),
-    lambda loc__g: list_filter(loc__g, lambda loc__c: (loc__c).w <> 0 AND (loc__c).t IS NOT NULL)),
-    lambda loc__g: loc__unless(coalesce(
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        loc__misspelling(list_filter(list_distinct(list_transform(loc__g, lambda loc__c: (loc__c).t)), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
-            [label::VARCHAR]) || ', or pass a Boolean as the truth.',
-        CASE WHEN len(list_filter(loc__g, lambda loc__c: (loc__c).s IS NULL OR isnan((loc__c).s))) > 0
-            THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END
-    ), list_sort(list_transform(loc__g, lambda loc__c: {'s': (loc__c).s, 'hit': loc__is_positive((loc__c).t, label), 'w': (loc__c).w}), 'DESC'))),
-    lambda loc__g: {
-        'tp': loc__running(list_transform(loc__g, lambda loc__c: (loc__c).w * (loc__c).hit::INTEGER)),
-        'fp': loc__running(list_transform(loc__g, lambda loc__c: (loc__c).w * (NOT (loc__c).hit)::INTEGER)),
-        'ends': loc__run_ends(list_transform(loc__g, lambda loc__c: (loc__c).s))
-    }),
-    lambda loc__g: [{'tp': 0::DOUBLE, 'fp': 0::DOUBLE}] || list_transform((loc__g).ends, lambda loc__c: {'tp': (loc__g).tp[loc__c], 'fp': (loc__g).fp[loc__c]}))[1];
-COMMENT ON MACRO loc__steps IS 'Internal: tp and fp at each distinct score, falling, from a list of (t, s, w).';
-
-CREATE OR REPLACE MACRO loc_roc_auc_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__steps(list({'t': truth, 's': score, 'w': weight}), label, zero_division)],
-    lambda loc__g: list_sum(list_transform(loc__g[2:], lambda loc__c, loc__i: ((loc__c).tp - loc__g[loc__i].tp) * (1 - ((loc__c).fp + loc__g[loc__i].fp)::DOUBLE / nullif(2 * loc__g[-1].fp, 0))))::DOUBLE / nullif(loc__g[-1].tp, 0)),
-    lambda loc__g: coalesce(loc__clipped(loc__g), nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_roc_auc_agg IS 'Aggregate of true labels and scores: the area under one class''s ROC curve.';
-
-CREATE OR REPLACE MACRO loc_average_precision_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__steps(list({'t': truth, 's': score, 'w': weight}), label, zero_division)],
-    lambda loc__g: list_sum(list_transform(loc__g[2:], lambda loc__c, loc__i: ((loc__c).tp - loc__g[loc__i].tp) * (((loc__c).tp::DOUBLE / nullif((loc__c).tp::DOUBLE + (loc__c).fp::DOUBLE, 0)))))::DOUBLE / nullif(loc__g[-1].tp, 0)),
-    lambda loc__g: coalesce(loc__clipped(loc__g), nullif(zero_division::DOUBLE, 'nan')))[1];
-COMMENT ON MACRO loc_average_precision_agg IS 'Aggregate of true labels and scores: the step-wise area under one class''s precision-recall curve.';
-
-CREATE OR REPLACE MACRO loc__probability(x) AS CASE WHEN x BETWEEN 0 AND 1 THEN x::DOUBLE
-    ELSE error('The score holds ' || coalesce(x::VARCHAR, 'a null') || '. Probabilities lie in 0..1: convert logits'
-        || ' or percentages, and drop rows without.') END;
-COMMENT ON MACRO loc__probability IS 'Internal: a score that lies in 0..1.';
-
-CREATE OR REPLACE MACRO loc__probabilities(x, true_label, label) AS list_transform([list_transform(map_entries(x), lambda loc__c: {'p': loc__probability(loc__number((loc__c).value, 'score')),
-        'is_true': loc__alike(loc__label((loc__c).key, 'score'), true_label, 'score', 'truth') = true_label})],
-    lambda loc__g: CASE WHEN label IS NOT NULL OR len(loc__g) < 2
-            THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
-        WHEN coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).is_true::INTEGER)), 0) = 0
-            THEN error('The truth holds ''' || true_label || ''', for which there is no score column. Add it to the MAP.')
-        WHEN abs(coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).p)), 0) - 1) > 0.050001
-            THEN error('The scores of a row add up to ' || coalesce(list_sum(list_transform(loc__g, lambda loc__c: (loc__c).p)), 0)
-                || ', not 1. Pass a probability for every class, or one score with label.')
-        ELSE loc__g END)[1];
-COMMENT ON MACRO loc__probabilities IS 'Internal: a row''s MAP of probabilities as a list of (p, is_true).';
-
-CREATE OR REPLACE MACRO loc__log_loss(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
-(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
-(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
-(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
-(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (0 - ln(((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__g).is_true THEN (loc__g).p ELSE 1 - (loc__g).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
-(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
-    lambda loc__g: coalesce(list_sum(list_transform(list_filter(loc__g, lambda loc__c: (loc__c).is_true), lambda loc__c: (0 - ln(((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((loc__c).p::DOUBLE * ((loc__c).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__c).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))), 0))[1];
-COMMENT ON MACRO loc__log_loss IS 'Internal: one row''s part of loc_log_loss_agg.';
-
-CREATE OR REPLACE MACRO loc_log_loss_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
-        'loss': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
-            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * loc__log_loss(loc__r.s, loc__label(loc__r.t, 'truth'), label) END)[1]),
-        'n': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
-            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * 1 END)[1]),
-        'seen': map_keys(histogram(CASE WHEN label IS NOT NULL AND weight::DOUBLE > 0 THEN truth END))
-    }],
-    lambda loc__g: loc__unless(loc__misspelling(list_filter(list_distinct(list_transform((loc__g).seen, lambda loc__c: loc__label(loc__c, 'truth'))), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
-        [label::VARCHAR]) || ', or pass a Boolean as the truth.', (loc__g).loss::DOUBLE / loc__total(coalesce((loc__g).n, 0), 'weight')))[1];
-COMMENT ON MACRO loc_log_loss_agg IS 'Aggregate of true labels and probabilities: the mean of -ln(the true class''s probability).';
-
-CREATE OR REPLACE MACRO loc__brier(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
-(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
-(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
-(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
-(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
-    lambda loc__g: (((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE) * ((loc__g).p::DOUBLE - (loc__g).is_true::DOUBLE)))[1],
-(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
-    lambda loc__g: coalesce(list_sum(list_transform(loc__g, lambda loc__c: (((loc__c).p::DOUBLE - (loc__c).is_true::DOUBLE) * ((loc__c).p::DOUBLE - (loc__c).is_true::DOUBLE)))), 0)::DOUBLE / CASE len(loc__g) WHEN 2 THEN 2 ELSE 1 END)[1];
-COMMENT ON MACRO loc__brier IS 'Internal: one row''s part of loc_brier_agg.';
-
-CREATE OR REPLACE MACRO loc_brier_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
-        'loss': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
-            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * loc__brier(loc__r.s, loc__label(loc__r.t, 'truth'), label) END)[1]),
-        'n': sum(list_transform([{'t': truth, 's': score, 'w': weight}], lambda loc__r:
-            CASE WHEN loc__weight(loc__r.w, 'weight') <> 0 AND loc__label(loc__r.t, 'truth') IS NOT NULL THEN loc__r.w::DOUBLE * 1 END)[1]),
-        'seen': map_keys(histogram(CASE WHEN label IS NOT NULL AND weight::DOUBLE > 0 THEN truth END))
-    }],
-    lambda loc__g: loc__unless(loc__misspelling(list_filter(list_distinct(list_transform((loc__g).seen, lambda loc__c: loc__label(loc__c, 'truth'))), lambda loc__c: typeof(loc__c) = 'VARCHAR' AND loc__folded(loc__c::VARCHAR) = loc__folded(label::VARCHAR))::VARCHAR[],
-        [label::VARCHAR]) || ', or pass a Boolean as the truth.', (loc__g).loss::DOUBLE / loc__total(coalesce((loc__g).n, 0), 'weight')))[1];
-COMMENT ON MACRO loc_brier_agg IS 'Aggregate of true labels and probabilities: the mean squared error of the probabilities, halved for two classes.';
-
--- One true and one predicted label per row.
-
-CREATE OR REPLACE MACRO loc_confusion_matrix(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['truth', 'prediction', 'n'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN false
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), t AS "truth", p AS "prediction", w AS n
-    FROM (
-        FROM (FROM (
-                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
-                -- Null and NaN are one cell.
-                UNION ALL SELECT k, t, p, loc__sum(w) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
-            )
-            LEFT JOIN loc__wanted a(t, true_place) USING (t)
-            LEFT JOIN loc__wanted b(p, predicted_place) USING (p))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST, true_place ASC NULLS LAST, t ASC NULLS LAST, predicted_place ASC NULLS LAST, p ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
-
-CREATE OR REPLACE MACRO loc_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN false
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
-        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
-        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
-    FROM (
-        FROM (FROM loc__classes WHERE reported)
-        WHERE (FROM loc__checked)
-        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
-
-CREATE OR REPLACE MACRO loc_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, zero_division := NULL, kappa_weights := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__cells AS MATERIALIZED (
-    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
-    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            -- With very many groups, two narrow sums are quicker than one wide one.
-            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
-                SELECT k.*, t AS loc__class,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
-                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
-                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
-            )
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
-        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_specificity,
-        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_fpr,
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__grades AS MATERIALIZED (
-    SELECT label, place, row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC) AS grade,
-        try_cast(label AS HUGEINT) - lag(try_cast(label AS HUGEINT)) OVER (ORDER BY label ASC) AS gap
-    FROM (SELECT DISTINCT unnest([t, p]) AS label FROM loc__cells) FULL JOIN loc__wanted USING (label)
-    WHERE kappa_weights IS NOT NULL AND label IS NOT NULL
-),
-loc__graded AS MATERIALIZED (
-    SELECT k, w::DOUBLE AS w, a.grade AS true_grade, b.grade
-    FROM loc__cells JOIN loc__grades a ON a.label = t LEFT JOIN loc__grades b ON b.label = p
-    WHERE kappa_weights IS NOT NULL AND a.grade <= 1000
-),
-loc__ordinal AS (
-    SELECT k, 1 - observed::DOUBLE / nullif(expected, 0) AS weighted_kappa
-    FROM (SELECT k, sum(w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) * sum(w) AS observed FROM loc__graded GROUP BY k) JOIN (
-        SELECT k, sum(a.w * b.w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) AS expected
-        FROM (SELECT k, true_grade, sum(w) AS w FROM loc__graded GROUP BY ALL) a
-        JOIN (SELECT k, grade, sum(w) AS w FROM loc__graded GROUP BY ALL) b USING (k)
-        GROUP BY k
-    ) USING (k)
-),
-
-loc__agreement AS (
-    SELECT k, n, unlabelled, called::DOUBLE / nullif(n, 0) AS coverage,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS accuracy,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
-        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
-    FROM loc__groups LEFT JOIN loc__classes USING (k)
-    GROUP BY k, n, unlabelled, called, abstained
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
-             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
-             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
-             'macro_fpr', 'n_never_predicted'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN false
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        )),
-        (SELECT CASE
-            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN 'kappa_weights must be ''linear'' or ''quadratic''.'
-            WHEN count(*) > 1000 THEN 'kappa_weights takes up to 1,000 classes.'
-            WHEN labels IS NOT NULL
-                THEN 'kappa_weights needs a place for every class. Add ''' || min(label) FILTER (place IS NULL) || ''' to labels.'
-            WHEN bool_or(typeof(label) = 'VARCHAR') OR min(gap) < max(gap)
-                THEN 'kappa_weights needs the classes in order, unless they are evenly spaced numbers. List every step of the scale in labels.'
-        END FROM loc__grades)
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), n, unlabelled, coalesce(coverage, nullif(zero_division::DOUBLE, 'nan')) AS coverage, coalesce(n_labels, 0) AS n_labels,
-        coalesce(accuracy, nullif(zero_division::DOUBLE, 'nan')) AS accuracy,
-    coalesce(mcc, nullif(zero_division::DOUBLE, 'nan')) AS mcc,
-        coalesce(CASE WHEN kappa_weights IS NULL THEN kappa ELSE weighted_kappa END, nullif(zero_division::DOUBLE, 'nan')) AS kappa,
-        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
-    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
-    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
-    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
-    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
-    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
-    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
-    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
-    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
-    coalesce(macro_specificity, nullif(zero_division::DOUBLE, 'nan')) AS macro_specificity,
-    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
-        coalesce(n_never_predicted, 0) AS n_never_predicted
-    FROM (
-        FROM (FROM loc__agreement LEFT JOIN loc__ordinal USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
-
--- Precision against coverage.
-
-CREATE OR REPLACE MACRO loc_coverage_curve(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
-    group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM loc__rows
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__sum(w)
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, p, level
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
-        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
-        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
-            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w
-    FROM loc__scored JOIN (
-        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
-        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
-    ) USING (k, t, p)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-    UNION ALL
-    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
-    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
-             'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
-        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
-            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, covered AS n,
-        coalesce(share, nullif(zero_division::DOUBLE, 'nan')) AS coverage,
-        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
-        coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
-        coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
-        coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
-    FROM (
-        FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
-
-CREATE OR REPLACE MACRO loc_precision_at_coverage(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
-    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL,
-    separators := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
-        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
-        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
-            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w
-    FROM loc__scored JOIN (
-        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
-        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
-    ) USING (k, t, p)
-),
-
--- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
-loc__scale AS MATERIALIZED (
-    SELECT low, bins, least(bins::DOUBLE / greatest(high - low, 1e-300), 1e300) AS scale
-    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
-        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
-),
-loc__binned AS MATERIALIZED (
-    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
-),
-loc__bins AS MATERIALIZED (
-    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
-        lambda target: target BETWEEN (covered - w)::DOUBLE / n - 1e-9 AND covered::DOUBLE / n + 1e-9)) > 0 AS decides
-    FROM (
-        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
-        FROM (SELECT gid, bin, max(s) AS s, loc__sum(w) AS w FROM loc__binned GROUP BY ALL)
-    ) JOIN loc__numbered USING (gid)
-),
-loc__narrowed AS MATERIALIZED (
-    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
-    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
-),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, max(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS level, max(s) AS s
-        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC)::DOUBLE / n AS reached
-        FROM loc__narrowed JOIN loc__numbered USING (gid))
-        GROUP BY ALL
-    ), unnest(loc__numbers(coverage)) targets(target)
-    WHERE target <= loc__numbers(coverage)[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__narrowed c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
-    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
-            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
-        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
-            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
-        CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
-        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
-    FROM (
-        FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
-
-CREATE OR REPLACE MACRO loc_coverage_at_precision(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', "precision" := [0.95,
-    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators :=
-    NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
-        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
-        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
-            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w
-    FROM loc__scored JOIN (
-        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
-        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
-    ) USING (k, t, p)
-),
-
-loc__kept AS MATERIALIZED (FROM loc__calls),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, target, min(s) AS s
-    FROM (
-        SELECT gid, len(list_filter(loc__numbers("precision"), lambda target: target <= reached + 1e-12)) AS level, min(s) AS s
-        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
-            SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
-                sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
-            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-        ))
-        GROUP BY ALL
-    ), unnest(loc__numbers("precision")) targets(target)
-    WHERE target <= loc__numbers("precision")[level]
-    GROUP BY ALL
-),
--- With each score lowered to the cut that it passes, the curve has no other points.
-loc__lowered AS (
-    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
-    FROM loc__kept c
-    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
-    WHERE c.s >= lowest
-),
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
-        FROM loc__lowered GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
-    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
-             'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT coalesce(list_min(loc__numbers("precision")) > 0 AND list_max(loc__numbers("precision")) <= 1, false)
-            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
-        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
-            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
-        CASE WHEN s IS NOT NULL THEN coalesce(share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
-        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
-        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
-    FROM (
-        FROM (FROM (SELECT gid, k, unnest(loc__numbers("precision")) AS target FROM loc__numbered)
-            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
-
-CREATE OR REPLACE MACRO loc_coverage_summary(
-    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
-    := NULL, weight := NULL, zero_division := NULL, separators := NULL
-) AS TABLE WITH RECURSIVE
-loc__rows AS NOT MATERIALIZED (
-    SELECT * FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
-            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-
-loc__scored AS MATERIALIZED (
-    FROM loc__rows
-),
-loc__counted AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
-    FROM (
-        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
-            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
-        FROM loc__scored GROUP BY ALL
-    )
-),
-loc__cells AS MATERIALIZED (
-    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
-        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
-        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
-            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
-            UNION ALL
-            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
--- From here on, groups and classes are numbers, which sort and hash much faster.
-loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
-    FROM loc__classes JOIN loc__numbered USING (k)
-),
-loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w
-    FROM loc__scored JOIN (
-        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
-        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
-    ) USING (k, t, p)
-),
-
-loc__steps AS (
-    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
-    FROM (
-        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
-            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
-        FROM loc__calls GROUP BY slot, s
-    )
-    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-),
-loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
-            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
-        counts * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
-        counts * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
-    FROM loc__steps JOIN loc__slots USING (slot)
-),
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
-),
-loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS share,
-        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(firsts, 0)
-    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - firsts))::DOUBLE / nullif(every, 0) END) AS macro_precision,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
-        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
-    FROM (
-        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
-            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
-        FROM loc__changes GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
-),
-
-loc__areas AS (
-    SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS confidence_auc, sum((gain::DOUBLE * (1 - micro::DOUBLE))) AS aurc
-    FROM (
-        SELECT gid, coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS x, coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS y,
-            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
-            share - lag(share, 1, 0) OVER down AS gain, coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro
-        FROM loc__curve
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-    )
-    GROUP BY gid
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['confidence_auc', 'aurc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
-        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
-            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN (SELECT NOT any_value(is_single) FROM loc__cells)
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), confidence_auc, aurc
-    FROM (
-        FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
-
--- ROC and precision-recall curves from one score column per class.
-
-CREATE OR REPLACE MACRO loc_threshold_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL, positions := NULL
-) AS TABLE WITH RECURSIVE
-loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
-    FROM (DESCRIBE FROM loc__score_source)
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, loc__flat(nested) AS values, floats,
-        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
-    FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
-            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, width, col, level
-),
-loc__truths AS MATERIALIZED (
-    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
-        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
-            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
-        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
-    )
-),
-loc__indicators AS (
-    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
-    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
-        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
-    -- With positions, the labels of a list column have the type of the positions.
-    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
-loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
-    WHERE NOT is_vector
-    UNION ALL
-    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
-    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
-),
-loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
-        WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
-            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
-            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
-        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
-    END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
-        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
-    )
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT slot, s,
-        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
-    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col))
-    GROUP BY slot, s
-),
-
-loc__curve AS (
-    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
-    FROM (
-        FROM loc__gains WHERE thresholds IS NULL
-        UNION ALL
-        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
-        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
-        WHERE thresholds IS NOT NULL
-    )
-    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-),
-loc__outcomes AS (
-    SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
-    FROM (
-        SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
-        FROM loc__curve JOIN loc__slots USING (slot)
-    )
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        (SELECT CASE
-            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
-            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
-            END FROM loc__columns),
-        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
-                || '. All must have one length, with a label for each place in positions, and none may be null.'
-            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
-        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
-        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
-        )),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label, CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, tp, fp, fn, tn,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
-    FROM (
-        FROM (FROM loc__outcomes)
-        WHERE (FROM loc__checked)
-        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
-
-CREATE OR REPLACE MACRO loc_macro_roc_curve(
-    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, zero_division := NULL, positions := NULL
-) AS TABLE WITH RECURSIVE
-loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
-    FROM (DESCRIBE FROM loc__score_source)
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, loc__flat(nested) AS values, floats,
-        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
-    FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
-            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__leveled AS NOT MATERIALIZED (
-    FROM (
-    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
-    )))))))))))))))))))
-),
-
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
-    WHERE thresholds IS NULL
-    UNION ALL
-    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
-    FROM loc__leveled
-    WHERE thresholds IS NOT NULL
-    GROUP BY k, t, width, col, level
-),
-loc__truths AS MATERIALIZED (
-    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
-        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
-            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
-        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
-    )
-),
-loc__indicators AS (
-    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
-    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
-        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
-    -- With positions, the labels of a list column have the type of the positions.
-    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
-loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
-    WHERE NOT is_vector
-    UNION ALL
-    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
-    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
-),
-loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
-        WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
-            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
-            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
-        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
-    END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
-        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
-    )
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT slot, s,
-        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
-    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col))
-    GROUP BY slot, s
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
-        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
-    FROM (
-        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-            UNION ALL
-            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['threshold', 'macro_recall', 'macro_fpr'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
-            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
-            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        (SELECT CASE
-            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
-            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
-            END FROM loc__columns),
-        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
-                || '. All must have one length, with a label for each place in positions, and none may be null.'
-            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
-        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
-        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
-        )),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, y AS macro_recall, x AS macro_fpr
-    FROM (
-        FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
-        WHERE (FROM loc__checked)
-        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
-
-CREATE OR REPLACE MACRO loc_auc(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL, positions := NULL, max_fpr := NULL
-) AS TABLE WITH RECURSIVE
-loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
-    FROM (DESCRIBE FROM loc__score_source)
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, loc__flat(nested) AS values, floats,
-        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
-    FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
-            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
-),
-loc__truths AS MATERIALIZED (
-    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
-        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
-            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
-        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
-    )
-),
-loc__indicators AS (
-    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
-    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
-        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
-    -- With positions, the labels of a list column have the type of the positions.
-    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
-loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
-    WHERE NOT is_vector
-    UNION ALL
-    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
-    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
-),
-loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
-        WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
-            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
-            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
-        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
-    END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
-        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
-    )
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
-loc__gains AS MATERIALIZED (
-    SELECT slot, s,
-        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
-    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col))
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT *,
-        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
-            sum(CASE WHEN max_fpr IS NOT NULL THEN ((kept::DOUBLE - 0) * ((tp - hits + hits * kept::DOUBLE / nullif(misses, 0))::DOUBLE + (tp - hits)::DOUBLE)::DOUBLE / nullif(2, 0)) END) AS partial,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
-                least(misses, greatest(max_fpr * negatives - (fp - misses), 0)) AS kept,
-            FROM loc__gains JOIN (SELECT slot, negatives::DOUBLE AS negatives FROM loc__slots) USING (slot)
-            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'roc_auc', 'average_precision', 'n'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN NOT (max_fpr > 0 AND max_fpr <= 1) THEN 'max_fpr must be above 0 and up to 1, such as 0.1.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        (SELECT CASE
-            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
-            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
-            END FROM loc__columns),
-        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
-                || '. All must have one length, with a label for each place in positions, and none may be null.'
-            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
-        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
-        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
-        )),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label, positives AS support,
-        coalesce(CASE WHEN max_fpr IS NULL THEN roc_auc ELSE ((1 + ((partial::DOUBLE / nullif(positives::DOUBLE * negatives, 0))::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0))::DOUBLE / nullif(max_fpr::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0), 0))::DOUBLE / nullif(2, 0)) END, nullif(zero_division::DOUBLE, 'nan')) AS roc_auc,
-        coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS average_precision, n
-    FROM (
-        FROM (FROM loc__areas)
-        WHERE (FROM loc__checked)
-        ORDER BY slot ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
-
-CREATE OR REPLACE MACRO loc_auc_summary(
-    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL, positions := NULL
-) AS TABLE WITH RECURSIVE
-loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
-    FROM (DESCRIBE FROM loc__score_source)
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, loc__flat(nested) AS values, floats,
-        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
-    FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
-            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
-),
-loc__truths AS MATERIALIZED (
-    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
-        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
-            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
-        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
-    )
-),
-loc__indicators AS (
-    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
-    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
-),
-loc__cells AS MATERIALIZED (
-    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
-        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
-    -- With positions, the labels of a list column have the type of the positions.
-    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
-),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__cells GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
-loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
-    WHERE NOT is_vector
-    UNION ALL
-    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
-    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
-),
-loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
-        WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
-            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
-            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
-        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
-    END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
-        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
-    )
-),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
-
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-
--- Hand and Till's measure is the mean AUC when every class weighs the same.
-loc__balanced AS (
-    SELECT c.*, coalesce(1::DOUBLE / nullif(positives, 0), 0) AS balance
-    FROM loc__labelled c LEFT JOIN loc__slots own ON own.gid = c.gid AND own.label = t[1]
-),
-loc__gains AS MATERIALIZED (
-    SELECT slot, s,
-        sum(CASE WHEN is_hit THEN 0 ELSE w * balance END) AS balanced,
-        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
-    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-        SELECT gid, c.t, r.w, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
-    ) JOIN loc__classes USING (col))
-    GROUP BY slot, s
-),
-
-loc__areas AS (
-    SELECT *,
-        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(1 - balanced_outranked::DOUBLE / nullif(positives * balanced, 0)) AS pairwise_auc,
-        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
-    FROM loc__slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
-            sum(hits * (balanced_fp - balanced::DOUBLE / 2)) AS balanced_outranked, sum(balanced) AS balanced,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
-                sum(balanced) OVER down AS balanced_fp,
-            FROM loc__gains
-            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__class_numbers AS (
-    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
-    FROM loc__slots GROUP BY gid
-),
-loc__macro AS (
-    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
-    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
-    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
-        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
-    FROM (
-        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
-        FROM (
-            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
-                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
-            FROM loc__gains JOIN loc__slots USING (slot)
-        )
-        GROUP BY gid, s
-        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-    ) JOIN loc__class_numbers USING (gid)
-    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
-),
-
--- Pooled, the classes of a group are one slot.
-loc__pooled_slots AS (SELECT gid AS slot, sum(positives) AS positives, sum(negatives) AS negatives FROM loc__slots GROUP BY gid),
-loc__pooled_gains AS (
-    SELECT gid AS slot, s, sum(hits::DOUBLE) AS hits, sum(misses::DOUBLE) AS misses FROM loc__gains JOIN loc__slots USING (slot) GROUP BY gid, s
-),
-loc__pooled AS (
-    SELECT *,
-        loc__clipped(1 - outranked::DOUBLE / nullif(positives::DOUBLE * negatives, 0)) AS roc_auc,
-        loc__clipped(precisions::DOUBLE / nullif(positives, 0)) AS average_precision
-    FROM loc__pooled_slots LEFT JOIN (
-        -- A tied negative is half above the positive.
-        SELECT slot, sum(hits * (fp - misses::DOUBLE / 2)) AS outranked,
-            sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0))) AS precisions
-        FROM (
-            SELECT *, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp,
-            FROM loc__pooled_gains
-            WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
-        )
-        GROUP BY slot
-    ) USING (slot)
-),
-
-loc__means AS (
-    SELECT gid, avg(pairwise_auc) AS hand_till_auc,
-        avg(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan'))) AS macro_auc,
-        sum(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_auc,
-        avg(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan'))) AS macro_average_precision,
-        sum(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_average_precision,
-    FROM loc__areas GROUP BY gid
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
-             'macro_average_precision', 'micro_auc', 'micro_average_precision',
-             'weighted_average_precision'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        (SELECT CASE
-            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
-            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
-            END FROM loc__columns),
-        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
-                || '. All must have one length, with a label for each place in positions, and none may be null.'
-            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
-        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
-        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
-        )),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot)),
-        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
-                || ' classes to average in labels, or use loc_auc.')
-            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), macro_auc, coalesce(weighted_auc, nullif(zero_division::DOUBLE, 'nan')) AS weighted_auc,
-        CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, nullif(zero_division::DOUBLE, 'nan')) END AS hand_till_auc,
-        coalesce(macro_curve_auc, nullif(zero_division::DOUBLE, 'nan')) AS macro_curve_auc, macro_average_precision,
-        coalesce(micro_auc, nullif(zero_division::DOUBLE, 'nan')) AS micro_auc,
-    coalesce(micro_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_average_precision,
-    coalesce(weighted_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_average_precision,
-    FROM (
-        FROM (FROM loc__means JOIN loc__numbered USING (gid)
-            JOIN (SELECT slot AS gid, roc_auc AS micro_auc, average_precision AS micro_average_precision FROM loc__pooled) USING (gid)
-            LEFT JOIN (SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS macro_curve_auc FROM loc__macro GROUP BY gid) USING (gid))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
-
--- Several labels per row.
-
-CREATE OR REPLACE MACRO loc_multilabel_per_class(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL, positions := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__lists AS MATERIALIZED (
-    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
-),
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
-                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
-            FROM loc__lists
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
-             'f1', 'mcc'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        CASE WHEN positions IS NULL THEN coalesce(
-            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
-        ) END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN true
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
-        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
-        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
-        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
-        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
-        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
-    FROM (
-        FROM (FROM loc__classes WHERE reported)
-        WHERE (FROM loc__checked)
-        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
-
-CREATE OR REPLACE MACRO loc_multilabel_summary(
-    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
-    := NULL, separators := NULL, zero_division := NULL, positions := NULL
-) AS TABLE WITH RECURSIVE
-loc__counted AS (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
-    FROM (
-        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
-            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
-        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-        GROUP BY ALL
-    )
-    WHERE loc__w <> 0
-),
-
-loc__lists AS MATERIALIZED (
-    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
-),
-loc__items AS MATERIALIZED (
-    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
-        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
-        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
-            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
-    FROM (
-        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
-            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
-        FROM (
-            SELECT k, w,
-                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
-                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
-            FROM loc__lists
-        )
-    )
-),
-loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
-    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
-),
-
-loc__groups AS (
-    SELECT k,
-        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
-    FROM loc__items GROUP BY k
-    UNION ALL
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
-    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
-    WHERE len(loc__names(group_by)) = 0
-),
-
-loc__summed AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
-    FROM (
-        -- The group columns hash faster on their own than as a struct.
-        SELECT k.*, loc__class,
-            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
-            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
-            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
-        FROM (
-            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
-            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
-            UNION ALL
-            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
-            UNION ALL
-            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
-        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
-        GROUP BY ALL
-    )
-),
-loc__places AS (
-    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
-        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
-    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
-    LEFT JOIN loc__wanted USING (label)
-),
--- Numbers sort much faster than text.
-loc__classes AS NOT MATERIALIZED (
-    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
-    FROM loc__summed c
-    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
-        ON g.k IS NOT DISTINCT FROM c.k
-    JOIN loc__places USING (label)
-),
-
-loc__averages AS (
-    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
-        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
-        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
-        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
-        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
-    FROM loc__classes WHERE reported GROUP BY k
-),
-
-loc__item_means AS (
-    SELECT k,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_precision,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_recall,
-        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_f1,
-        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_jaccard,
-        sum(w * (fp + fn = 0)::INTEGER)::DOUBLE / sum(w) AS exact_match,
-        sum(w * (tp > 0)::INTEGER)::DOUBLE / sum(w) AS any_match,
-        sum(((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) * w)::DOUBLE / nullif(sum(w) FILTER (((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) IS NOT NULL), 0) AS hamming_loss
-    FROM (
-        SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn,
-            n_labels, coalesce(n_labels, 0) - tp - fp - fn AS tn
-        FROM loc__items LEFT JOIN loc__averages ON k = averaged WHERE t IS NOT NULL
-    )
-    GROUP BY k
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
-             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
-             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
-             'weighted_recall', 'weighted_f1', 'item_jaccard'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        CASE WHEN positions IS NULL THEN coalesce(
-            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
-            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
-        ) END,
-        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
-            THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-        (WITH loc__seen AS MATERIALIZED (
-            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
-        ),
-        -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
-        SELECT coalesce(
-            (SELECT coalesce(
-                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
-                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
-                        || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND true
-                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN true
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true) OR bool_and(is_list) FILTER (is_called)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND true)),
-            (SELECT min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('Column ''' || prediction || ''' holds ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which is never predicted, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1
-                )),
-            (SELECT 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || min(label) FILTER (is_true)
-                    || ''' and others against ''' || min(label) FILTER (is_called) || ''' and others. Name the classes alike, or pass labels if that is right.'
-                FROM loc__seen WHERE labels IS NULL
-                HAVING count(*) FILTER (is_true) > 1 AND count(*) FILTER (is_called) > 1 AND NOT bool_or(is_true AND is_called))
-        ))
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), n, unlabelled, coalesce(n_labels, 0) AS n_labels,
-        coalesce(exact_match, nullif(zero_division::DOUBLE, 'nan')) AS exact_match,
-    coalesce(any_match, nullif(zero_division::DOUBLE, 'nan')) AS any_match,
-    coalesce(hamming_loss, nullif(zero_division::DOUBLE, 'nan')) AS hamming_loss,
-        coalesce(item_precision, nullif(zero_division::DOUBLE, 'nan')) AS item_precision,
-    coalesce(item_recall, nullif(zero_division::DOUBLE, 'nan')) AS item_recall,
-    coalesce(item_f1, nullif(zero_division::DOUBLE, 'nan')) AS item_f1,
-        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
-    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
-    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
-    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
-    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
-    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
-    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
-    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
-    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
-
-        coalesce(item_jaccard, nullif(zero_division::DOUBLE, 'nan')) AS item_jaccard,
-    FROM (
-        FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
+COMMENT ON MACRO loc__list_mistake IS 'Internal: a message if labels are lists, or pieces of lists.';
+
+CREATE OR REPLACE MACRO loc__joined_mistake(seen, truth, prediction, waiver) AS list_transform(list_transform(list_transform(list_transform([list_filter(seen, lambda loc__item: ((loc__item).is_true OR ((loc__item).is_called AND prediction IS NOT NULL)) AND regexp_matches((loc__item).label, '[|;,]'))],
+    lambda loc__joined_mistake_prior: flatten(list_transform(loc__joined_mistake_prior, lambda loc__item: [
+        struct_insert(loc__item, joiner := '|', parts := string_split((loc__item).label, '|')),
+        struct_insert(loc__item, joiner := ';', parts := string_split((loc__item).label, ';')),
+        struct_insert(loc__item, joiner := ',', parts := string_split((loc__item).label, ','))
+    ]))),
+    lambda loc__joined_mistake_prior: list_transform(list_filter(loc__joined_mistake_prior, lambda loc__item: len((loc__item).parts) > 1), lambda loc__item: struct_insert(loc__item, names := loc__parts((loc__item).parts)))),
+    lambda loc__joined_mistake_prior: {'joined': loc__joined_mistake_prior, 'known': CASE WHEN len(loc__joined_mistake_prior) > 0
+        THEN list_intersect(list_transform(seen, lambda loc__item: (loc__item).label), flatten(list_transform(loc__joined_mistake_prior, lambda loc__item: (loc__item).names))) END}),
+    lambda loc__joined_mistake_prior: list_min(list_transform(list_filter((loc__joined_mistake_prior).joined, lambda loc__item: len((loc__item).names) > 0 AND list_has_all((loc__joined_mistake_prior).known, (loc__item).names)), lambda loc__item: 'Column ''' || CASE WHEN (loc__item).is_true THEN truth ELSE prediction END || ''' holds ''' || (loc__item).label || '''' || ', whose parts are labels too. For several labels per row, name ''' || (loc__item).joiner)))[1] || ''' in separators of a multi-label or score macro. If it is one class, ' || waiver || '.';
+COMMENT ON MACRO loc__joined_mistake IS 'Internal: a message if a label is other labels, joined.';
+
+CREATE OR REPLACE MACRO loc__spelling_mistake(seen, truth, prediction, waiver) AS list_transform(list_transform(list_transform(list_transform(list_transform([CASE WHEN len(list_filter(seen, lambda loc__item: NOT ((loc__item).is_true AND (loc__item).is_called))) > 0 THEN seen END],
+    lambda loc__spelling_mistake_prior: list_sort(list_transform(loc__spelling_mistake_prior, lambda loc__item: {'folded': loc__folded((loc__item).label), 'label': (loc__item).label, 'is_true': (loc__item).is_true, 'is_called': (loc__item).is_called}), 'ASC')),
+    lambda loc__spelling_mistake_prior: {'sorted': loc__spelling_mistake_prior, 'ends': loc__run_ends(list_transform(loc__spelling_mistake_prior, lambda loc__item: (loc__item).folded))}),
+    lambda loc__spelling_mistake_prior: list_filter(list_transform((loc__spelling_mistake_prior).ends, lambda loc__end, loc__i:
+        list_transform(range(coalesce((loc__spelling_mistake_prior).ends[loc__i - 1], 0) + 1, loc__end + 1), lambda loc__item: (loc__spelling_mistake_prior).sorted[loc__item])), lambda loc__item: len(loc__item) > 1)),
+    lambda loc__spelling_mistake_prior: list_transform(loc__spelling_mistake_prior, lambda loc__twins: {
+        'spellings': list_transform(loc__twins, lambda loc__item: (loc__item).label),
+        'a_true': list_filter(loc__twins, lambda loc__item: (loc__item).is_true)[1].label,
+        'never_true': list_filter(loc__twins, lambda loc__item: NOT (loc__item).is_true)[1],
+        'never_called': list_filter(loc__twins, lambda loc__item: NOT (loc__item).is_called)[1].label,
+        'matters': prediction IS NOT NULL OR len(list_filter(loc__twins, lambda loc__item: (loc__item).is_called)) > 0
+    })),
+    lambda loc__spelling_mistake_prior: list_min(list_transform(list_filter(loc__spelling_mistake_prior, lambda loc__item: (loc__item).matters AND (loc__item).a_true IS NOT NULL), lambda loc__item: coalesce(
+        CASE WHEN prediction IS NULL THEN 'A score column stands for'
+            WHEN (loc__item).never_true.is_called THEN 'Column ''' || prediction || ''' holds' ELSE 'The label is' END
+            || ' ''' || (loc__item).never_true.label || ''', which is not in the truth, but ''' || (loc__item).a_true || ''' is.',
+        'Column ''' || truth || ''' holds ''' || (loc__item).never_called || ''', which '
+            || CASE WHEN prediction IS NULL THEN 'has no score column' ELSE 'is never predicted' END || ', beside '''
+            || (loc__item).spellings[CASE WHEN (loc__item).spellings[1] = (loc__item).never_called THEN 2 ELSE 1 END] || '''.'))))[1] || ' Spell them alike, or ' || waiver || ' if they are different classes.';
+COMMENT ON MACRO loc__spelling_mistake IS 'Internal: a message if two spellings of a label are not each on both sides.';
+
+CREATE OR REPLACE MACRO loc__disjoint_mistake(seen, truth, prediction, waiver) AS CASE
+    WHEN len(list_filter(seen, lambda loc__item: (loc__item).is_true AND (loc__item).is_called)) = 0 AND least(len(list_filter(seen, lambda loc__item: (loc__item).is_true)), len(list_filter(seen, lambda loc__item: (loc__item).is_called))) > 1
+    THEN 'Columns ''' || truth || ''' and ''' || prediction || ''' share no label: ''' || list_min(list_transform(list_filter(seen, lambda loc__item: (loc__item).is_true), lambda loc__item: (loc__item).label))
+        || ''' and others against ''' || list_min(list_transform(list_filter(seen, lambda loc__item: (loc__item).is_called), lambda loc__item: (loc__item).label))
+        || ''' and others. Name the classes alike, or ' || waiver || ' if that is right.' END;
+COMMENT ON MACRO loc__disjoint_mistake IS 'Internal: a message if the two sides share no label.';
+
+CREATE OR REPLACE MACRO loc__label_mistake(seen, truth, prediction, waiver, is_text := true, in_sets := false, has_few_rows := false) AS coalesce(
+    CASE WHEN is_text THEN coalesce(
+        loc__list_mistake(seen, truth, prediction, in_sets, waiver),
+        loc__joined_mistake(seen, truth, prediction, waiver),
+        loc__spelling_mistake(seen, truth, prediction, waiver)) END,
+    CASE WHEN NOT has_few_rows THEN loc__disjoint_mistake(seen, truth, prediction, waiver) END);
+COMMENT ON MACRO loc__label_mistake IS 'Internal: why the distinct labels of a table or a group are refused, or null.';
 
 -- Ancestors and information.
 
@@ -3792,86 +725,274 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
 );
 COMMENT ON MACRO TABLE loc_information_accretion IS 'Each term''s information: −log P(term | all its parents), in bits unless base is given.';
 
--- Predicted probabilities, added up by bin in one scan.
+-- Aggregates of true and predicted labels: one value per group or window.
 
-CREATE OR REPLACE MACRO loc__bin(x, bins) AS greatest(
-    round(x::DOUBLE * bins) - (x::DOUBLE <= loc__rounded(round(x::DOUBLE * bins)::DOUBLE / bins, typeof(x) = 'FLOAT'))::INTEGER, 0
-)::INTEGER;
-COMMENT ON MACRO loc__bin IS 'Internal: a probability''s bin, from its nearest edge in its own float type.';
+CREATE OR REPLACE MACRO loc__group(x, label, average, labels, zero_division) AS list_transform(list_transform(list_transform(list_transform(list_transform(list_transform(list_transform(list_transform(list_transform([coalesce(map_entries(x), [])],
+    lambda loc__group_prior: list_transform(loc__group_prior, lambda loc__item: {'t': (loc__item).key.t, 'p': (loc__item).key.p, 'w': loc__weight((loc__item).key.w, 'weight'), 'times': (loc__item).value::BIGINT})),
+    lambda loc__group_prior: list_transform(list_filter(loc__group_prior, lambda loc__item: (loc__item).w <> 0), lambda loc__item: {'t': loc__label((loc__item).t, 'truth'), 'p': loc__label((loc__item).p, 'prediction'),
+        'w': loc__total((loc__item).w * (loc__item).times, 'weight'), 'times': (loc__item).times})),
+    lambda loc__group_prior: {
+        'cells': list_filter(list_transform(loc__group_prior, lambda loc__item: {'t': (loc__item).t, 'p': loc__alike((loc__item).p, (loc__item).t, 'prediction', 'truth'), 'w': (loc__item).w}), lambda loc__item: (loc__item).t IS NOT NULL),
+        'unlabelled': loc__count(coalesce(list_sum(list_transform(loc__group_prior, lambda loc__item: CASE WHEN (loc__item).t IS NULL THEN (loc__item).w END)), 0)),
+        'row_count': coalesce(list_sum(list_transform(loc__group_prior, lambda loc__item: (loc__item).times)), 0),
+        'wanted': CASE WHEN label IS NOT NULL THEN [loc__alike(loc__label(label, 'label'), loc__group_prior[1].t, 'label', 'truth')]
+            ELSE list_transform(labels, lambda loc__item: loc__alike(loc__label(loc__item, 'labels'), loc__group_prior[1].t, 'labels', 'truth')) END
+    }),
+    lambda loc__group_prior: struct_insert(loc__group_prior,
+        n := loc__count(coalesce(list_sum(list_transform((loc__group_prior).cells, lambda loc__item: (loc__item).w)), 0)),
+        abstained := coalesce(list_sum(list_transform((loc__group_prior).cells, lambda loc__item: CASE WHEN (loc__item).p IS NULL THEN (loc__item).w END)), 0),
+        additions := list_sort(
+            list_transform((loc__group_prior).cells, lambda loc__item: {'class': (loc__item).t, 'tp': CASE WHEN (loc__item).t = (loc__item).p THEN (loc__item).w ELSE 0 END, 'fp': 0,
+                'fn': CASE WHEN (loc__item).t = (loc__item).p THEN 0 ELSE (loc__item).w END})
+            || list_transform(list_filter((loc__group_prior).cells, lambda loc__item: (loc__item).t <> (loc__item).p), lambda loc__item: {'class': (loc__item).p, 'tp': 0, 'fp': (loc__item).w, 'fn': 0})
+            || list_transform(coalesce((loc__group_prior).wanted, []), lambda loc__item: {'class': loc__item, 'tp': 0, 'fp': 0, 'fn': 0}), 'ASC'))),
+    lambda loc__group_prior: struct_insert(loc__group_prior, ends := loc__run_ends(list_transform((loc__group_prior).additions, lambda loc__item: (loc__item).class)))),
+    lambda loc__group_prior: {
+        'cells': (loc__group_prior).cells,
+        'unlabelled': (loc__group_prior).unlabelled,
+        'row_count': (loc__group_prior).row_count,
+        'wanted': (loc__group_prior).wanted,
+        'n': (loc__group_prior).n,
+        'abstained': (loc__group_prior).abstained,
+        'classes': list_transform(list_transform(list_transform((loc__group_prior).ends, lambda loc__end, loc__i:
+            list_transform(range(coalesce((loc__group_prior).ends[loc__i - 1], 0) + 1, loc__end + 1), lambda loc__item: (loc__group_prior).additions[loc__item])),
+            lambda loc__run: {
+                'class': loc__run[1].class,
+                'tp': loc__count(coalesce(list_sum(list_transform(loc__run, lambda loc__item: (loc__item).tp)), 0)),
+                'fp': loc__count(coalesce(list_sum(list_transform(loc__run, lambda loc__item: (loc__item).fp)), 0)),
+                'fn': loc__count(coalesce(list_sum(list_transform(loc__run, lambda loc__item: (loc__item).fn)), 0)),
+            }),
+            lambda loc__item: struct_insert(loc__item, tn := loc__remainder((loc__group_prior).n, (loc__item).tp + (loc__item).fp + (loc__item).fn)))
+    }),
+    lambda loc__group_prior: struct_insert(loc__group_prior,
+        seen := list_transform((loc__group_prior).classes, lambda loc__item: {'label': (loc__item).class::VARCHAR, 'is_true': (loc__item).tp + (loc__item).fn > 0, 'is_called': (loc__item).tp + (loc__item).fp > 0}),
+        reported := list_filter((loc__group_prior).classes, lambda loc__item: coalesce(list_contains((loc__group_prior).wanted, (loc__item).class), true)),
+        is_text := typeof((loc__group_prior).classes[1].class) = 'VARCHAR')),
+    lambda loc__group_prior: struct_insert(loc__group_prior,
+        is_binary := NOT (loc__group_prior).is_text AND (loc__group_prior).n > 0 AND coalesce(len(labels) > 1, true)
+            AND list_has_all(['0', '1', 'false', 'true'], list_transform((loc__group_prior).classes, lambda loc__item: (loc__item).class::VARCHAR)),
+        lacks_label := (loc__group_prior).is_text AND label IS NOT NULL AND labels IS NULL
+            AND coalesce(list_sum(list_transform((loc__group_prior).reported, lambda loc__item: (loc__item).tp + (loc__item).fp + (loc__item).fn)), 0) = 0)),
+    lambda loc__group_prior: loc__unless(coalesce(
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN average NOT IN ('macro', 'micro', 'weighted') THEN 'average must be ''macro'', ''micro'' or ''weighted''.' END,
+        CASE WHEN label IS NOT NULL AND average IS NOT NULL THEN 'Pass label for one class or average for several, not both.' END,
+        CASE WHEN labels IS NULL THEN loc__label_mistake((loc__group_prior).seen, 'truth', 'prediction', 'pass labels',
+            is_text := (loc__group_prior).is_text, has_few_rows := (loc__group_prior).row_count < 10 * len((loc__group_prior).seen)) END
+    ), loc__group_prior))[1];
+COMMENT ON MACRO loc__group IS 'Internal: a group''s labelled cells and its classes, from a histogram of (t, p, w).';
 
-CREATE OR REPLACE MACRO loc_probability_summary(
-    data, truth, scores, top_k := 2, bins := 15, group_by := [], labels := NULL, weight := NULL,
-    separators := NULL, positions := NULL
+CREATE OR REPLACE MACRO loc_recall_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, recall could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_recall_agg IS 'Aggregate of true and predicted labels. Share of a class that was found (sensitivity): tp/(tp+fn). Null if it never occurs.';
+
+CREATE OR REPLACE MACRO loc_precision_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, precision could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_precision_agg IS 'Aggregate of true and predicted labels. Share of a class''s predictions that are right: tp/(tp+fp). Null if it is never predicted.';
+
+CREATE OR REPLACE MACRO loc_specificity_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, specificity could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_specificity_agg IS 'Aggregate of true and predicted labels. Share of other classes'' rows that were left alone: tn/(tn+fp). Null if there are none.';
+
+CREATE OR REPLACE MACRO loc_fpr_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, fpr could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_fpr_agg IS 'Aggregate of true and predicted labels. False positive rate: fp/(tn+fp). Null if no other class occurs.';
+
+CREATE OR REPLACE MACRO loc_f1_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, f1 could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN (2 * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_f1_agg IS 'Aggregate of true and predicted labels. Harmonic mean of precision and recall: 2tp/(2tp+fp+fn). Null if all three are 0.';
+
+CREATE OR REPLACE MACRO loc_mcc_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL THEN (coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE))), 0) + (loc__prior).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE)), 0))), 0))
+        WHEN average = 'micro' THEN (((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE - (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE)::DOUBLE / nullif(sqrt(((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE) * ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE)), 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce((((loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce((((loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce((((loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)::DOUBLE / nullif(sqrt(((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_mcc_agg IS 'Aggregate of true and predicted labels. Matthews correlation of one class with the rest. Null if either side is constant.';
+
+CREATE OR REPLACE MACRO loc_fnr_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, fnr could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).fn::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).fn::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).fn::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_fnr_agg IS 'Aggregate of true and predicted labels. False negative rate: fn/(tp+fn). Null if the class never occurs.';
+
+CREATE OR REPLACE MACRO loc_npv_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, npv could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_npv_agg IS 'Aggregate of true and predicted labels. Negative predictive value: tn/(tn+fn). Null if the class is always predicted.';
+
+CREATE OR REPLACE MACRO loc_jaccard_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, jaccard could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_jaccard_agg IS 'Aggregate of true and predicted labels. Intersection over union: tp/(tp+fp+fn). Null if the class is on neither side.';
+
+CREATE OR REPLACE MACRO loc_accuracy_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL THEN (coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE)), 0)::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE)), 0) + coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).fn::DOUBLE)), 0), 0))
+        WHEN average = 'micro' THEN (((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE)::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce((((loc__item).tp::DOUBLE + (loc__item).tn::DOUBLE)::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE + (loc__item).tn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce((((loc__item).tp::DOUBLE + (loc__item).tn::DOUBLE)::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE + (loc__item).tn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce((((loc__item).tp::DOUBLE + (loc__item).tn::DOUBLE)::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE + (loc__item).tn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_accuracy_agg IS 'Aggregate of true and predicted labels. Share of rows that are right about one class: (tp+tn)/(tp+fp+fn+tn). Null without rows.';
+
+CREATE OR REPLACE MACRO loc_youden_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: coalesce(CASE
+        WHEN (loc__prior).lacks_label THEN NULL
+        WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, youden could mean either'
+            || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.')
+        WHEN average = 'micro' THEN ((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0) - (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE, 0))
+        WHEN average = 'weighted' THEN list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0) - (loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0) - (loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0)
+        ELSE list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0) - (loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))))
+    END, nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_youden_agg IS 'Aggregate of true and predicted labels. Youden''s J: recall less the false positive rate. Null if the truth is constant.';
+
+CREATE OR REPLACE MACRO loc_counts_agg(truth, prediction, label := NULL, average := NULL, labels := NULL, weight := 1, zero_division := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), label, average, labels, zero_division)],
+    lambda loc__prior: CASE WHEN label IS NULL AND average IS NULL AND (loc__prior).is_binary THEN error('For Boolean or 0/1 labels, counts could mean either'
+        || ' of two things. Pass label := 1 for the positive class, or average := ''macro'' for all classes.') WHEN NOT (loc__prior).lacks_label THEN {
+        'tp': loc__count(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0)),
+        'fp': loc__count(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0)),
+        'fn': loc__count(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0)),
+        'tn': loc__count(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tn)), 0)),
+    } END)[1];
+COMMENT ON MACRO loc_counts_agg IS 'Aggregate of true and predicted labels: a struct of tp, fp, fn and tn, over the classes.';
+
+CREATE OR REPLACE MACRO loc_summary_agg(truth, prediction, labels := NULL, weight := 1, zero_division := NULL, kappa_weights := NULL) AS list_transform([loc__group(histogram({'t': truth, 'p': prediction, 'w': weight}), NULL, NULL, labels, zero_division)],
+    lambda loc__prior: {
+        'n': (loc__prior).n,
+        'unlabelled': (loc__prior).unlabelled,
+        'coverage': coalesce(coalesce(list_sum(list_transform((loc__prior).cells, lambda loc__item: CASE WHEN (loc__item).p IS NOT NULL THEN (loc__item).w END)), 0)::DOUBLE / nullif((loc__prior).n, 0), nullif(zero_division::DOUBLE, 'nan')),
+        'n_labels': len((loc__prior).reported),
+        'accuracy': coalesce((coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE)), 0)::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE)), 0) + coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).fn::DOUBLE)), 0), 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'mcc': coalesce((coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)), 0)::DOUBLE / nullif(sqrt(coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE))), 0) * (coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE))), 0) + (loc__prior).abstained::DOUBLE * coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE)), 0))), 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'kappa': coalesce(CASE WHEN kappa_weights IS NULL THEN (coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: (loc__item).tp::DOUBLE * (loc__item).tn::DOUBLE - (loc__item).fp::DOUBLE * (loc__item).fn::DOUBLE)), 0)::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE) * ((loc__item).tn::DOUBLE + (loc__item).fn::DOUBLE))), 0), 0))
+            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN error('kappa_weights must be ''linear'' or ''quadratic''.')
+            WHEN labels IS NULL OR len((loc__prior).reported) < len((loc__prior).classes)
+                THEN error('kappa_weights needs a place for every class. List every step of the scale in labels, in order.')
+            ELSE 1 - (loc__prior).n * coalesce(list_sum(list_transform((loc__prior).cells, lambda loc__item: (loc__item).w * pow(coalesce(abs(list_position((loc__prior).wanted, (loc__item).t) - list_position((loc__prior).wanted, (loc__item).p)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights)))), 0)
+               ::DOUBLE / nullif(list_sum(list_transform((loc__prior).classes, lambda loc__true: ((loc__true).tp + (loc__true).fn) * (
+                    (loc__prior).abstained * pow(coalesce(abs(list_position((loc__prior).wanted, (loc__true).class) - list_position((loc__prior).wanted, NULL)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights))
+                    + coalesce(list_sum(list_transform((loc__prior).classes, lambda loc__item: ((loc__item).tp + (loc__item).fp) * pow(coalesce(abs(list_position((loc__prior).wanted, (loc__true).class) - list_position((loc__prior).wanted, (loc__item).class)), greatest(len(labels) - 1, 1)),
+            list_position(['linear', 'quadratic'], kappa_weights)))), 0)))), 0)
+        END, nullif(zero_division::DOUBLE, 'nan')),
+        'micro_precision': coalesce(((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'micro_recall': coalesce(((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif((coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'micro_f1': coalesce((2 * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE / nullif(2 * (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).tp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fp)), 0))::DOUBLE + (coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: (loc__item).fn)), 0))::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_precision': coalesce(list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_recall': coalesce(list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_f1': coalesce(list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_precision': coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_recall': coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce(((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'weighted_f1': coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * ((loc__item).tp + (loc__item).fn)))
+           ::DOUBLE / nullif(coalesce(list_sum(list_transform((loc__prior).reported, lambda loc__item: CASE WHEN coalesce((2 * (loc__item).tp::DOUBLE / nullif(2 * (loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE + (loc__item).fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL THEN (loc__item).tp + (loc__item).fn END)), 0), 0), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_specificity': coalesce(list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).tn::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'macro_fpr': coalesce(list_avg(list_transform((loc__prior).reported, lambda loc__item: coalesce(((loc__item).fp::DOUBLE / nullif((loc__item).tn::DOUBLE + (loc__item).fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')))), nullif(zero_division::DOUBLE, 'nan')),
+        'n_never_predicted': len(list_filter((loc__prior).reported, lambda loc__item: (loc__item).tp + (loc__item).fp = 0))
+    })[1];
+COMMENT ON MACRO loc_summary_agg IS 'Aggregate of true and predicted labels: a struct of the columns of loc_summary.';
+
+-- One true and one predicted label per row.
+
+CREATE OR REPLACE MACRO loc_confusion_matrix(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL
 ) AS TABLE WITH RECURSIVE
-loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
-loc__columns AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
-    FROM (DESCRIBE FROM loc__score_source)
-),
-loc__rows AS NOT MATERIALIZED (
-    SELECT k, t, w, loc__flat(nested) AS values, floats,
-        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
     FROM (
-        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
-            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
-            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
-    ) WHERE w <> 0
-),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
-        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
-    tops, 
-        sum(w::DOUBLE * p) AS score,
-        sum(w::DOUBLE * (0 - ln((p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_true,
-        sum(w::DOUBLE * (0 - ln(((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_false,
-        sum(w::DOUBLE * ((p::DOUBLE - 1) * (p::DOUBLE - 1))) AS error_if_true,
-        sum(w::DOUBLE * ((p::DOUBLE - 0) * (p::DOUBLE - 0))) AS error_if_false,
-        sum(w::DOUBLE * CASE WHEN s > cut THEN 1 WHEN s = cut THEN cut_share ELSE 0 END) AS in_top_k,
-    FROM (
-        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
-            CASE WHEN col = top THEN coalesce(tied, [top]) END AS tops,
-        FROM (
-            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
-            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total, CASE WHEN len(values) > 1 THEN list_sort(values, 'DESC') END AS falling,
-                least(try_cast(top_k AS INTEGER), len(falling)) AS places, falling[places] AS cut, list_position(falling, cut) - 1 AS above,
-                (places - above)::DOUBLE / (len(falling) - list_position(list_reverse(falling), cut) + 1 - above) AS cut_share,
-                list_position(values, falling[1]) AS top,
-                CASE WHEN falling[1] = falling[2] THEN list_filter(range(1, len(values) + 1), lambda place: values[place] = falling[1]) END AS tied,
-                CASE WHEN typeof(values) = 'FLOAT[]' THEN pow(2, -23) ELSE pow(2, -52) END AS epsilon FROM loc__rows)
-        )
+        GROUP BY ALL
     )
-    GROUP BY k, t, width, col, bin, tops
+    WHERE loc__w <> 0
 ),
-loc__truths AS MATERIALIZED (
-    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
-        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
-            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
-    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
-        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
-    )
-),
-loc__indicators AS (
-    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
-    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
-),
+
 loc__cells AS MATERIALIZED (
-    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
-        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
-    -- With positions, the labels of a list column have the type of the positions.
-    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
 ),
-loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
 loc__wanted AS (
-    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
     FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
 ),
 
 loc__groups AS (
     SELECT k,
         loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
-        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
     FROM loc__cells GROUP BY k
     UNION ALL
     SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
@@ -3879,198 +1000,1261 @@ loc__groups AS (
     WHERE len(loc__names(group_by)) = 0
 ),
 
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
-loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
-    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
-    WHERE NOT is_vector
-    UNION ALL
-    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
-    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['truth', 'prediction', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, false AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), t AS "truth", p AS "prediction", w AS n
+    FROM (
+        FROM (FROM (
+                FROM loc__cells WHERE t IS NOT NULL AND p IS NOT NULL
+                -- Null and NaN are one cell.
+                UNION ALL SELECT k, t, p, loc__sum(w) FROM loc__cells WHERE t IS NULL OR p IS NULL GROUP BY ALL
+            )
+            LEFT JOIN loc__wanted a(t, true_place) USING (t)
+            LEFT JOIN loc__wanted b(p, predicted_place) USING (p))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST, true_place ASC NULLS LAST, t ASC NULLS LAST, predicted_place ASC NULLS LAST, p ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_confusion_matrix IS 'Count the rows of each pair of true and predicted label.';
+
+CREATE OR REPLACE MACRO loc_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
 ),
-loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
-        WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
-            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
-            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
-        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
-    END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
-        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
     )
 ),
-loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
 
-loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
-    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
-),
-loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
-loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
-    FROM loc__numbered CROSS JOIN loc__classes
-    LEFT JOIN (
-        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
-    ) USING (gid, label)
-),
-loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-    SELECT gid, c.t, r.w, score, loss_if_true, loss_if_false, error_if_true, error_if_false, in_top_k, tops, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-) JOIN loc__classes USING (col))),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, false AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
 
-loc__form AS (
-    SELECT is_exclusive, CASE WHEN is_exclusive THEN 1 ELSE classes END AS problems,
-        CASE WHEN is_exclusive AND classes = 2 THEN 0.5 ELSE 1 END AS brier_scale
-    FROM (SELECT ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AS is_exclusive, count(*) AS classes FROM loc__classes)
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_per_class IS 'Score each class against the rest.';
+
+CREATE OR REPLACE MACRO loc_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, zero_division := NULL, kappa_weights := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
 ),
--- A tie for the top goes to the label that sorts first, as numbers if they all are.
-loc__precedence AS (
-    SELECT list(col ORDER BY CASE WHEN are_numbers THEN number END ASC, label ASC) AS cols, list(label ORDER BY col ASC) AS names
-    FROM (SELECT *, try_cast(label AS DOUBLE) AS number, bool_and(number IS NOT NULL) OVER () AS are_numbers FROM loc__bound)
+
+loc__cells AS MATERIALIZED (
+    SELECT k, t, loc__alike(p, t, prediction, truth) AS p, w
+    FROM (SELECT k, loc__label(t, truth) AS t, loc__label(p, prediction) AS p, w FROM loc__counted)
 ),
-loc__gaps AS (
-    SELECT gid, sum(abs(gap)) AS gaps FROM (
-        SELECT gid, sum(CASE WHEN is_right THEN w ELSE 0 END - score) AS gap
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND p IS NOT NULL), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (p IS NOT NULL)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
         FROM (
-            SELECT *, CASE WHEN is_exclusive THEN t[1] = names[list_filter(cols, lambda own: list_contains(tops, own))[1]] ELSE is_hit END AS is_right
-            FROM loc__binned, loc__form, loc__precedence WHERE NOT is_exclusive OR tops IS NOT NULL
-        )
-        GROUP BY gid, s, CASE WHEN NOT is_exclusive THEN slot END
-    ) GROUP BY gid
+            -- With very many groups, two narrow sums are quicker than one wide one.
+            SELECT struct_pack(*COLUMNS(loc__keys(group_by))), loc__class, loc__tp, 0, loc__fn FROM (
+                SELECT k.*, t AS loc__class,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN w ELSE 0 END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN w ELSE 0 END) END AS loc__tp,
+                    CASE WHEN weight IS NULL THEN sum(CASE WHEN t = p THEN 0 ELSE w END::DOUBLE)::BIGINT ELSE loc__sum(CASE WHEN t = p THEN 0 ELSE w END) END AS loc__fn
+                FROM loc__cells WHERE t IS NOT NULL GROUP BY ALL
+            )
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
 ),
-loc__losses AS (
-    SELECT gid, sum(CASE WHEN is_hit THEN loss_if_true WHEN is_exclusive THEN 0 ELSE loss_if_false END) AS losses,
-        sum(CASE WHEN is_hit THEN error_if_true ELSE error_if_false END) AS errors,
-        sum(in_top_k) FILTER (is_hit AND is_exclusive) AS found
-    FROM loc__binned, loc__form GROUP BY gid
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
 ),
--- The baseline gives every row its group's share of each class.
-loc__baselines AS (
-    SELECT gid,
-        sum(positives * (0 - ln((share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * (share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * (share::DOUBLE * (share::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (share::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER))
-            + CASE WHEN is_exclusive THEN 0 ELSE negatives * (0 - ln(((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * ((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * ((1 - share)::DOUBLE * ((1 - share)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - share)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER)) END) AS base_losses,
-        sum(positives * ((share::DOUBLE - 1) * (share::DOUBLE - 1))
-            + negatives * ((share::DOUBLE - 0) * (share::DOUBLE - 0))) AS base_errors
-    FROM (SELECT *, positives::DOUBLE / nullif(positives + negatives, 0) AS share FROM loc__slots), loc__form GROUP BY gid
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM (SELECT k, loc__sum(tp + fn) AS n FROM loc__summed GROUP BY k)) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+        avg(coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_specificity,
+        avg(coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_fpr,
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__grades AS MATERIALIZED (
+    SELECT label, place, row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC) AS grade,
+        try_cast(label AS HUGEINT) - lag(try_cast(label AS HUGEINT)) OVER (ORDER BY label ASC) AS gap
+    FROM (SELECT DISTINCT unnest([t, p]) AS label FROM loc__cells) FULL JOIN loc__wanted USING (label)
+    WHERE kappa_weights IS NOT NULL AND label IS NOT NULL
+),
+loc__graded AS MATERIALIZED (
+    SELECT k, w::DOUBLE AS w, a.grade AS true_grade, b.grade
+    FROM loc__cells JOIN loc__grades a ON a.label = t LEFT JOIN loc__grades b ON b.label = p
+    WHERE kappa_weights IS NOT NULL AND a.grade <= 1000
+),
+loc__ordinal AS (
+    SELECT k, 1 - observed::DOUBLE / nullif(expected, 0) AS weighted_kappa
+    FROM (SELECT k, sum(w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) * sum(w) AS observed FROM loc__graded GROUP BY k) JOIN (
+        SELECT k, sum(a.w * b.w * pow(coalesce(abs(true_grade - grade), (SELECT greatest(count(*) - 1, 1) FROM loc__grades)), 1 + (kappa_weights = 'quadratic')::INTEGER)) AS expected
+        FROM (SELECT k, true_grade, sum(w) AS w FROM loc__graded GROUP BY ALL) a
+        JOIN (SELECT k, grade, sum(w) AS w FROM loc__graded GROUP BY ALL) b USING (k)
+        GROUP BY k
+    ) USING (k)
+),
+
+loc__agreement AS (
+    SELECT k, n, unlabelled, called::DOUBLE / nullif(n, 0) AS coverage,
+        (sum(tp::DOUBLE)::DOUBLE / nullif(sum(tp::DOUBLE) + sum(fn::DOUBLE), 0)) AS accuracy,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE)) * (sum((tp::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)) + abstained::DOUBLE * sum(tp::DOUBLE + fp::DOUBLE))), 0)) AS mcc,
+        (sum(tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sum((tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)) AS kappa
+    FROM loc__groups LEFT JOIN loc__classes USING (k)
+    GROUP BY k, n, unlabelled, called, abstained
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['n', 'log_loss', 'brier', 'd2_log_loss', 'd2_brier', 'ece', 'top_k_accuracy'])[1]
+            ['n', 'unlabelled', 'coverage', 'n_labels', 'accuracy', 'mcc', 'kappa',
+             'micro_precision', 'micro_recall', 'micro_f1', 'macro_precision', 'macro_recall',
+             'macro_f1', 'weighted_precision', 'weighted_recall', 'weighted_f1', 'macro_specificity',
+             'macro_fpr', 'n_never_predicted'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN typeof(top_k) NOT LIKE '%INT%' OR coalesce(try_cast(top_k AS DOUBLE), 0) NOT BETWEEN 1 AND 1000000
-            THEN 'top_k must be a whole number from 1 to 1000000.' END,
-        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
-            THEN 'bins must be a whole number from 1 to 10000.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
-        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
-            THEN 'positions needs a label for each place, each once and none null.' END,
-        (SELECT CASE
-            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
-            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
-            END FROM loc__columns),
-        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
-                || '. All must have one length, with a label for each place in positions, and none may be null.'
-            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
-        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
-                || ', not lists of labels. Name the label of each place in positions.'
-            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
-        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
-                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
+                    FILTER (is_text_file AND labels IS NULL
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, false AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
         )),
-        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
-                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
-            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
-        (SELECT coalesce(
-                min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
-                min('Score column ''' || spelling || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
-                    || ' by 100, and pass logits through a sigmoid or softmax.'),
-                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
-                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
-                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
-                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
-            )
-            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1),
-        CASE WHEN ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) THEN coalesce(
-            CASE WHEN len(labels) < (SELECT count(*) FROM loc__bound) THEN 'labels must name every score column here, since the classes share'
-                || ' one probability. To score one class against the rest, give scores its column alone.' END,
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, of zeros if the'
-                || ' model cannot predict that, or drop those rows.') FROM loc__true_labels ANTI JOIN loc__bound USING (label))
-        ) END
+        (SELECT CASE
+            WHEN kappa_weights NOT IN ('linear', 'quadratic') THEN 'kappa_weights must be ''linear'' or ''quadratic''.'
+            WHEN count(*) > 1000 THEN 'kappa_weights takes up to 1,000 classes.'
+            WHEN labels IS NOT NULL
+                THEN 'kappa_weights needs a place for every class. Add ''' || min(label) FILTER (place IS NULL) || ''' to labels.'
+            WHEN bool_or(typeof(label) = 'VARCHAR') OR min(gap) < max(gap)
+                THEN 'kappa_weights needs the classes in order, unless they are evenly spaced numbers. List every step of the scale in labels.'
+        END FROM loc__grades)
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), n, losses::DOUBLE / problems::DOUBLE / n AS log_loss, errors * brier_scale::DOUBLE / problems::DOUBLE / n AS brier,
-        1 - losses::DOUBLE / nullif(base_losses, 0) AS d2_log_loss, 1 - errors::DOUBLE / nullif(base_errors, 0) AS d2_brier,
-        gaps::DOUBLE / problems::DOUBLE / n AS ece, found::DOUBLE / n AS top_k_accuracy
+    SELECT unnest(k), n, unlabelled, coalesce(coverage, nullif(zero_division::DOUBLE, 'nan')) AS coverage, coalesce(n_labels, 0) AS n_labels,
+        coalesce(accuracy, nullif(zero_division::DOUBLE, 'nan')) AS accuracy,
+    coalesce(mcc, nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+        coalesce(CASE WHEN kappa_weights IS NULL THEN kappa ELSE weighted_kappa END, nullif(zero_division::DOUBLE, 'nan')) AS kappa,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
+    coalesce(macro_specificity, nullif(zero_division::DOUBLE, 'nan')) AS macro_specificity,
+    coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
+        coalesce(n_never_predicted, 0) AS n_never_predicted
     FROM (
-        FROM (FROM loc__numbered LEFT JOIN loc__losses USING (gid) LEFT JOIN loc__baselines USING (gid) LEFT JOIN loc__gaps USING (gid), loc__form)
+        FROM (FROM loc__agreement LEFT JOIN loc__ordinal USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST
     ) loc__row
 );
-COMMENT ON MACRO TABLE loc_probability_summary IS 'Score predicted probabilities: log loss, Brier score, their D², ECE and top-k accuracy.';
+COMMENT ON MACRO TABLE loc_summary IS 'Score each group in one row: accuracy, MCC, kappa and the averages over classes.';
 
-CREATE OR REPLACE MACRO loc_calibration_curve(
-    data, truth, scores, bins := 15, group_by := [], labels := NULL, weight := NULL, separators
-    := NULL, positions := NULL, frequencies := NULL
+-- Precision against coverage.
+
+CREATE OR REPLACE MACRO loc_coverage_curve(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', thresholds := NULL,
+    group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators := NULL
 ) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM loc__rows
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, p, CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END, loc__sum(w)
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, p, level
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- A slot is the number of one class in one group. Numbers sort and hash much faster than labels.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS is_reported, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, is_reported, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, is_reported, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots class ON class.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, is_reported * hits AS hits, is_reported * misses AS misses, is_reported * (tp0 + fp0 = 0)::INTEGER AS newly_called,
+        is_reported * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        is_reported * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        is_reported * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+    UNION ALL
+    SELECT gid, s, 0, 0, 0, 0, 0, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE is_reported = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS covered_share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(newly_called, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - newly_called))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(newly_called)::DOUBLE) OVER down AS newly_called, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'n', 'coverage', 'micro_precision', 'macro_precision', 'macro_recall',
+             'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN list_contains(list_transform([score], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and score, so it would be scored against itself. Name the model''s column in score.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, (SELECT NOT any_value(is_single) FROM loc__cells) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, covered AS n,
+        coalesce(covered_share, nullif(zero_division::DOUBLE, 'nan')) AS coverage,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+        coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+        coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+        coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS macro_fpr,
+    FROM (
+        FROM (FROM loc__curve JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_curve IS 'Coverage and precision at each distinct score, or at each of the thresholds.';
+
+CREATE OR REPLACE MACRO loc_precision_at_coverage(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', coverage := [0.5, 0.7,
+    0.95, 1.0], group_by := [], labels := NULL, weight := NULL, zero_division := NULL,
+    separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- A slot is the number of one class in one group. Numbers sort and hash much faster than labels.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS is_reported, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, is_reported, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, is_reported, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots class ON class.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+-- Only the bins in which a target is reached keep their exact scores. Small groups get one bin.
+loc__scale AS MATERIALIZED (
+    SELECT low, bins, least(bins::DOUBLE / greatest(high - low, 1e-300), 1e300) AS scale
+    FROM (SELECT coalesce(min(s::DOUBLE / 2), 0) AS low, max(s::DOUBLE / 2) AS high,
+        least(256, count(*) // (64 * (SELECT count(*) + 1 FROM loc__slots))) AS bins FROM loc__scored WHERE isfinite(s))
+),
+loc__binned AS MATERIALIZED (
+    SELECT c.*, floor(least(greatest((s::DOUBLE / 2 - low) * scale, 0), bins))::SMALLINT AS bin FROM loc__calls c, loc__scale
+),
+loc__bins AS MATERIALIZED (
+    SELECT gid, bin, s, len(list_filter(loc__numbers(coverage),
+        lambda target: target BETWEEN (covered - w)::DOUBLE / n - 1e-9 AND covered::DOUBLE / n + 1e-9)) > 0 AS decides
+    FROM (
+        SELECT *, sum(w) OVER (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING) AS covered
+        FROM (SELECT gid, bin, max(s) AS s, loc__sum(w) AS w FROM loc__binned GROUP BY ALL)
+    ) JOIN loc__numbered USING (gid)
+),
+loc__narrowed AS MATERIALIZED (
+    SELECT gid, slot, is_right, CASE WHEN decides THEN c.s ELSE b.s END AS s, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+    FROM loc__binned c JOIN loc__bins b USING (gid, bin) GROUP BY ALL
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, max(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers(coverage), lambda target: target <= reached + 1e-12)) AS targets_met, max(s) AS s
+        FROM (SELECT gid, s, sum(w::DOUBLE) OVER (PARTITION BY gid ORDER BY s DESC)::DOUBLE / n AS reached
+        FROM loc__narrowed JOIN loc__numbered USING (gid))
+        GROUP BY ALL
+    ), unnest(loc__numbers(coverage)) targets(target)
+    WHERE target <= loc__numbers(coverage)[targets_met]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__narrowed c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, is_reported * hits AS hits, is_reported * misses AS misses, is_reported * (tp0 + fp0 = 0)::INTEGER AS newly_called,
+        is_reported * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        is_reported * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        is_reported * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE is_reported = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS covered_share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(newly_called, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - newly_called))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(newly_called)::DOUBLE) OVER down AS newly_called, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers(coverage)) > 0 AND list_max(loc__numbers(coverage)) <= 1, false)
+            THEN 'coverage takes shares above 0 and up to 1, such as 0.95.' END,
+        CASE WHEN list_contains(list_transform([score], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and score, so it would be scored against itself. Name the model''s column in score.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, (SELECT NOT any_value(is_single) FROM loc__cells) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
+        CASE WHEN s IS NOT NULL THEN coalesce(covered_share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers(coverage)) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_precision_at_coverage IS 'The coverage curve''s row at the highest threshold that reaches each target coverage.';
+
+CREATE OR REPLACE MACRO loc_coverage_at_precision(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', "precision" := [0.95,
+    0.99], group_by := [], labels := NULL, weight := NULL, zero_division := NULL, separators :=
+    NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- A slot is the number of one class in one group. Numbers sort and hash much faster than labels.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS is_reported, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, is_reported, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, is_reported, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots class ON class.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__kept AS MATERIALIZED (FROM loc__calls),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, target, min(s) AS s
+    FROM (
+        SELECT gid, len(list_filter(loc__numbers("precision"), lambda target: target <= reached + 1e-12)) AS targets_met, min(s) AS s
+        FROM (SELECT gid, s, (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS reached FROM (
+            SELECT gid, s, sum(w::DOUBLE * is_reported * is_right::INTEGER) OVER down AS tp,
+                sum(w::DOUBLE * is_reported * (NOT is_right)::INTEGER) OVER down AS fp
+            FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+        ))
+        GROUP BY ALL
+    ), unnest(loc__numbers("precision")) targets(target)
+    WHERE target <= loc__numbers("precision")[targets_met]
+    GROUP BY ALL
+),
+-- With each score lowered to the cut that it passes, the curve has no other points.
+loc__lowered AS (
+    SELECT slot, is_right, w, list_max(list_filter(cuts, lambda cut: cut <= c.s)) AS s
+    FROM loc__kept c
+    JOIN (SELECT gid, list(s) AS cuts, min(s) AS lowest FROM loc__cuts GROUP BY gid) USING (gid)
+    WHERE c.s >= lowest
+),
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__lowered GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, is_reported * hits AS hits, is_reported * misses AS misses, is_reported * (tp0 + fp0 = 0)::INTEGER AS newly_called,
+        is_reported * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        is_reported * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        is_reported * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE is_reported = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS covered_share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(newly_called, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - newly_called))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(newly_called)::DOUBLE) OVER down AS newly_called, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['target', 'threshold', 'n', 'coverage', 'micro_precision', 'macro_precision',
+             'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT coalesce(list_min(loc__numbers("precision")) > 0 AND list_max(loc__numbers("precision")) <= 1, false)
+            THEN 'precision takes shares above 0 and up to 1, such as 0.95.' END,
+        CASE WHEN list_contains(list_transform([score], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and score, so it would be scored against itself. Name the model''s column in score.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, (SELECT NOT any_value(is_single) FROM loc__cells) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), target, s::DOUBLE AS threshold, covered AS n,
+        CASE WHEN s IS NOT NULL THEN coalesce(covered_share, nullif(zero_division::DOUBLE, 'nan')) END AS coverage,
+        CASE WHEN s IS NOT NULL THEN coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS micro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) END AS macro_precision,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) END AS macro_recall,
+        CASE WHEN s IS NOT NULL THEN coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) END AS macro_fpr,
+    FROM (
+        FROM (FROM (SELECT gid, k, unnest(loc__numbers("precision")) AS target FROM loc__numbered)
+            LEFT JOIN (FROM loc__cuts JOIN loc__curve USING (gid, s)) USING (gid, target))
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, target ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_at_precision IS 'The coverage curve''s row of largest coverage whose micro precision reaches each target.';
+
+CREATE OR REPLACE MACRO loc_coverage_summary(
+    data, truth := 'truth', prediction := 'prediction', score := 'score', group_by := [], labels
+    := NULL, weight := NULL, zero_division := NULL, separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__rows AS NOT MATERIALIZED (
+    SELECT * FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, COLUMNS([prediction]) AS p,
+            loc__number(COLUMNS([score]), score) AS s, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+
+loc__scored AS MATERIALIZED (
+    FROM loc__rows
+),
+loc__counted AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w, loc__unscored AS unscored
+    FROM (
+        SELECT k.*, t AS loc__t, p AS loc__p, CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS loc__w,
+            count(*) FILTER (s IS NULL OR isnan(s)) AS loc__unscored
+        FROM loc__scored GROUP BY ALL
+    )
+),
+loc__cells AS MATERIALIZED (
+    SELECT * REPLACE (loc__alike(p, t[1], prediction, truth) AS p) FROM (
+        SELECT k, w, unscored, is_single, given, called, loc__set(given, separators, truth, is_single) AS t, loc__label(called, prediction) AS p
+        FROM (SELECT k, w, unscored, t AS given, p AS called, typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single FROM loc__counted)
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__cells LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM (SELECT k, t, w FROM loc__cells) GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM (SELECT k, t, w FROM loc__cells)) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN label = p THEN w ELSE 0 END, 0, CASE WHEN label = p THEN 0 ELSE w END
+            FROM (SELECT k, p, w, unnest(list_distinct(t)) AS label FROM loc__cells)
+            UNION ALL
+            SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+-- A slot is the number of one class in one group. Numbers sort and hash much faster than labels.
+loc__slots AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS is_reported, tp + fn AS support, tn + fp AS others
+    FROM loc__classes JOIN loc__numbered USING (k)
+),
+loc__calls AS NOT MATERIALIZED (
+    SELECT gid, slot, is_reported, is_right, s, w
+    FROM loc__scored JOIN (
+        SELECT c.k, given AS t, called AS p, gid, slot, is_reported, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots class ON class.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+    ) USING (k, t, p)
+),
+
+loc__steps AS (
+    SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0
+    FROM (
+        SELECT slot, s, sum(w::DOUBLE * is_right::INTEGER) AS hits, sum(w::DOUBLE * (NOT is_right)::INTEGER) AS misses,
+            CASE WHEN weight IS NULL THEN sum(w::DOUBLE)::BIGINT ELSE loc__sum(w) END AS w
+        FROM loc__calls GROUP BY slot, s
+    )
+    WINDOW above AS (PARTITION BY slot ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+loc__changes AS (
+    SELECT gid, s, w, is_reported * hits AS hits, is_reported * misses AS misses, is_reported * (tp0 + fp0 = 0)::INTEGER AS newly_called,
+        is_reported * (((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+            - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0)) AS precisions,
+        is_reported * (hits::DOUBLE / nullif(hits::DOUBLE + (support - hits)::DOUBLE, 0)) AS recalls,
+        is_reported * (misses::DOUBLE / nullif((others - misses)::DOUBLE + misses::DOUBLE, 0)) AS fprs
+    FROM loc__steps JOIN loc__slots USING (slot)
+),
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
+    FROM loc__slots WHERE is_reported = 1 GROUP BY gid
+),
+loc__curve AS (
+    SELECT gid, s, loc__count(covered) AS covered, loc__clipped(covered::DOUBLE / nullif(n, 0)) AS covered_share,
+        (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) AS micro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN precisions::DOUBLE / nullif(newly_called, 0)
+    ELSE (precisions + nullif(zero_division::DOUBLE, 'nan') * (every - newly_called))::DOUBLE / nullif(every, 0) END) AS macro_precision,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS macro_recall,
+        loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS macro_fpr
+    FROM (
+        SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
+            sum(sum(newly_called)::DOUBLE) OVER down AS newly_called, sum(sum(precisions)) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
+        FROM loc__changes GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN (FROM loc__numbered LEFT JOIN loc__class_numbers USING (gid)) USING (gid)
+),
+
+loc__areas AS (
+    SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS confidence_auc, sum((gain::DOUBLE * (1 - micro::DOUBLE))) AS aurc
+    FROM (
+        SELECT gid, coalesce(macro_fpr, nullif(zero_division::DOUBLE, 'nan')) AS x, coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS y,
+            lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
+            covered_share - lag(covered_share, 1, 0) OVER down AS gain, coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro
+        FROM loc__curve
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+    )
+    GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['confidence_auc', 'aurc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN list_contains(list_transform([score], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and score, so it would be scored against itself. Name the model''s column in score.' END,
+        (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
+        (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
+            FROM loc__cells HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, (SELECT NOT any_value(is_single) FROM loc__cells) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), confidence_auc, aurc
+    FROM (
+        FROM (FROM loc__numbered LEFT JOIN loc__areas USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_coverage_summary IS 'Two areas of the coverage curve. Both are null for a group without predictions.';
+
+-- ROC and precision-recall curves from one score column per class.
+
+CREATE OR REPLACE MACRO loc_threshold_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
 loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
 loc__columns AS MATERIALIZED (
     SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
@@ -4086,21 +2270,38 @@ loc__rows AS NOT MATERIALIZED (
         FROM (SELECT *, 1 AS loc__one FROM query_table(data))
     ) WHERE w <> 0
 ),
-loc__scored AS MATERIALIZED (
-    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
-        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
-
-        sum(w::DOUBLE * p) AS score,
-        sum(w::DOUBLE * w) AS squares,
-        sum(w::DOUBLE * (w - floor(w))) AS fractions,
+loc__leveled AS NOT MATERIALIZED (
     FROM (
-        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
-        FROM (
-            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
-            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total,  FROM loc__rows)
-        )
-    )
-    GROUP BY k, t, width, col, bin
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, width, col, level
 ),
 loc__truths AS MATERIALIZED (
     SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
@@ -4138,9 +2339,9 @@ loc__groups AS (
     WHERE len(loc__names(group_by)) = 0
 ),
 
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
 loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
     WHERE NOT is_vector
     UNION ALL
@@ -4148,58 +2349,79 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
         WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
             THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
         ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
     END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
         SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
     )
 ),
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
 
 loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
     FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
 loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
     FROM loc__numbered CROSS JOIN loc__classes
     LEFT JOIN (
         SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
     ) USING (gid, label)
 ),
-loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
-    SELECT gid, c.t, r.w, score, squares, fractions, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
-    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
-) JOIN loc__classes USING (col))),
 
-loc__bins AS (
-    SELECT slot, s, loc__sum(w) AS size, sum(score)::DOUBLE / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END)::DOUBLE / size, 1) AS share,
-        -- Weights that are not frequencies give Kish's effective number of rows.
-        CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size::DOUBLE / sum(squares) * size END AS trials
-    FROM loc__binned GROUP BY slot, s
+loc__gains AS MATERIALIZED (
+    SELECT slot, s, loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__curve AS (
+    SELECT slot, s, sum(hits::DOUBLE) OVER down AS tp, sum(misses::DOUBLE) OVER down AS fp
+    FROM (
+        FROM loc__gains WHERE thresholds IS NULL
+        UNION ALL
+        SELECT slot, s, coalesce(hits, 0), coalesce(misses, 0)
+        FROM (SELECT slot, s FROM loc__slots, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)) LEFT JOIN loc__gains USING (slot, s)
+        WHERE thresholds IS NOT NULL
+    )
+    WINDOW down AS (PARTITION BY slot ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+),
+loc__outcomes AS (
+    SELECT *, loc__remainder(positives, tp) AS fn, loc__remainder(negatives, fp) AS tn
+    FROM (
+        SELECT * REPLACE (cast_to_type(tp, positives) AS tp, cast_to_type(fp, positives) AS fp)
+        FROM loc__curve JOIN loc__slots USING (slot)
+    )
 ),
 loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'lower', 'upper', 'n', 'mean_score', 'observed', 'observed_lower',
-             'observed_upper'])[1]
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr'])[1]
             || ''' is named like a column of the result. Rename it.',
-        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
-            THEN 'bins must be a whole number from 1 to 10000.' END,
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
             THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
         (SELECT CASE
             WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
             WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -4211,6 +2433,20 @@ loc__checked AS MATERIALIZED (
         CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
                 || ', not lists of labels. Name the label of each place in positions.'
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (WITH loc__seen AS MATERIALIZED (
@@ -4218,84 +2454,290 @@ loc__checked AS MATERIALIZED (
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
+                    FILTER (is_text_file AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
         )),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
-                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
-            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
-        (SELECT coalesce(
-                min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
-                min('Score column ''' || spelling || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
-                    || ' by 100, and pass logits through a sigmoid or softmax.'),
-                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
-                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
-                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
-                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
-            )
-            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1)
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING bool_or(s IS NULL OR isnan(s))) JOIN loc__slots USING (slot))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), label, s::DOUBLE / try_cast(bins AS SMALLINT) AS lower, (s + 1)::DOUBLE / try_cast(bins AS SMALLINT) AS upper, size AS n, mean_score,
-        share AS observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
+    SELECT unnest(k), label, CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
     FROM (
-        FROM (FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, share * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot))
+        FROM (FROM loc__outcomes)
         WHERE (FROM loc__checked)
         ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
     ) loc__row
 );
-COMMENT ON MACRO TABLE loc_calibration_curve IS 'How often each class is true at each level of its probability, with 95% Wilson bounds.';
+COMMENT ON MACRO TABLE loc_threshold_curve IS 'Each class''s ROC and precision-recall curve, at its distinct scores or the thresholds.';
 
--- The best threshold on each class's score.
-
-CREATE OR REPLACE MACRO loc_best_threshold(
-    data, truth, scores, maximize := 'f1', min_precision := NULL, min_recall := NULL, max_fpr :=
-    NULL, costs := NULL, group_by := [], labels := NULL, weight := NULL, separators := NULL,
-    zero_division := NULL, positions := NULL
+CREATE OR REPLACE MACRO loc_macro_roc_curve(
+    data, truth, scores, thresholds := NULL, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, zero_division := NULL, positions := NULL
 ) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), is_float) AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT k, t, w, width, coalesce(unnest(floats), floats[1]) AS is_float, unnest(values) AS s, generate_subscripts(values, 1) AS col FROM loc__rows)
+    )))))))))))))))))))
+),
+
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+    WHERE thresholds IS NULL
+    UNION ALL
+    SELECT k, t, loc__sum(w), width, [CASE WHEN count(*) FILTER (s IS NULL OR isnan(s)) = 0 THEN level END], col::INTEGER - 1
+    FROM loc__leveled
+    WHERE thresholds IS NOT NULL
+    GROUP BY k, t, width, col, level
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s, loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
+        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
+    FROM (
+        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+            UNION ALL
+            SELECT gid, s, 0, 0 FROM loc__numbered, (SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['threshold', 'macro_recall', 'macro_fpr'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING bool_or(s IS NULL OR isnan(s))) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END AS threshold, y AS macro_recall, x AS macro_fpr
+    FROM (
+        FROM (FROM loc__macro JOIN loc__numbered USING (gid) WHERE thresholds IS NULL OR s > 0)
+        WHERE (FROM loc__checked)
+        ORDER BY gid ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_macro_roc_curve IS 'The classes'' recall and FPR averaged at each threshold, skipping those that are undefined.';
+
+CREATE OR REPLACE MACRO loc_auc(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL, max_fpr := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
 loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
 loc__columns AS MATERIALIZED (
     SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
@@ -4350,9 +2792,9 @@ loc__groups AS (
     WHERE len(loc__names(group_by)) = 0
 ),
 
--- Labels as text, beside their columns. One that is only a name or a number is_spelt.
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
 loc__entries AS MATERIALIZED (
-    SELECT col, entry.value AS spelling, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_spelt, loc__kind(entry.key) AS kind
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
     FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
     WHERE NOT is_vector
     UNION ALL
@@ -4360,29 +2802,257 @@ loc__entries AS MATERIALIZED (
     FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
 ),
 loc__bound AS MATERIALIZED (
-    SELECT col, spelling, is_lone AND is_binary AND coalesce(loc__as_number(key) NOT IN (0, 1), true) AS is_positive,
-        is_spelt AND NOT is_positive AS is_named, CASE
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
         WHEN is_positive THEN cast_to_type(1, sample)
-        WHEN typeof(sample) = 'VARCHAR' AND (is_spelt OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
-        WHEN typeof(sample) <> 'VARCHAR' AND (is_spelt OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
             AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
             THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
         ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
     END AS label
-    FROM (SELECT *, is_spelt AND count(*) OVER () = 1 AND NOT (SELECT bool_or(is_vector) FROM loc__columns) AS is_lone FROM loc__entries), (
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
         SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
-        FROM loc__true_labels
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
     )
 ),
 loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
 
 loc__classes AS MATERIALIZED (
-    SELECT col, spelling, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
     FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
 ),
 loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
 loc__slots AS MATERIALIZED (
-    SELECT gid * classes + place AS slot, gid, k, label, spelling, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__with_units AS (SELECT *, pow(2, ceil(log2(greatest(n, 1e-300)))) AS unit FROM loc__labelled),
+loc__areas_sorted AS (
+    SELECT slot, s, is_hit, w::DOUBLE / unit AS w FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unit, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__with_units c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    ORDER BY slot ASC, s DESC NULLS LAST
+),
+-- The last row of each score, with the totals there and, as tp0 and fp0, at the score before.
+loc__areas_points AS (
+    SELECT *, slot IS DISTINCT FROM lag(slot) OVER () AS is_first,
+        lag(tp, 1, 0) OVER () AS tp0,
+        lag(fp, 1, 0) OVER () AS fp0,
+    FROM (
+        SELECT slot, s, slot IS DISTINCT FROM lead(slot) OVER () AS is_last, s IS DISTINCT FROM lead(s) OVER () AS ends_tie,
+            sum((CASE WHEN is_hit THEN w ELSE 0 END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS tp,
+            sum((CASE WHEN is_hit THEN 0 ELSE w END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS fp,
+        FROM loc__areas_sorted
+    ) WHERE is_last OR ends_tie
+),
+-- Only the points that gain a positive add to an area. Here the totals begin anew in each slot.
+loc__areas_steps AS (
+    SELECT slot, s, (tp - tp0)::DOUBLE AS hits,
+        (tp - tp_before)::DOUBLE AS tp, (tp0 - tp_before)::DOUBLE AS tp0,
+        (fp - fp_before)::DOUBLE AS fp, (fp0 - fp_before)::DOUBLE AS fp0,
+    FROM (
+        SELECT *,
+            max(CASE WHEN is_first THEN tp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS tp_before,
+            max(CASE WHEN is_first THEN fp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS fp_before,
+        FROM loc__areas_points WHERE tp > tp0 OR is_first OR is_last
+    )
+),
+loc__areas AS MATERIALIZED (
+    FROM loc__slots LEFT JOIN (
+        -- A null score is the last of its slot, and a NaN the first. A tied negative is half above a positive.
+        SELECT slot, bool_or(s IS NULL OR isnan(s)) AS lacks_score,
+            loc__clipped(1 - sum(hits * (fp0 + fp)::DOUBLE / 2)::DOUBLE / nullif(max(tp) * max(fp), 0)) AS roc_auc,
+            -- The area beside these hits and left of the limit: a rectangle, and a triangle under a tie.
+            sum(hits * greatest(most_fp - fp, 0) + CASE WHEN fp0 < least(fp, most_fp) THEN (((least(fp, most_fp))::DOUBLE - fp0::DOUBLE) * ((hits * (least(fp, most_fp) - fp0)::DOUBLE / (fp - fp0))::DOUBLE + 0)::DOUBLE / nullif(2, 0)) ELSE 0 END)
+               ::DOUBLE / nullif(max(tp) * max(fp), 0) AS partial_area,
+            loc__clipped(sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)))::DOUBLE / nullif(max(tp), 0)) AS average_precision
+        FROM loc__areas_steps
+        JOIN (SELECT slot, max_fpr::DOUBLE * negatives::DOUBLE / pow(2, ceil(log2(greatest(n, 1e-300)))) * pow(2, 95) AS most_fp FROM loc__slots) USING (slot)
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'roc_auc', 'average_precision', 'n'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN NOT (max_fpr > 0 AND max_fpr <= 1) THEN 'max_fpr must be above 0 and up to 1, such as 0.1.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__areas WHERE lacks_score) JOIN loc__slots USING (slot))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, positives AS support,
+        coalesce(CASE WHEN max_fpr IS NULL THEN roc_auc ELSE ((1 + (partial_area::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0))::DOUBLE / nullif(max_fpr::DOUBLE - max_fpr::DOUBLE * max_fpr::DOUBLE / nullif(2, 0), 0))::DOUBLE / nullif(2, 0)) END, nullif(zero_division::DOUBLE, 'nan')) AS roc_auc,
+        coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) AS average_precision, n
+    FROM (
+        FROM (FROM loc__areas)
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc IS 'Each class''s area under the ROC curve, and its average precision.';
+
+CREATE OR REPLACE MACRO loc_auc_summary(
+    data, truth, scores, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
     FROM loc__numbered CROSS JOIN loc__classes
     LEFT JOIN (
         SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
@@ -4390,8 +3060,1286 @@ loc__slots AS MATERIALIZED (
 ),
 
 loc__gains AS MATERIALIZED (
-    SELECT slot, s,
-        loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    SELECT slot, s, loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
+    FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    GROUP BY slot, s
+),
+
+-- Hand and Till's measure is the mean AUC when every class weighs the same.
+loc__balanced AS (
+    SELECT c.*, coalesce(1::DOUBLE / nullif(positives, 0), 0) AS balance
+    FROM (SELECT *, pow(2, ceil(log2(greatest(n, 1e-300)))) AS unit FROM loc__labelled) c LEFT JOIN loc__slots class ON class.gid = c.gid AND class.label = t[1]
+),
+loc__areas_sorted AS (
+    SELECT slot, s, is_hit, w::DOUBLE / unit AS w, w * balance AS balanced_w FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unit, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col))
+    ORDER BY slot ASC, s DESC NULLS LAST
+),
+-- The last row of each score, with the totals there and, as tp0 and fp0, at the score before.
+loc__areas_points AS (
+    SELECT *, slot IS DISTINCT FROM lag(slot) OVER () AS is_first,
+        lag(tp, 1, 0) OVER () AS tp0,
+        lag(fp, 1, 0) OVER () AS fp0,
+        lag(balanced_fp, 1, 0) OVER () AS balanced_fp0,
+    FROM (
+        SELECT slot, s, slot IS DISTINCT FROM lead(slot) OVER () AS is_last, s IS DISTINCT FROM lead(s) OVER () AS ends_tie,
+            sum((CASE WHEN is_hit THEN w ELSE 0 END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS tp,
+            sum((CASE WHEN is_hit THEN 0 ELSE w END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS fp,
+            sum((CASE WHEN is_hit THEN 0 ELSE balanced_w END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS balanced_fp,
+        FROM loc__areas_sorted
+    ) WHERE is_last OR ends_tie
+),
+-- Only the points that gain a positive add to an area. Here the totals begin anew in each slot.
+loc__areas_steps AS (
+    SELECT slot, s, (tp - tp0)::DOUBLE AS hits,
+        (tp - tp_before)::DOUBLE AS tp, (tp0 - tp_before)::DOUBLE AS tp0,
+        (fp - fp_before)::DOUBLE AS fp, (fp0 - fp_before)::DOUBLE AS fp0,
+        (balanced_fp - balanced_fp_before)::DOUBLE AS balanced_fp, (balanced_fp0 - balanced_fp_before)::DOUBLE AS balanced_fp0,
+    FROM (
+        SELECT *,
+            max(CASE WHEN is_first THEN tp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS tp_before,
+            max(CASE WHEN is_first THEN fp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS fp_before,
+            max(CASE WHEN is_first THEN balanced_fp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS balanced_fp_before,
+        FROM loc__areas_points WHERE tp > tp0 OR is_first OR is_last
+    )
+),
+loc__areas AS MATERIALIZED (
+    FROM loc__slots LEFT JOIN (
+        -- A null score is the last of its slot, and a NaN the first. A tied negative is half above a positive.
+        SELECT slot, bool_or(s IS NULL OR isnan(s)) AS lacks_score,
+            loc__clipped(1 - sum(hits * (fp0 + fp)::DOUBLE / 2)::DOUBLE / nullif(max(tp) * max(fp), 0)) AS roc_auc,
+            loc__clipped(1 - sum(hits * (balanced_fp0 + balanced_fp)::DOUBLE / 2)::DOUBLE / nullif(max(tp) * max(balanced_fp), 0)) AS pairwise_auc,
+            loc__clipped(sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)))::DOUBLE / nullif(max(tp), 0)) AS average_precision
+        FROM loc__areas_steps
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__class_numbers AS (
+    SELECT gid, count(*) AS every, count(*) FILTER (positives > 0) AS with_recall, count(*) FILTER (negatives > 0) AS with_fpr
+    FROM loc__slots GROUP BY gid
+),
+loc__macro AS (
+    SELECT gid, s, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN fprs::DOUBLE / nullif(with_fpr, 0)
+    ELSE (fprs + nullif(zero_division::DOUBLE, 'nan') * (every - with_fpr))::DOUBLE / nullif(every, 0) END) AS x, loc__clipped(CASE WHEN nullif(zero_division::DOUBLE, 'nan') IS NULL THEN recalls::DOUBLE / nullif(with_recall, 0)
+    ELSE (recalls + nullif(zero_division::DOUBLE, 'nan') * (every - with_recall))::DOUBLE / nullif(every, 0) END) AS y,
+        lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0
+    FROM (
+        SELECT gid, s, sum(coalesce(sum(recall_step), 0)) OVER down AS recalls, sum(coalesce(sum(fpr_step), 0)) OVER down AS fprs
+        FROM (
+            SELECT gid, s, (hits::DOUBLE / nullif(hits::DOUBLE + (positives - hits)::DOUBLE, 0)) AS recall_step,
+                (misses::DOUBLE / nullif((negatives - misses)::DOUBLE + misses::DOUBLE, 0)) AS fpr_step
+            FROM loc__gains JOIN loc__slots USING (slot)
+        )
+        GROUP BY gid, s
+        WINDOW down AS (PARTITION BY gid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ) JOIN loc__class_numbers USING (gid)
+    WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
+),
+
+-- Pooled, the classes of a group are one slot.
+loc__pooled_sorted AS (
+    SELECT slot, s, is_hit, w::DOUBLE / unit AS w FROM (SELECT * REPLACE (gid AS slot) FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+        SELECT gid, c.t, r.w, unit, balance, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+        FROM loc__scored r JOIN loc__balanced c ON r.k = c.k AND r.t = c.given
+    ) JOIN loc__classes USING (col)))
+    ORDER BY slot ASC, s DESC NULLS LAST
+),
+-- The last row of each score, with the totals there and, as tp0 and fp0, at the score before.
+loc__pooled_points AS (
+    SELECT *, slot IS DISTINCT FROM lag(slot) OVER () AS is_first,
+        lag(tp, 1, 0) OVER () AS tp0,
+        lag(fp, 1, 0) OVER () AS fp0,
+    FROM (
+        SELECT slot, s, slot IS DISTINCT FROM lead(slot) OVER () AS is_last, s IS DISTINCT FROM lead(s) OVER () AS ends_tie,
+            sum((CASE WHEN is_hit THEN w ELSE 0 END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS tp,
+            sum((CASE WHEN is_hit THEN 0 ELSE w END * pow(2, 95))::HUGEINT) OVER (ROWS UNBOUNDED PRECEDING) AS fp,
+        FROM loc__pooled_sorted
+    ) WHERE is_last OR ends_tie
+),
+-- Only the points that gain a positive add to an area. Here the totals begin anew in each slot.
+loc__pooled_steps AS (
+    SELECT slot, s, (tp - tp0)::DOUBLE AS hits,
+        (tp - tp_before)::DOUBLE AS tp, (tp0 - tp_before)::DOUBLE AS tp0,
+        (fp - fp_before)::DOUBLE AS fp, (fp0 - fp_before)::DOUBLE AS fp0,
+    FROM (
+        SELECT *,
+            max(CASE WHEN is_first THEN tp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS tp_before,
+            max(CASE WHEN is_first THEN fp0 END) OVER (ROWS UNBOUNDED PRECEDING) AS fp_before,
+        FROM loc__pooled_points WHERE tp > tp0 OR is_first OR is_last
+    )
+),
+loc__pooled AS MATERIALIZED (
+    FROM (SELECT gid AS slot FROM loc__numbered) LEFT JOIN (
+        -- A null score is the last of its slot, and a NaN the first. A tied negative is half above a positive.
+        SELECT slot, bool_or(s IS NULL OR isnan(s)) AS lacks_score,
+            loc__clipped(1 - sum(hits * (fp0 + fp)::DOUBLE / 2)::DOUBLE / nullif(max(tp) * max(fp), 0)) AS roc_auc,
+            loc__clipped(sum(hits * (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)))::DOUBLE / nullif(max(tp), 0)) AS average_precision
+        FROM loc__pooled_steps
+        GROUP BY slot
+    ) USING (slot)
+),
+
+loc__means AS (
+    SELECT gid, avg(pairwise_auc) AS hand_till_auc,
+        avg(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan'))) AS macro_auc,
+        sum(coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(roc_auc, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_auc,
+        avg(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan'))) AS macro_average_precision,
+        sum(coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) * positives)::DOUBLE / nullif(sum(positives) FILTER (coalesce(average_precision, nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_average_precision,
+    FROM loc__areas GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['macro_auc', 'weighted_auc', 'hand_till_auc', 'macro_curve_auc',
+             'macro_average_precision', 'micro_auc', 'micro_average_precision',
+             'weighted_average_precision'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__areas WHERE lacks_score) JOIN loc__slots USING (slot)),
+        (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, name the'
+                || ' classes to average in labels, or use loc_auc.')
+            FROM loc__true_labels ANTI JOIN loc__bound USING (label) WHERE labels IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), macro_auc, coalesce(weighted_auc, nullif(zero_division::DOUBLE, 'nan')) AS weighted_auc,
+        CASE WHEN coalesce((SELECT any_value(is_single) FROM loc__cells), true) THEN coalesce(hand_till_auc, nullif(zero_division::DOUBLE, 'nan')) END AS hand_till_auc,
+        coalesce(macro_curve_auc, nullif(zero_division::DOUBLE, 'nan')) AS macro_curve_auc, macro_average_precision,
+        coalesce(micro_auc, nullif(zero_division::DOUBLE, 'nan')) AS micro_auc,
+    coalesce(micro_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_average_precision,
+    coalesce(weighted_average_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_average_precision,
+    FROM (
+        FROM (FROM loc__means JOIN loc__numbered USING (gid)
+            JOIN (SELECT slot AS gid, roc_auc AS micro_auc, average_precision AS micro_average_precision FROM loc__pooled) USING (gid)
+            LEFT JOIN (SELECT gid, sum(((x::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))) + ((1 - max(x)::DOUBLE) * (1 + max(y)::DOUBLE)::DOUBLE / nullif(2, 0)) AS macro_curve_auc FROM loc__macro GROUP BY gid) USING (gid))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_auc_summary IS 'The averages that go by the name of "macro AUC", each under a name of its own.';
+
+-- Several labels per row.
+
+CREATE OR REPLACE MACRO loc_multilabel_per_class(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__lists AS MATERIALIZED (
+    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
+),
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
+                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
+            FROM loc__lists
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'support', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'specificity', 'fpr',
+             'f1', 'mcc'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN positions IS NULL THEN coalesce(
+            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
+        ) END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, true AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, tp + fn AS support, tp, fp, fn, tn,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS recall,
+        coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS "precision",
+        coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS specificity,
+        coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS fpr,
+        coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) AS f1,
+        coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) AS mcc,
+    FROM (
+        FROM (FROM loc__classes WHERE reported)
+        WHERE (FROM loc__checked)
+        ORDER BY position ASC NULLS LAST, place ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_per_class IS 'Score each label of rows that have several, with the columns of per_class.';
+
+CREATE OR REPLACE MACRO loc_multilabel_summary(
+    data, truth := 'truth', prediction := 'prediction', group_by := [], labels := NULL, weight
+    := NULL, separators := NULL, zero_division := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__counted AS (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__t AS t, loc__p AS p, loc__total(loc__w, weight) AS w
+    FROM (
+        SELECT COLUMNS(loc__keys(group_by)), COLUMNS([truth]) AS loc__t, COLUMNS([prediction]) AS loc__p,
+            CASE WHEN weight IS NULL THEN count(*) ELSE loc__sum(loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight)) END AS loc__w
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+        GROUP BY ALL
+    )
+    WHERE loc__w <> 0
+),
+
+loc__lists AS MATERIALIZED (
+    SELECT k, w, loc__set(t, separators, truth, false) AS t, loc__set(p, separators, prediction, false) AS p FROM loc__counted
+),
+loc__items AS MATERIALIZED (
+    SELECT k, w, list_distinct(CASE WHEN labels IS NULL THEN t
+        ELSE list_filter(t, lambda item: list_contains(cast_to_type(labels, t), item)) END) AS t,
+        coalesce(list_distinct(CASE WHEN labels IS NULL THEN p
+            ELSE list_filter(p, lambda item: list_contains(cast_to_type(labels, t), item)) END), []) AS p
+    FROM (
+        SELECT k, w, t, CASE WHEN typeof(p) = typeof(t) THEN cast_to_type(p, t)
+            ELSE list_transform(p, lambda item: loc__alike(item, t[1], prediction, truth)) END AS p
+        FROM (
+            SELECT k, w,
+                struct_extract_at({'a': t, 'b': loc__indicated(t, positions, truth)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS t,
+                struct_extract_at({'a': p, 'b': loc__indicated(p, positions, prediction)}, CASE WHEN positions IS NULL THEN 1 ELSE 2 END) AS p
+            FROM loc__lists
+        )
+    )
+),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT t[1] FROM loc__items LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__items GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__items) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+loc__summed AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, loc__class AS label, loc__tp AS tp, loc__fp AS fp, loc__fn AS fn
+    FROM (
+        -- The group columns hash faster on their own than as a struct.
+        SELECT k.*, loc__class,
+            CASE WHEN weight IS NULL THEN sum(loc__tp::DOUBLE)::BIGINT ELSE loc__sum(loc__tp) END AS loc__tp,
+            CASE WHEN weight IS NULL THEN sum(loc__fp::DOUBLE)::BIGINT ELSE loc__sum(loc__fp) END AS loc__fp,
+            CASE WHEN weight IS NULL THEN sum(loc__fn::DOUBLE)::BIGINT ELSE loc__sum(loc__fn) END AS loc__fn
+        FROM (
+            SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 ELSE w END
+            FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
+            UNION ALL
+            SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+            UNION ALL
+            SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
+        ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
+        GROUP BY ALL
+    )
+),
+loc__places AS (
+    SELECT label, is_true, is_called, labels IS NULL OR place IS NOT NULL AS reported,
+        row_number() OVER (ORDER BY place ASC NULLS LAST, label ASC)::INTEGER AS place
+    FROM (SELECT label, bool_or(tp + fn > 0) AS is_true, bool_or(tp + fp > 0) AS is_called FROM loc__summed GROUP BY label)
+    LEFT JOIN loc__wanted USING (label)
+),
+-- Numbers sort much faster than text.
+loc__classes AS NOT MATERIALIZED (
+    SELECT c.k, position, label, place, reported, tp, fp, fn, loc__remainder(n, tp + fp + fn) AS tn
+    FROM loc__summed c
+    JOIN (SELECT k, n, row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS position FROM loc__groups) g
+        ON g.k IS NOT DISTINCT FROM c.k
+    JOIN loc__places USING (label)
+),
+
+loc__averages AS (
+    SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fp)::DOUBLE, 0)) AS micro_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_precision,
+        (sum(tp)::DOUBLE / nullif(sum(tp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_recall,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_recall,
+        (2 * sum(tp)::DOUBLE / nullif(2 * sum(tp)::DOUBLE + sum(fp)::DOUBLE + sum(fn)::DOUBLE, 0)) AS micro_f1,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * (tp + fn))::DOUBLE / nullif(sum((tp + fn)) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS weighted_f1,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_precision,
+        avg(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_recall,
+        avg(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan'))) AS macro_f1,
+    FROM loc__classes WHERE reported GROUP BY k
+),
+
+loc__item_means AS (
+    SELECT k,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_precision,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_recall,
+        sum(coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_f1,
+        sum(coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) * w)::DOUBLE / nullif(sum(w) FILTER (coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) IS NOT NULL), 0) AS item_jaccard,
+        sum(w * (fp + fn = 0)::INTEGER)::DOUBLE / sum(w) AS exact_match,
+        sum(w * (tp > 0)::INTEGER)::DOUBLE / sum(w) AS any_match,
+        sum(((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) * w)::DOUBLE / nullif(sum(w) FILTER (((fp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(n_labels::DOUBLE, 0)) IS NOT NULL), 0) AS hamming_loss
+    FROM (
+        SELECT k, w, len(list_intersect(t, p)) AS tp, len(p) - tp AS fp, len(t) - tp AS fn,
+            n_labels, coalesce(n_labels, 0) - tp - fp - fn AS tn
+        FROM loc__items LEFT JOIN loc__averages ON k = averaged WHERE t IS NOT NULL
+    )
+    GROUP BY k
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'unlabelled', 'n_labels', 'exact_match', 'any_match', 'hamming_loss',
+             'item_precision', 'item_recall', 'item_f1', 'micro_precision', 'micro_recall',
+             'micro_f1', 'macro_precision', 'macro_recall', 'macro_f1', 'weighted_precision',
+             'weighted_recall', 'weighted_f1', 'item_jaccard'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN positions IS NULL THEN coalesce(
+            (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(t))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(t)) > 1 AND min(len(t)) = max(len(t)), false)),
+            (SELECT 'Column ''' || prediction || ''' holds 0/1 vectors of length ' || min(len(p))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__lists HAVING coalesce(min(loc__width(p)) > 1 AND min(len(p)) = max(len(p)), false))
+        ) END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        CASE WHEN list_contains(list_transform([prediction], lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                CASE WHEN bool_or(lower(label) = lower(truth) AND NOT is_called) AND bool_or(lower(label) = lower(prediction) AND NOT is_true)
+                    THEN 'The header is repeated among the rows, as happens when files are appended. Drop those rows in a CTE.' END,
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || CASE WHEN is_true THEN truth ELSE prediction END || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, prediction, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, true AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        ))
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n, unlabelled, coalesce(n_labels, 0) AS n_labels,
+        coalesce(exact_match, nullif(zero_division::DOUBLE, 'nan')) AS exact_match,
+    coalesce(any_match, nullif(zero_division::DOUBLE, 'nan')) AS any_match,
+    coalesce(hamming_loss, nullif(zero_division::DOUBLE, 'nan')) AS hamming_loss,
+        coalesce(item_precision, nullif(zero_division::DOUBLE, 'nan')) AS item_precision,
+    coalesce(item_recall, nullif(zero_division::DOUBLE, 'nan')) AS item_recall,
+    coalesce(item_f1, nullif(zero_division::DOUBLE, 'nan')) AS item_f1,
+        coalesce(micro_precision, nullif(zero_division::DOUBLE, 'nan')) AS micro_precision,
+    coalesce(micro_recall, nullif(zero_division::DOUBLE, 'nan')) AS micro_recall,
+    coalesce(micro_f1, nullif(zero_division::DOUBLE, 'nan')) AS micro_f1,
+    coalesce(macro_precision, nullif(zero_division::DOUBLE, 'nan')) AS macro_precision,
+    coalesce(macro_recall, nullif(zero_division::DOUBLE, 'nan')) AS macro_recall,
+    coalesce(macro_f1, nullif(zero_division::DOUBLE, 'nan')) AS macro_f1,
+    coalesce(weighted_precision, nullif(zero_division::DOUBLE, 'nan')) AS weighted_precision,
+    coalesce(weighted_recall, nullif(zero_division::DOUBLE, 'nan')) AS weighted_recall,
+    coalesce(weighted_f1, nullif(zero_division::DOUBLE, 'nan')) AS weighted_f1,
+
+        coalesce(item_jaccard, nullif(zero_division::DOUBLE, 'nan')) AS item_jaccard,
+    FROM (
+        FROM (FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged)
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_multilabel_summary IS 'Score each group of multi-label rows in one row.';
+
+-- Predicted probabilities, added up by bin in one scan.
+
+CREATE OR REPLACE MACRO loc__bin(x, bins) AS greatest(
+    round(x::DOUBLE * bins) - (x::DOUBLE <= loc__rounded(round(x::DOUBLE * bins)::DOUBLE / bins, typeof(x) = 'FLOAT'))::INTEGER, 0
+)::INTEGER;
+COMMENT ON MACRO loc__bin IS 'Internal: a probability''s bin, from its nearest edge in its tied_col float type.';
+
+CREATE OR REPLACE MACRO loc_probability_summary(
+    data, truth, scores, top_k := 2, bins := 15, group_by := [], labels := NULL, weight := NULL,
+    separators := NULL, positions := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
+        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
+    tops, 
+        sum(w::DOUBLE * p) AS score,
+        sum(w::DOUBLE * (0 - ln((p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * (p::DOUBLE * (p::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * (p::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_true,
+        sum(w::DOUBLE * (0 - ln(((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER) * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER >= epsilon::DOUBLE)::INTEGER + epsilon::DOUBLE * ((1 - p::DOUBLE)::DOUBLE * ((1 - p::DOUBLE)::DOUBLE <= 1 - epsilon::DOUBLE)::INTEGER + (1 - epsilon::DOUBLE) * ((1 - p::DOUBLE)::DOUBLE > 1 - epsilon::DOUBLE)::INTEGER < epsilon::DOUBLE)::INTEGER))) AS loss_if_false,
+        sum(w::DOUBLE * ((p::DOUBLE - 1) * (p::DOUBLE - 1))) AS error_if_true,
+        sum(w::DOUBLE * ((p::DOUBLE - 0) * (p::DOUBLE - 0))) AS error_if_false,
+        sum(w::DOUBLE * CASE WHEN s > cut THEN 1 WHEN s = cut THEN tie_credit ELSE 0 END) AS in_top_k,
+    FROM (
+        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
+            CASE WHEN col = top THEN coalesce(tied, [top]) END AS tops,
+        FROM (
+            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
+            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total, CASE WHEN len(values) > 1 THEN list_sort(values, 'DESC') END AS falling,
+                least(try_cast(top_k AS INTEGER), len(falling)) AS places, falling[places] AS cut, list_position(falling, cut) - 1 AS above,
+                (places - above)::DOUBLE / (len(falling) - list_position(list_reverse(falling), cut) + 1 - above) AS tie_credit,
+                list_position(values, falling[1]) AS top,
+                CASE WHEN falling[1] = falling[2] THEN list_filter(range(1, len(values) + 1), lambda place: values[place] = falling[1]) END AS tied,
+                CASE WHEN typeof(values) = 'FLOAT[]' THEN pow(2, -23) ELSE pow(2, -52) END AS epsilon FROM (
+                SELECT * REPLACE (list_transform(values, lambda score: coalesce(loc__in_unit_range(score), score)) AS values) FROM loc__rows
+            ))
+        )
+    )
+    GROUP BY k, t, width, col, bin, tops
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+    SELECT gid, c.t, r.w, score, loss_if_true, loss_if_false, error_if_true, error_if_false, in_top_k, tops, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+) JOIN loc__classes USING (col))),
+
+loc__form AS (
+    SELECT is_exclusive, CASE WHEN is_exclusive THEN 1 ELSE classes END AS problems,
+        CASE WHEN is_exclusive AND classes = 2 THEN 0.5 ELSE 1 END AS brier_scale
+    FROM (SELECT ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AS is_exclusive, count(*) AS classes FROM loc__classes)
+),
+-- A tie for the top goes to the label that sorts first, as numbers if they all are.
+loc__precedence AS (
+    SELECT list(col ORDER BY CASE WHEN are_numbers THEN number END ASC, label ASC) AS cols, list(label ORDER BY col ASC) AS names
+    FROM (SELECT *, try_cast(label AS DOUBLE) AS number, bool_and(number IS NOT NULL) OVER () AS are_numbers FROM loc__bound)
+),
+loc__gaps AS (
+    SELECT gid, sum(abs(gap)) AS gaps FROM (
+        SELECT gid, sum(CASE WHEN is_right THEN w ELSE 0 END - score) AS gap
+        FROM (
+            SELECT *, CASE WHEN is_exclusive THEN t[1] = names[list_filter(cols, lambda tied_col: list_contains(tops, tied_col))[1]] ELSE is_hit END AS is_right
+            FROM loc__binned, loc__form, loc__precedence WHERE NOT is_exclusive OR tops IS NOT NULL
+        )
+        GROUP BY gid, s, CASE WHEN NOT is_exclusive THEN slot END
+    ) GROUP BY gid
+),
+loc__losses AS (
+    SELECT gid, sum(CASE WHEN is_hit THEN loss_if_true WHEN is_exclusive THEN 0 ELSE loss_if_false END) AS losses,
+        sum(CASE WHEN is_hit THEN error_if_true ELSE error_if_false END) AS errors,
+        sum(in_top_k) FILTER (is_hit AND is_exclusive) AS found
+    FROM loc__binned, loc__form GROUP BY gid
+),
+-- The baseline gives every row its group's share of each class.
+loc__baselines AS (
+    SELECT gid,
+        sum(positives * (0 - ln((prevalence::DOUBLE * (prevalence::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (prevalence::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * (prevalence::DOUBLE * (prevalence::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (prevalence::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * (prevalence::DOUBLE * (prevalence::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * (prevalence::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER))
+            + CASE WHEN is_exclusive THEN 0 ELSE negatives * (0 - ln(((1 - prevalence)::DOUBLE * ((1 - prevalence)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - prevalence)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER) * ((1 - prevalence)::DOUBLE * ((1 - prevalence)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - prevalence)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER >= (2.2250738585072014e-308)::DOUBLE)::INTEGER + (2.2250738585072014e-308)::DOUBLE * ((1 - prevalence)::DOUBLE * ((1 - prevalence)::DOUBLE <= 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER + (1 - (2.2250738585072014e-308)::DOUBLE) * ((1 - prevalence)::DOUBLE > 1 - (2.2250738585072014e-308)::DOUBLE)::INTEGER < (2.2250738585072014e-308)::DOUBLE)::INTEGER)) END) AS base_losses,
+        sum(positives * ((prevalence::DOUBLE - 1) * (prevalence::DOUBLE - 1))
+            + negatives * ((prevalence::DOUBLE - 0) * (prevalence::DOUBLE - 0))) AS base_errors
+    FROM (SELECT *, positives::DOUBLE / nullif(positives + negatives, 0) AS prevalence FROM loc__slots), loc__form GROUP BY gid
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['n', 'log_loss', 'brier', 'd2_log_loss', 'd2_brier', 'ece', 'top_k_accuracy'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN typeof(top_k) NOT LIKE '%INT%' OR coalesce(try_cast(top_k AS DOUBLE), 0) NOT BETWEEN 1 AND 1000000
+            THEN 'top_k must be a whole number from 1 to 1000000.' END,
+        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
+            THEN 'bins must be a whole number from 1 to 10000.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
+                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
+            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
+        (SELECT coalesce(
+                min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
+                min('Score column ''' || source_name || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
+                    || ' by 100, and pass logits through a sigmoid or softmax.'),
+                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
+                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
+                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
+                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
+            )
+            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1),
+        CASE WHEN ((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) THEN coalesce(
+            CASE WHEN len(labels) < (SELECT count(*) FROM loc__bound) THEN 'labels must name every score column here, since the classes share'
+                || ' one probability. To score one class against the rest, give scores its column alone.' END,
+            (SELECT min('Column ''' || truth || ''' holds ''' || label || ''', for which there is no score column. Add one, of zeros if the'
+                || ' model cannot predict that, or drop those rows.') FROM loc__true_labels ANTI JOIN loc__bound USING (label))
+        ) END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), n, losses::DOUBLE / problems::DOUBLE / n AS log_loss, errors * brier_scale::DOUBLE / problems::DOUBLE / n AS brier,
+        1 - losses::DOUBLE / nullif(base_losses, 0) AS d2_log_loss, 1 - errors::DOUBLE / nullif(base_errors, 0) AS d2_brier,
+        gaps::DOUBLE / problems::DOUBLE / n AS ece, found::DOUBLE / n AS top_k_accuracy
+    FROM (
+        FROM (FROM loc__numbered LEFT JOIN loc__losses USING (gid) LEFT JOIN loc__baselines USING (gid) LEFT JOIN loc__gaps USING (gid), loc__form)
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_probability_summary IS 'Score predicted probabilities: log loss, Brier score, their D², ECE and top-k accuracy.';
+
+CREATE OR REPLACE MACRO loc_calibration_curve(
+    data, truth, scores, bins := 15, group_by := [], labels := NULL, weight := NULL, separators
+    := NULL, positions := NULL, frequencies := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, loc__sum(w) AS w, width, [bin] AS values, col::INTEGER - 1 AS skipped,
+        max(CASE WHEN p IS NULL THEN coalesce(s::DOUBLE, 'nan') END) AS stray, min(total) AS least_total, max(total) AS most_total,
+
+        sum(w::DOUBLE * p) AS score,
+        sum(w::DOUBLE * w) AS squares,
+        sum(w::DOUBLE * (w - floor(w))) AS fractions,
+    FROM (
+        SELECT *, CASE WHEN s BETWEEN 0 AND 1 THEN s END AS p, loc__bin(p, try_cast(bins AS SMALLINT)) AS bin,
+        FROM (
+            SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
+            FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total,  FROM (
+                SELECT * REPLACE (list_transform(values, lambda score: coalesce(loc__in_unit_range(score), score)) AS values) FROM loc__rows
+            ))
+        )
+    )
+    GROUP BY k, t, width, col, bin
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
+    SELECT gid, c.t, r.w, score, squares, fractions, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
+    FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
+) JOIN loc__classes USING (col))),
+
+loc__bins AS (
+    SELECT slot, s, loc__sum(w) AS size, sum(score)::DOUBLE / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END)::DOUBLE / size, 1) AS observed,
+        -- Weights that are not frequencies give Kish's effective number of rows.
+        CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size::DOUBLE / sum(squares) * size END AS trials
+    FROM loc__binned GROUP BY slot, s
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['label', 'lower', 'upper', 'n', 'mean_score', 'observed', 'observed_lower',
+             'observed_upper'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN typeof(bins) NOT LIKE '%INT%' OR coalesce(try_cast(bins AS DOUBLE), 0) NOT BETWEEN 1 AND 10000
+            THEN 'bins must be a whole number from 1 to 10000.' END,
+        CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
+            THEN 'labels needs one or more labels, each once and none null.' END,
+        CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
+            THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
+        (SELECT CASE
+            WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
+            WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
+                THEN 'positions names the places of a vector, but neither the truth nor the scores hold lists.'
+            END FROM loc__columns),
+        (SELECT 'Column ''' || scores::VARCHAR || ''' holds a vector of length ' || min(narrowest) || ' or ' || max(widest)
+                || '. All must have one length, with a label for each place in positions, and none may be null.'
+            FROM loc__labelled HAVING min(narrowest) <> (SELECT count(*) FROM loc__entries) OR max(widest) <> min(narrowest)),
+        CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
+                || ', not lists of labels. Name the label of each place in positions.'
+            FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
+        (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
+        (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+        (WITH loc__seen AS MATERIALIZED (
+            SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+        ),
+        -- As the argument of a table function, a table's name needs no quotes.
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
+        SELECT coalesce(
+            (SELECT coalesce(
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
+                        || '''), or pass labels if it is a class.')
+                    FILTER (is_text_file AND labels IS NULL AND is_true
+                        AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
+        )),
+        (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT 'The scores are for ''' || (SELECT min(label) FROM loc__bound) || ''', but column ''' || truth || ''' holds ''' || min(label)
+                || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
+            FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
+        (SELECT coalesce(
+                min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
+                min('Score column ''' || source_name || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
+                    || ' by 100, and pass logits through a sigmoid or softmax.'),
+                min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
+                    || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
+                    || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
+                    FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
+            )
+            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), label, s::DOUBLE / try_cast(bins AS SMALLINT) AS lower, (s + 1)::DOUBLE / try_cast(bins AS SMALLINT) AS upper, size AS n, mean_score,
+        observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
+    FROM (
+        FROM (FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, observed * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot))
+        WHERE (FROM loc__checked)
+        ORDER BY slot ASC NULLS LAST, s ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_calibration_curve IS 'How often each class is true at each level of its probability, with 95% Wilson bounds.';
+
+-- Aggregates of true labels and scores.
+
+CREATE OR REPLACE MACRO loc__is_positive(loc__t, label) AS CASE
+    WHEN label IS NOT NULL THEN loc__t = loc__alike(loc__label(label, 'label'), loc__t, 'label', 'truth')
+    WHEN typeof(loc__t) <> 'VARCHAR' AND try_cast(loc__t AS DOUBLE) IN (0, 1) THEN try_cast(loc__t AS BOOLEAN)
+    WHEN loc__t IS NOT NULL THEN error('The truth is not Boolean or 0/1, so the score needs label: the class that it stands for.')
+END;
+COMMENT ON MACRO loc__is_positive IS 'Internal: whether a true label is the class of a single score.';
+
+CREATE OR REPLACE MACRO loc__seen_beside(texts, label) AS CASE WHEN typeof(label) = 'VARCHAR' THEN list_transform([texts],
+    lambda loc__seen_beside_prior: list_transform(list_distinct(loc__seen_beside_prior || [label::VARCHAR]), lambda loc__text: {'label': loc__text,
+        'is_true': loc__text <> label::VARCHAR OR coalesce(list_contains(loc__seen_beside_prior, label::VARCHAR), false), 'is_called': loc__text = label::VARCHAR}))[1] END;
+COMMENT ON MACRO loc__seen_beside IS 'Internal: the list of (label, is_true, is_called) for a single score.';
+
+CREATE OR REPLACE MACRO loc__curve(x, label, zero_division) AS list_transform(list_transform(list_transform(list_transform([x],
+    lambda loc__curve_prior: {
+        'rows': list_transform(loc__curve_prior, lambda loc__item: {'s': (loc__item).s, 'w': (loc__item).w}),
+        'seen': loc__seen_beside(list_distinct(list_transform(loc__curve_prior, lambda loc__item: (loc__item).text)), label),
+        'problem': coalesce(
+            CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+            CASE WHEN list_bool_or(list_transform(loc__curve_prior, lambda loc__item: (loc__item).w <> 0 AND ((loc__item).s IS NULL OR isnan((loc__item).s))))
+                THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
+            CASE WHEN loc__curve_prior[1].is_copy THEN CASE WHEN list_bool_and(list_transform(loc__curve_prior, lambda loc__item: (loc__item).is_copy))
+                AND list_unique(list_transform(loc__curve_prior, lambda loc__item: (loc__item).s)) > 1 THEN 'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.' END END)
+    }),
+    lambda loc__curve_prior: list_select((loc__curve_prior).rows,
+        loc__unless(coalesce((loc__curve_prior).problem, loc__label_mistake((loc__curve_prior).seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth')), list_grade_up(list_transform((loc__curve_prior).rows, lambda loc__item: (loc__item).s), 'DESC')))),
+    lambda loc__curve_prior: {
+        'tp': loc__running(list_transform(loc__curve_prior, lambda loc__item: greatest((loc__item).w, 0))),
+        'fp': loc__running(list_transform(loc__curve_prior, lambda loc__item: greatest(-(loc__item).w, 0))),
+        'ends': loc__run_ends(list_transform(loc__curve_prior, lambda loc__item: (loc__item).s))
+    }),
+    lambda loc__curve_prior: list_transform((loc__curve_prior).ends, lambda loc__item: {'tp': (loc__curve_prior).tp[loc__item], 'fp': (loc__curve_prior).fp[loc__item]}))[1];
+COMMENT ON MACRO loc__curve IS 'Internal: tp and fp at each distinct score, from the highest down.';
+
+CREATE OR REPLACE MACRO loc_roc_auc_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__curve(list({
+        's': loc__number(least(score), 'score'),
+        'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
+            ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
+        'text': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END,
+        'is_copy': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END
+    }), label, zero_division)],
+    lambda loc__prior: list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
+        CASE WHEN (loc__item).tp <> coalesce(loc__prior[loc__i - 1].tp, 0) THEN ((loc__item).tp - coalesce(loc__prior[loc__i - 1].tp, 0)) * (1 - ((loc__item).fp + coalesce(loc__prior[loc__i - 1].fp, 0))::DOUBLE / nullif(2 * loc__prior[-1].fp, 0)) END))::DOUBLE / nullif(loc__prior[-1].tp, 0)),
+    lambda loc__prior: coalesce(loc__clipped(loc__prior), nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_roc_auc_agg IS 'Aggregate of true labels and scores: the area under one class''s ROC curve.';
+
+CREATE OR REPLACE MACRO loc_average_precision_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__curve(list({
+        's': loc__number(least(score), 'score'),
+        'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
+            ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
+        'text': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END,
+        'is_copy': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END
+    }), label, zero_division)],
+    lambda loc__prior: list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
+        CASE WHEN (loc__item).tp <> coalesce(loc__prior[loc__i - 1].tp, 0) THEN ((loc__item).tp - coalesce(loc__prior[loc__i - 1].tp, 0)) * (((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0))) END))::DOUBLE / nullif(loc__prior[-1].tp, 0)),
+    lambda loc__prior: coalesce(loc__clipped(loc__prior), nullif(zero_division::DOUBLE, 'nan')))[1];
+COMMENT ON MACRO loc_average_precision_agg IS 'Aggregate of true labels and scores: the step-wise area under one class''s precision-recall curve.';
+
+CREATE OR REPLACE MACRO loc__probability(x) AS coalesce(loc__in_unit_range(x)::DOUBLE, error('The score holds ' || coalesce(x::VARCHAR, 'a null')
+    || '. Probabilities lie in 0..1: convert logits or percentages, and drop rows without.'));
+COMMENT ON MACRO loc__probability IS 'Internal: a score that lies in 0..1, or an error.';
+
+CREATE OR REPLACE MACRO loc__probabilities(x, true_label, label) AS list_transform([list_transform(map_entries(x), lambda loc__item: {'p': loc__probability(loc__number((loc__item).value, 'score')),
+        'is_true': loc__alike(loc__label((loc__item).key, 'score'), true_label, 'score', 'truth') = true_label})],
+    lambda loc__probabilities_prior: CASE WHEN label IS NOT NULL OR len(loc__probabilities_prior) < 2
+            THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
+        WHEN coalesce(list_sum(list_transform(loc__probabilities_prior, lambda loc__item: (loc__item).is_true::INTEGER)), 0) = 0
+            THEN error('The truth holds ''' || true_label || ''', for which there is no score column. Add it to the MAP.')
+        WHEN abs(coalesce(list_sum(list_transform(loc__probabilities_prior, lambda loc__item: (loc__item).p)), 0) - 1) > 0.050001
+            THEN error('The scores of a row add up to ' || coalesce(list_sum(list_transform(loc__probabilities_prior, lambda loc__item: (loc__item).p)), 0)
+                || ', not 1. Pass a probability for every class, or one score with label.')
+        ELSE loc__probabilities_prior END)[1];
+COMMENT ON MACRO loc__probabilities IS 'Internal: a row''s MAP of probabilities as a list of (p, is_true).';
+
+CREATE OR REPLACE MACRO loc__log_loss(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__log_loss_prior: (0 - ln(((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__log_loss_prior: (0 - ln(((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__log_loss_prior: (0 - ln(((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__log_loss_prior: (0 - ln(((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__log_loss_prior: (0 - ln(((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((CASE WHEN (loc__log_loss_prior).is_true THEN (loc__log_loss_prior).p ELSE 1 - (loc__log_loss_prior).p END)::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))[1],
+(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
+    lambda loc__log_loss_prior: coalesce(list_sum(list_transform(list_filter(loc__log_loss_prior, lambda loc__item: (loc__item).is_true), lambda loc__item: (0 - ln(((loc__item).p::DOUBLE * ((loc__item).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__item).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER) * ((loc__item).p::DOUBLE * ((loc__item).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__item).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER >= (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE * ((loc__item).p::DOUBLE * ((loc__item).p::DOUBLE <= 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER + (1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE) * ((loc__item).p::DOUBLE > 1 - (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER < (CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END)::DOUBLE)::INTEGER)))), 0))[1];
+COMMENT ON MACRO loc__log_loss IS 'Internal: one row''s part of loc_log_loss_agg.';
+
+CREATE OR REPLACE MACRO loc_log_loss_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
+        'loss': sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 'truth') IS NOT NULL THEN weight::DOUBLE * loc__log_loss(least(score), loc__label(least(truth), 'truth'), label) END),
+        'n': sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 'truth') IS NOT NULL THEN weight::DOUBLE * 1 END),
+        'seen': loc__seen_beside(map_keys(histogram(CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END)), label),
+        'is_copy': bool_and(CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END) AND min(truth) <> max(truth)
+    }],
+    lambda loc__prior: loc__unless(
+        coalesce(loc__label_mistake((loc__prior).seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth'), CASE WHEN (loc__prior).is_copy THEN 'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.' END),
+        CASE WHEN coalesce(list_bool_and(list_transform((loc__prior).seen, lambda loc__item: (loc__item).is_true)), true)
+            THEN (loc__prior).loss::DOUBLE / loc__total(coalesce((loc__prior).n, 0), 'weight') END))[1];
+COMMENT ON MACRO loc_log_loss_agg IS 'Aggregate of true labels and probabilities: the mean of -ln(the true class''s probability).';
+
+CREATE OR REPLACE MACRO loc__brier(x FLOAT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__brier_prior: (((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE) * ((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE)))[1],
+(x DOUBLE, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__brier_prior: (((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE) * ((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE)))[1],
+(x BIGINT, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__brier_prior: (((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE) * ((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE)))[1],
+(x BOOLEAN, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__brier_prior: (((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE) * ((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE)))[1],
+(x VARCHAR, true_label, label) AS list_transform([{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)}],
+    lambda loc__brier_prior: (((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE) * ((loc__brier_prior).p::DOUBLE - (loc__brier_prior).is_true::DOUBLE)))[1],
+(x, true_label, label) AS list_transform([loc__probabilities(x, true_label, label)],
+    lambda loc__brier_prior: coalesce(list_sum(list_transform(loc__brier_prior, lambda loc__item: (((loc__item).p::DOUBLE - (loc__item).is_true::DOUBLE) * ((loc__item).p::DOUBLE - (loc__item).is_true::DOUBLE)))), 0)::DOUBLE / CASE len(loc__brier_prior) WHEN 2 THEN 2 ELSE 1 END)[1];
+COMMENT ON MACRO loc__brier IS 'Internal: one row''s part of loc_brier_agg.';
+
+CREATE OR REPLACE MACRO loc_brier_agg(truth, score, label := NULL, weight := 1) AS list_transform([{
+        'loss': sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 'truth') IS NOT NULL THEN weight::DOUBLE * loc__brier(least(score), loc__label(least(truth), 'truth'), label) END),
+        'n': sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 'truth') IS NOT NULL THEN weight::DOUBLE * 1 END),
+        'seen': loc__seen_beside(map_keys(histogram(CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END)), label),
+        'is_copy': bool_and(CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END) AND min(truth) <> max(truth)
+    }],
+    lambda loc__prior: loc__unless(
+        coalesce(loc__label_mistake((loc__prior).seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth'), CASE WHEN (loc__prior).is_copy THEN 'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.' END),
+        CASE WHEN coalesce(list_bool_and(list_transform((loc__prior).seen, lambda loc__item: (loc__item).is_true)), true)
+            THEN (loc__prior).loss::DOUBLE / loc__total(coalesce((loc__prior).n, 0), 'weight') END))[1];
+COMMENT ON MACRO loc_brier_agg IS 'Aggregate of true labels and probabilities: the mean squared error of the probabilities, halved for two classes.';
+
+-- The best threshold on each class's score.
+
+CREATE OR REPLACE MACRO loc_best_threshold(
+    data, truth, scores, maximize := 'f1', min_precision := NULL, min_recall := NULL, max_fpr :=
+    NULL, costs := NULL, group_by := [], labels := NULL, weight := NULL, separators := NULL,
+    zero_division := NULL, positions := NULL, max_share := NULL
+) AS TABLE WITH RECURSIVE
+loc__whole_source AS NOT MATERIALIZED (FROM query_table(data)),
+loc__score_source AS NOT MATERIALIZED (SELECT COLUMNS(list_distinct(map_values(loc__score_columns(scores)))) FROM query_table(data)),
+loc__columns AS MATERIALIZED (
+    SELECT row_number() OVER ()::INTEGER AS col, lower(column_name) AS name, column_type LIKE '%]' AS is_vector
+    FROM (DESCRIBE FROM loc__score_source)
+),
+loc__rows AS NOT MATERIALIZED (
+    SELECT k, t, w, loc__flat(nested) AS values, floats,
+        CASE WHEN typeof(nested) LIKE '%[][]' THEN len(values)::INTEGER END AS width
+    FROM (
+        SELECT struct_pack(*COLUMNS(loc__keys(group_by))) AS k, COLUMNS([truth]) AS t, loc__weight(COLUMNS([coalesce(weight, 'loc__one')]), weight) AS w,
+            list_value(UNPACK(loc__score(COLUMNS(list_distinct(map_values(loc__score_columns(scores)))), scores::VARCHAR))) AS nested,
+            list_value(UNPACK(starts_with(typeof(COLUMNS(list_distinct(map_values(loc__score_columns(scores))))), 'FLOAT'))) AS floats
+        FROM (SELECT *, 1 AS loc__one FROM query_table(data))
+    ) WHERE w <> 0
+),
+loc__scored AS MATERIALIZED (
+    SELECT k, t, w, width, values, 0 AS skipped FROM loc__rows
+),
+loc__truths AS MATERIALIZED (
+    SELECT *, loc__set(given, separators, truth, is_single) AS items FROM (
+        SELECT k, t AS given, loc__total(loc__sum(w), weight) AS w, min(width) AS narrowest, max(width) AS widest,
+            typeof(t) NOT LIKE '%]' AND NOT (typeof(t) SIMILAR TO 'VARCHAR|ENUM.*'
+    AND (separators IS NOT NULL OR coalesce(bool_and(loc__is_list_text(t)) OVER (), false))) AS is_single
+        FROM loc__scored WHERE skipped = 0 GROUP BY k, t
+    )
+),
+loc__indicators AS (
+    SELECT *, loc__indicated(CASE WHEN are_vectors THEN items END, positions, truth) AS indicated
+    FROM (SELECT *, positions IS NOT NULL AND coalesce(min(loc__width(items)) OVER () > 1 AND min(len(items)) OVER () = max(len(items)) OVER (), false) AS are_vectors FROM loc__truths)
+),
+loc__cells AS MATERIALIZED (
+    SELECT k, given, w, is_single, narrowest, widest, CASE WHEN are_vectors THEN cast_to_type(indicated, typed)
+        ELSE list_transform(items, lambda item: loc__alike(item, typed[1], truth, 'positions')) END AS t
+    -- With positions, the labels of a list column have the type of the positions.
+    FROM (SELECT *, struct_extract_at({'a': indicated, 'b': items}, CASE WHEN positions IS NOT NULL AND typeof(given) LIKE '%]' THEN 1 ELSE 2 END) AS typed FROM loc__indicators)
+),
+loc__true_labels AS MATERIALIZED (SELECT DISTINCT unnest(list_distinct(t)) AS label FROM loc__cells),
+loc__wanted AS (
+    SELECT loc__alike(loc__label(given, 'labels'), (SELECT label FROM loc__true_labels LIMIT 1), 'labels', truth) AS label, place
+    FROM (SELECT unnest(labels) AS given, generate_subscripts(labels, 1) AS place)
+),
+
+loc__groups AS (
+    SELECT k,
+        loc__sum(CASE WHEN t IS NULL THEN 0 ELSE w END) AS n, loc__sum(CASE WHEN t IS NULL THEN w ELSE 0 END) AS unlabelled,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND true), 0) AS called,
+        coalesce(sum(w) FILTER (t IS NOT NULL AND NOT (true)), 0) AS abstained
+    FROM loc__cells GROUP BY k
+    UNION ALL
+    SELECT struct_pack(*COLUMNS(loc__keys(group_by))), 0, 0, 0, 0
+    FROM (SELECT k.* FROM (SELECT any_value(k) AS k FROM loc__cells) WHERE k IS NULL)
+    WHERE len(loc__names(group_by)) = 0
+),
+
+-- Each score's label as text. It is_implied if it is only a column's name or a place's number.
+loc__entries AS MATERIALIZED (
+    SELECT col, entry.value AS source_name, entry.key::VARCHAR AS key, NOT typeof(scores) LIKE 'MAP%' AS is_implied, loc__kind(entry.key) AS kind
+    FROM (SELECT unnest(map_entries(loc__score_columns(scores))) AS entry) JOIN loc__columns ON name = lower(entry.value)
+    WHERE NOT is_vector
+    UNION ALL
+    SELECT col::INTEGER, scores::VARCHAR, coalesce(positions[col]::VARCHAR, (col - 1)::VARCHAR), positions IS NULL, loc__kind(positions[col])
+    FROM (SELECT unnest(range(1, 1 + coalesce(len(positions), max(widest)))) AS col FROM loc__cells HAVING max(widest) IS NOT NULL)
+),
+loc__bound AS MATERIALIZED (
+    SELECT col, source_name, is_binary, is_lone AND is_binary AND (is_place OR coalesce(loc__as_number(key) NOT IN (0, 1), true)) AS is_positive,
+        is_implied AND NOT is_positive AS is_named, CASE
+        WHEN is_positive THEN cast_to_type(1, sample)
+        WHEN is_lone AND is_place THEN error('One score stands for true or 1, but column ''' || truth || ''' holds other labels. Name its class in positions.')
+        WHEN typeof(sample) = 'VARCHAR' AND (is_implied OR kind = 'text' OR positions IS NOT NULL) THEN cast_to_type(key, sample)
+        WHEN typeof(sample) <> 'VARCHAR' AND (is_implied OR kind <> 'text') AND loc__as_number(key) % 1 = 0
+            AND (typeof(sample) <> 'BOOLEAN' OR loc__as_number(key) IN (0, 1))
+            THEN cast_to_type(CASE WHEN loc__as_number(key) IN (0, 1) THEN loc__as_number(key)::HUGEINT ELSE key::HUGEINT END, sample)
+        ELSE error('''' || key || ''' cannot be a label of column ''' || truth || ''', which holds ' || loc__kind(sample) || '. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.')
+    END AS label
+    FROM (SELECT *, is_implied AND count(*) OVER () = 1 AS is_lone, (SELECT bool_or(is_vector) FROM loc__columns) AS is_place FROM loc__entries), (
+        SELECT any_value(label) AS sample, typeof(sample) <> 'VARCHAR' AND coalesce(bool_and(loc__as_number(label) IN (0, 1)), true) AS is_binary
+        FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted)
+    )
+),
+loc__numbered AS MATERIALIZED (SELECT row_number() OVER (ORDER BY k ASC NULLS LAST)::INTEGER AS gid, k, n FROM loc__groups),
+
+loc__classes AS MATERIALIZED (
+    SELECT col, source_name, label, row_number() OVER (ORDER BY place ASC, label ASC)::INTEGER AS place, count(*) OVER ()::INTEGER AS classes
+    FROM loc__bound LEFT JOIN loc__wanted USING (label) WHERE labels IS NULL OR place IS NOT NULL
+),
+loc__labelled AS MATERIALIZED (FROM loc__cells JOIN loc__numbered USING (k) WHERE t IS NOT NULL),
+loc__slots AS MATERIALIZED (
+    SELECT gid * classes + place AS slot, gid, k, label, source_name, n, coalesce(w, 0) AS positives, loc__remainder(n, positives) AS negatives
+    FROM loc__numbered CROSS JOIN loc__classes
+    LEFT JOIN (
+        SELECT gid, label, loc__sum(w) AS w FROM (SELECT gid, w, unnest(list_distinct(t)) AS label FROM loc__labelled) GROUP BY ALL
+    ) USING (gid, label)
+),
+
+loc__gains AS MATERIALIZED (
+    SELECT slot, s, loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) AS hits, loc__sum(CASE WHEN is_hit THEN 0 ELSE w END) AS misses
     FROM (SELECT *, gid * classes + place AS slot, list_contains(t, label) AS is_hit FROM (
         SELECT gid, c.t, r.w, unnest(values) AS s, skipped + generate_subscripts(values, 1) AS col
         FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
@@ -4428,6 +4376,7 @@ loc__candidates AS MATERIALIZED (
         AND (min_precision IS NULL OR (tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)) >= min_precision::DOUBLE - 1e-12)
         AND (min_recall IS NULL OR (tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)) >= min_recall::DOUBLE - 1e-12)
         AND (max_fpr IS NULL OR (fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)) <= max_fpr::DOUBLE + 1e-12)
+        AND (max_share IS NULL OR ((tp::DOUBLE + fp::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0)) <= max_share::DOUBLE + 1e-12)
 ),
 loc__best AS (
     SELECT DISTINCT ON (slot) * FROM (
@@ -4440,7 +4389,8 @@ loc__checked AS MATERIALIZED (
     SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
     FROM (SELECT coalesce(
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr', 'f1', 'mcc'])[1]
+            ['label', 'threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision', 'fpr', 'f1', 'mcc',
+             'share', 'lift', 'specificity', 'npv', 'jaccard', 'accuracy', 'youden'])[1]
             || ''' is named like a column of the result. Rename it.',
         CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ('recall', 'precision', 'specificity', 'f1', 'mcc', 'npv', 'jaccard', 'accuracy', 'youden')
                 THEN 'maximize must be one of recall, precision, specificity, f1, mcc, npv, jaccard, accuracy, youden.'
@@ -4452,12 +4402,15 @@ loc__checked AS MATERIALIZED (
             WHEN NOT min_precision::DOUBLE BETWEEN 0 AND 1 THEN 'min_precision must be between 0 and 1.'
             WHEN NOT min_recall::DOUBLE BETWEEN 0 AND 1 THEN 'min_recall must be between 0 and 1.'
             WHEN NOT max_fpr::DOUBLE BETWEEN 0 AND 1 THEN 'max_fpr must be between 0 and 1.'
+            WHEN NOT max_share::DOUBLE BETWEEN 0 AND 1 THEN 'max_share must be between 0 and 1.'
         END,
         CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
         CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
             THEN 'labels needs one or more labels, each once and none null.' END,
         CASE WHEN len(positions) = 0 OR list_unique(positions) < len(positions)
             THEN 'positions needs a label for each place, each once and none null.' END,
+        CASE WHEN list_contains(list_transform(map_values(loc__score_columns(scores)), lambda name: lower(name)), lower(truth))
+            THEN 'Column ''' || truth || ''' is in both truth and scores, so it would be scored against itself. Name the model''s column in scores.' END,
         (SELECT CASE
             WHEN bool_or(is_vector) AND (count(*) > 1 OR typeof(scores) LIKE 'MAP%') THEN 'A column of score vectors goes alone in scores. Name its places in positions.'
             WHEN positions IS NOT NULL AND NOT bool_or(is_vector) AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)
@@ -4469,6 +4422,20 @@ loc__checked AS MATERIALIZED (
         CASE WHEN positions IS NULL THEN (SELECT 'Column ''' || truth || ''' holds 0/1 vectors of length ' || min(len(items))
                 || ', not lists of labels. Name the label of each place in positions.'
             FROM loc__truths HAVING coalesce(min(loc__width(items)) > 1 AND min(len(items)) = max(len(items)), false)) END,
+        (SELECT min('Score column ''' || source_name || ''' stands beside ''' || column_name || ''', so it may be the probability of class 0.'
+                || ' Name its class in scores: MAP {0: ''' || source_name || '''} or MAP {1: ''' || source_name || '''}.')
+            FROM (
+                SELECT source_name, words, unnest(range(1, len(words) + 1)) AS place
+                FROM (SELECT source_name, regexp_extract_all(source_name, '(?s)\d+|[A-Z]?[a-z]+|[A-Z]+|.') AS words FROM loc__bound WHERE is_positive AND NOT (SELECT bool_or(is_vector) FROM loc__columns))
+            ) JOIN (DESCRIBE FROM loc__whole_source) ON lower(column_name) = lower(array_to_string(
+                words[:place - 1] || [(MAP {'0': '1', 'false': 'true', 'neg': 'pos', 'negative': 'positive', 'no': 'yes'})[lower(words[place])]] || words[place + 1:], ''))
+            WHERE lower(words[place]) IN ['0', 'false', 'neg', 'negative', 'no']),
+        CASE WHEN positions IS NULL AND (SELECT bool_or(is_vector) FROM loc__columns) AND (SELECT count(*) > 1 FROM loc__bound) THEN coalesce(
+            (SELECT 'The places of the score vectors stand for 0 to ' || (SELECT count(*) - 1 FROM loc__bound) || ', but there is the class ''' || min(label) || '''.'
+                FROM (FROM loc__true_labels UNION SELECT label FROM loc__wanted) ANTI JOIN loc__bound USING (label)),
+            (SELECT 'labels only orders the result, but it may be meant as the places of the score vectors.'
+                FROM loc__wanted JOIN loc__bound USING (label) HAVING count(*) = (SELECT count(*) FROM loc__bound) AND bool_or(place <> col))
+        ) || ' Name the class of each place in positions.' END,
         (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
         (SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
         (WITH loc__seen AS MATERIALIZED (
@@ -4476,62 +4443,43 @@ loc__checked AS MATERIALIZED (
             FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
-        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') FROM repeat(data, 1) given(name))
+        loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
         SELECT coalesce(
             (SELECT coalesce(
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like a total or a note below the table. Drop that row in a CTE.')
-                    FILTER ((FROM loc__from_text) AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
+                    FILTER (is_text_file AND NOT is_called AND regexp_matches(label, '(?i)^\s*((grand |sub)?totals?\s*:?\s*$|(source|note)s?:)')),
                 min('Column ''' || truth || ''' holds ''' || label || '''' || ', which may stand for a missing value. Read the file in a CTE with read_csv(..., nullstr := ''' || label
                         || '''), or pass labels if it is a class.')
-                    FILTER ((FROM loc__from_text) AND labels IS NULL AND is_true
+                    FILTER (is_text_file AND labels IS NULL AND is_true
                         AND (label IN ('NA', 'N/A', '#N/A', 'NaN', 'nan', 'NULL', 'null', '<NA>', '\N') OR (label = 'None' AND NOT is_true)))
-            ) FROM loc__seen),
-            (SELECT CASE WHEN NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true)
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', which looks like part of a list. Write lists as Python or JSON does, or pass labels if it is a class.')
-                    FILTER (regexp_matches(label, '^c?[\[({][^\])}]*$'))
-                -- Beside other labels, [0,10] is the name of a bin.
-                WHEN bool_and(is_list) FILTER (is_true)
-                    OR bool_or(is_list AND regexp_matches(label, '[''"]'))
-                THEN min('Column ''' || truth || ''' holds ''' || label || '''' || ', one of its lists. Use loc_multilabel_per_class or loc_multilabel_summary, or pass labels if each list is one class.')
-                    FILTER (is_list)
-            END FROM (SELECT *, loc__is_list_text(label) AS is_list FROM loc__seen WHERE labels IS NULL AND is_text AND is_true)),
-            (SELECT min('Column ''' || truth || ''' holds ''' || label || '''' || ', whose parts are labels too. For several labels per row, name ''' || joiner
-                    || ''' in separators of a multi-label or score macro. If it is one class, pass labels.')
-                FROM (
-                    SELECT label, is_true, joiner FROM (
-                        SELECT label, is_true, joiner, unnest(loc__parts(string_split(label, joiner))) AS part
-                        FROM loc__seen, unnest(['|', ';', ',']) joiners(joiner)
-                        WHERE labels IS NULL AND is_text AND is_true AND contains(label, joiner)
-                    ) GROUP BY ALL HAVING bool_and(part IN (SELECT label FROM loc__seen))
-                )),
-            -- Two spellings are two classes only if each is on both sides.
-            (SELECT coalesce(
-                    min('A score column stands for ''' || stranger
-                        || ''', which is not in the truth, but ''' || twin || ''' is. '),
-                    min('Column ''' || truth || ''' holds ''' || unused || ''', which has no score column, beside '''
-                        || list_min(list_filter(twins, lambda other: other <> unused)) || '''. ')
-                ) || 'Spell them alike, or pass labels if they are different classes.'
-                FROM (
-                    SELECT list(label) AS twins, min(label) FILTER (is_true) AS twin,
-                        min(label) FILTER (NOT is_true) AS stranger, min(label) FILTER (NOT is_called) AS unused
-                    FROM loc__seen WHERE labels IS NULL AND is_text
-                    GROUP BY loc__folded(label) HAVING count(*) > 1 AND bool_or(is_called)
-                ))
+            ) FROM loc__seen, loc__from_text),
+            (SELECT loc__label_mistake(seen, truth, NULL::VARCHAR, 'pass labels', is_text := is_text, in_sets := in_sets) FROM (
+                SELECT list({'label': label, 'is_true': is_true, 'is_called': is_called}) AS seen, any_value(is_text) AS is_text, NOT coalesce((SELECT any_value(is_single) FROM loc__cells), true) AS in_sets
+                FROM loc__seen WHERE labels IS NULL
+            ))
         )),
         (SELECT 'None of the score columns ' || scores::VARCHAR || ' names a label of column ''' || truth || ''', such as ''' || min(label) || '''. Name each score column after its label, name the places of a vector in positions, or pass a MAP from label to column.'
-            FROM loc__true_labels WHERE (SELECT bool_and(is_named) FROM loc__bound) AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label))),
-        (SELECT min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
-            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0) JOIN loc__slots USING (slot))
+            FROM loc__true_labels WHERE (SELECT bool_and(is_named AND NOT (is_binary AND loc__as_number(label) IN (0, 1))) FROM loc__bound)
+                AND NOT EXISTS (FROM loc__bound JOIN (FROM loc__true_labels UNION SELECT label FROM loc__wanted) USING (label))),
+        (SELECT min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
+            FROM (SELECT slot FROM loc__gains GROUP BY slot HAVING bool_or(s IS NULL OR isnan(s))) JOIN loc__slots USING (slot))
     ) AS problem)
 )
 
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+SELECT COLUMNS(lambda name: name <> 'loc__one' AND (name = maximize OR NOT list_contains(['specificity', 'npv', 'jaccard', 'accuracy', 'youden'], name))) FROM (
     SELECT unnest(k), label, s::DOUBLE AS threshold, tp, fp, fn, tn,
         CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "recall",
         CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "precision",
         CASE WHEN s IS NOT NULL THEN coalesce((fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "fpr",
         CASE WHEN s IS NOT NULL THEN coalesce((2 * tp::DOUBLE / nullif(2 * tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "f1",
         CASE WHEN s IS NOT NULL THEN coalesce(((tp::DOUBLE * tn::DOUBLE - fp::DOUBLE * fn::DOUBLE)::DOUBLE / nullif(sqrt((tp::DOUBLE + fp::DOUBLE) * (tp::DOUBLE + fn::DOUBLE) * (tn::DOUBLE + fp::DOUBLE) * (tn::DOUBLE + fn::DOUBLE)), 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "mcc",
+        CASE WHEN s IS NOT NULL THEN coalesce(((tp::DOUBLE + fp::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "share",
+        CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE, 0)::DOUBLE / nullif((tp::DOUBLE + fn::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0), 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "lift",
+        CASE WHEN s IS NOT NULL THEN coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "specificity",
+        CASE WHEN s IS NOT NULL THEN coalesce((tn::DOUBLE / nullif(tn::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "npv",
+        CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "jaccard",
+        CASE WHEN s IS NOT NULL THEN coalesce(((tp::DOUBLE + tn::DOUBLE)::DOUBLE / nullif(tp::DOUBLE + fp::DOUBLE + fn::DOUBLE + tn::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "accuracy",
+        CASE WHEN s IS NOT NULL THEN coalesce((tp::DOUBLE / nullif(tp::DOUBLE + fn::DOUBLE, 0) - fp::DOUBLE / nullif(tn::DOUBLE + fp::DOUBLE, 0)), nullif(zero_division::DOUBLE, 'nan')) END AS "youden",
     FROM (
         FROM (FROM loc__slots LEFT JOIN loc__best USING (slot))
         WHERE (FROM loc__checked)

@@ -65,31 +65,32 @@ SELECT k, p, 0, w, 0 FROM loc__cells WHERE t <> p
 {% macro problems(in_sets="false") %}
 {{ shared.bad_labels | trim }},
 {{ shared.bad_zero_division | trim }},
+{{ shared.truth_among("[prediction]", "prediction") | trim }},
 {{ checks.mistake("SELECT label, is_true, is_called FROM loc__places", in_sets=in_sets) }}
 {% endmacro %}
 
 {% macro class_table(problems) %}
 {% call shared.result(order=["place"], problems=problems, key="position") %}
 SELECT label, tp + fn AS support, tp, fp, fn, tn,
-    {% for name in metrics.per_class_metrics() | names %}
-    {{ shared.or_zero(formula(name)) }} AS {{ name }},
+    {% for metric in metrics.per_class_metrics() %}
+    {{ shared.or_zero(formula(metric.formula)) }} AS {{ metric.name }},
     {% endfor %}
 FROM loc__classes WHERE reported
 {% endcall %}
 {% endmacro %}
 
-{% set averaged = metrics.averaged_metrics() | names %}
+{% set averaged = metrics.averaged_metrics() %}
 
 {# loc__averages, with a row for each group that has a class. #}
 {% macro averages(macro_only=[]) %}
 loc__averages AS (
     SELECT k AS averaged, count(*) AS n_labels, count(*) FILTER (tp + fp = 0) AS n_never_predicted,
-        {% for name in averaged %}
-        {{ formula(name, tp="sum(tp)", fp="sum(fp)", fn="sum(fn)", tn="sum(tn)") }} AS micro_{{ name }},
-        {{ shared.weighted_mean(shared.or_zero(formula(name)), "(tp + fn)") }} AS weighted_{{ name }},
+        {% for metric in averaged %}
+        {{ formula(metric.formula, tp="sum(tp)", fp="sum(fp)", fn="sum(fn)", tn="sum(tn)") }} AS micro_{{ metric.name }},
+        {{ shared.weighted_mean(shared.or_zero(formula(metric.formula)), "(tp + fn)") }} AS weighted_{{ metric.name }},
         {% endfor %}
-        {% for name in averaged + macro_only %}
-        avg({{ shared.or_zero(formula(name)) }}) AS macro_{{ name }},
+        {% for metric in averaged + macro_only %}
+        avg({{ shared.or_zero(formula(metric.formula)) }}) AS macro_{{ metric.name }},
         {% endfor %}
     FROM loc__classes WHERE reported GROUP BY k
 ),
@@ -97,8 +98,8 @@ loc__averages AS (
 
 {# The result's columns from loc__averages. #}
 {% macro average_columns(macro_only=[]) %}
-{% for kind in ["micro_", "macro_", "weighted_"] %}
-{{ shared.filled(averaged, kind) }}
+{% for average in metrics.AVERAGES %}
+{{ shared.filled(averaged | names, average ~ "_") }}
 {% endfor %}
-{{ shared.filled(macro_only, "macro_") }}
+{{ shared.filled(macro_only | names, "macro_") }}
 {%- endmacro %}

@@ -9,7 +9,7 @@
 {{ shared.count_pairs() }}
 {{ classes.cells() }}
 {% call shared.result(order=["true_place", "t", "predicted_place", "p"],
-    problems=[shared.bad_labels, checks.mistake(
+    problems=[shared.bad_labels, shared.truth_among("[prediction]", "prediction"), checks.mistake(
         "SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL")]) %}
 SELECT t AS "truth", p AS "prediction", w AS n
 FROM (
@@ -67,14 +67,14 @@ END FROM loc__grades)
 {% endset %}
 
 {% call shared.table("summary", parameters ~ ", zero_division := NULL, kappa_weights := NULL") %}
-{% set macro_only = metrics.macro_only_metrics() | names %}
+{% set macro_only = metrics.macro_only_metrics() %}
 {{ shared.count_pairs() }}
 {{ classes.single_label_classes() }}
 {{ classes.averages(macro_only) }}
 {{ weighted_kappa() }}
 loc__agreement AS (
     SELECT k, n, unlabelled, called / nullif(n, 0) AS coverage,
-        {{ formula("recall", tp="sum(tp)", fn="sum(fn)") }} AS accuracy,
+        {{ formula("multiclass_accuracy") }} AS accuracy,
         {{ formula("multiclass_mcc") }} AS mcc,
         {{ formula("kappa") }} AS kappa
     FROM loc__groups LEFT JOIN loc__classes USING (k)

@@ -52,21 +52,22 @@ UNION ALL
 SELECT k, p, 0, w, 0 FROM loc__cells WHERE NOT list_contains(t, p)
 {% endcall %}
 {{ shared.numbered_groups }}
--- From here on, groups and classes are numbers, which sort and hash much faster.
+-- A slot is the number of one class in one group. Numbers sort and hash much faster than labels.
 loc__slots AS MATERIALIZED (
-    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS counts, tp + fn AS support, tn + fp AS others
+    SELECT row_number() OVER ()::INTEGER AS slot, gid, k, label, reported::INTEGER AS is_reported, tp + fn AS support, tn + fp AS others
     FROM loc__classes JOIN loc__numbered USING (k)
 ),
 loc__calls AS NOT MATERIALIZED (
-    SELECT gid, slot, counts, is_right, s, w
+    SELECT gid, slot, is_reported, is_right, s, w
     FROM loc__scored JOIN (
-        SELECT c.k, given AS t, called AS p, gid, slot, counts, list_contains(c.t, label) AS is_right
-        FROM loc__cells c JOIN loc__slots own ON own.k = c.k AND label = c.p WHERE c.t IS NOT NULL
+        SELECT c.k, given AS t, called AS p, gid, slot, is_reported, list_contains(c.t, label) AS is_right
+        FROM loc__cells c JOIN loc__slots class ON class.k = c.k AND label = c.p WHERE c.t IS NOT NULL
     ) USING (k, t, p)
 ),
 {% endmacro %}
 
 {% set problems %}
+{{ shared.truth_among("[score]", "score") | trim }},
 (SELECT min('Score column ''' || score || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.')
     FROM loc__cells WHERE unscored > 0 AND t IS NOT NULL AND p IS NOT NULL),
 (SELECT 'Column ''' || truth || ''' holds 0/1 vectors. Turn them into lists of labels in a CTE, with list_where.'
@@ -86,11 +87,11 @@ loc__steps AS (
     WINDOW above AS (PARTITION BY slot {{ shared.above }})
 ),
 loc__changes AS (
-    SELECT gid, s, w, counts * hits AS hits, counts * misses AS misses, counts * (tp0 + fp0 = 0)::INTEGER AS firsts,
-        counts * ({{ formula("precision", tp="tp0 + hits", fp="fp0 + misses") }}
+    SELECT gid, s, w, is_reported * hits AS hits, is_reported * misses AS misses, is_reported * (tp0 + fp0 = 0)::INTEGER AS newly_called,
+        is_reported * ({{ formula("precision", tp="tp0 + hits", fp="fp0 + misses") }}
             - coalesce({{ formula("precision", tp="tp0", fp="fp0") }}, 0)) AS precisions,
-        counts * {{ formula("recall", tp="hits", fn="support - hits") }} AS recalls,
-        counts * {{ formula("fpr", fp="misses", tn="others - misses") }} AS fprs
+        is_reported * {{ formula("recall", tp="hits", fn="support - hits") }} AS recalls,
+        is_reported * {{ formula("fpr", fp="misses", tn="others - misses") }} AS fprs
     FROM loc__steps JOIN loc__slots USING (slot)
     {% if with_thresholds %}
     UNION ALL
@@ -99,17 +100,17 @@ loc__changes AS (
 ),
 loc__class_numbers AS (
     SELECT gid, count(*) AS every, count(*) FILTER (support > 0) AS with_recall, count(*) FILTER (others > 0) AS with_fpr
-    FROM loc__slots WHERE counts = 1 GROUP BY gid
+    FROM loc__slots WHERE is_reported = 1 GROUP BY gid
 ),
 loc__curve AS (
-    SELECT gid, s, loc__count(covered) AS covered, {{ shared.rate("covered", "n") }} AS share,
+    SELECT gid, s, loc__count(covered) AS covered, {{ shared.rate("covered", "n") }} AS covered_share,
         {{ formula("precision") }} AS micro_precision,
-        {{ shared.class_mean("precisions", "firsts", "every") }} AS macro_precision,
+        {{ shared.class_mean("precisions", "newly_called", "every") }} AS macro_precision,
         {{ shared.class_mean("recalls", "with_recall", "every") }} AS macro_recall,
         {{ shared.class_mean("fprs", "with_fpr", "every") }} AS macro_fpr
     FROM (
         SELECT gid, s, sum(loc__sum(w)) OVER down AS covered, sum(sum(hits)) OVER down AS tp, sum(sum(misses)) OVER down AS fp,
-            sum(sum(firsts)::DOUBLE) OVER down AS firsts, sum(sum(precisions)) OVER down AS precisions,
+            sum(sum(newly_called)::DOUBLE) OVER down AS newly_called, sum(sum(precisions)) OVER down AS precisions,
             sum(coalesce(sum(recalls), 0)) OVER down AS recalls, sum(coalesce(sum(fprs), 0)) OVER down AS fprs
         FROM loc__changes GROUP BY gid, s
         WINDOW down AS (PARTITION BY gid {{ shared.down }})
@@ -117,7 +118,7 @@ loc__curve AS (
 ),
 {% endmacro %}
 
-{% set rates = {"coverage": "share", "micro_precision": "micro_precision", "macro_precision": "macro_precision",
+{% set rates = {"coverage": "covered_share", "micro_precision": "micro_precision", "macro_precision": "macro_precision",
     "macro_recall": "macro_recall", "macro_fpr": "macro_fpr"} %}
 
 {# The curve's row for each target. The caller's rows (gid, s, reached) give the candidate cuts. #}
@@ -129,11 +130,11 @@ CASE WHEN NOT coalesce(list_min(loc__numbers({{ targets }})) > 0 AND list_max(lo
 loc__cuts AS MATERIALIZED (
     SELECT gid, target, {{ pick }}(s) AS s
     FROM (
-        SELECT gid, len(list_filter(loc__numbers({{ targets }}), lambda target: target <= reached + {{ ROUNDING }})) AS level, {{ pick }}(s) AS s
+        SELECT gid, len(list_filter(loc__numbers({{ targets }}), lambda target: target <= reached + {{ ROUNDING }})) AS targets_met, {{ pick }}(s) AS s
         FROM ({{ caller() | trim | indent(8) }})
         GROUP BY ALL
     ), unnest(loc__numbers({{ targets }})) targets(target)
-    WHERE target <= loc__numbers({{ targets }})[level]
+    WHERE target <= loc__numbers({{ targets }})[targets_met]
     GROUP BY ALL
 ),
 -- With each score lowered to the cut that it passes, the curve has no other points.
@@ -200,8 +201,8 @@ FROM loc__narrowed JOIN loc__numbered USING (gid)
 loc__kept AS MATERIALIZED (FROM loc__calls),
 {% call at_targets("precision", "loc__kept", "min") %}
 SELECT gid, s, {{ formula("precision") }} AS reached FROM (
-    SELECT gid, s, sum(w::DOUBLE * counts * is_right::INTEGER) OVER down AS tp,
-        sum(w::DOUBLE * counts * (NOT is_right)::INTEGER) OVER down AS fp
+    SELECT gid, s, sum(w::DOUBLE * is_reported * is_right::INTEGER) OVER down AS tp,
+        sum(w::DOUBLE * is_reported * (NOT is_right)::INTEGER) OVER down AS fp
     FROM loc__kept WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
 )
 {% endcall %}
@@ -215,7 +216,7 @@ loc__areas AS (
     FROM (
         SELECT gid, {{ shared.or_zero("macro_fpr") }} AS x, {{ shared.or_zero("macro_recall") }} AS y,
             lag(x, 1, 0) OVER down AS x0, lag(y, 1, 0) OVER down AS y0,
-            share - lag(share, 1, 0) OVER down AS gain, {{ shared.or_zero("micro_precision") }} AS micro
+            covered_share - lag(covered_share, 1, 0) OVER down AS gain, {{ shared.or_zero("micro_precision") }} AS micro
         FROM loc__curve
         WINDOW down AS (PARTITION BY gid ORDER BY s DESC)
     )

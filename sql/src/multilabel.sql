@@ -62,8 +62,8 @@ CASE WHEN positions IS NULL THEN coalesce(
 {{ classes.averages() }}
 loc__item_means AS (
     SELECT k,
-        {% for name in classes.averaged + ["jaccard"] %}
-        {{ shared.weighted_mean(shared.or_zero(formula(name)), "w") }} AS item_{{ name }},
+        {% for metric in classes.averaged + [metrics.CLASS_METRICS.jaccard] %}
+        {{ shared.weighted_mean(shared.or_zero(formula(metric.formula)), "w") }} AS item_{{ metric.name }},
         {% endfor %}
         sum(w * (fp + fn = 0)::INTEGER) / sum(w) AS exact_match,
         sum(w * (tp > 0)::INTEGER) / sum(w) AS any_match,
@@ -78,7 +78,7 @@ loc__item_means AS (
 {% call shared.result(problems=[problems]) %}
 SELECT n, unlabelled, coalesce(n_labels, 0) AS n_labels,
     {{ shared.filled(["exact_match", "any_match", "hamming_loss"]) }}
-    {{ shared.filled(classes.averaged, "item_") }}
+    {{ shared.filled(classes.averaged | names, "item_") }}
     {{ classes.average_columns() }}
     {{ shared.filled(["item_jaccard"]) }}
 FROM loc__groups LEFT JOIN loc__item_means USING (k) LEFT JOIN loc__averages ON k IS NOT DISTINCT FROM averaged

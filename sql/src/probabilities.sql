@@ -7,7 +7,7 @@
 {% set parameters = "group_by := [], labels := NULL, weight := NULL, separators := NULL, positions := NULL" %}
 {% set is_exclusive = "((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND " ~ scores.is_single ~ ")" %}
 
-{% call shared.scalar("loc__bin", "Internal: a probability's bin, from its nearest edge in its own float type.") %}
+{% call shared.scalar("loc__bin", "Internal: a probability's bin, from its nearest edge in its tied_col float type.") %}
 (x, bins) AS greatest(
     round(x::DOUBLE * bins) - (x::DOUBLE <= loc__rounded(round(x::DOUBLE * bins) / bins, typeof(x) = 'FLOAT'))::INTEGER, 0
 )::INTEGER
@@ -36,7 +36,9 @@ FROM (
         {% endfor %}
     FROM (
         SELECT *, unnest(values) AS s, generate_subscripts(values, 1) AS col
-        FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total, {{ of_rows | trim | indent(12) }} FROM loc__rows)
+        FROM (SELECT *, CASE WHEN len(values) > 1 THEN list_sum(values::DOUBLE[]) END AS total, {{ of_rows | trim | indent(12) }} FROM (
+            SELECT * REPLACE (list_transform(values, lambda score: coalesce(loc__in_unit_range(score), score)) AS values) FROM loc__rows
+        ))
     )
 )
 GROUP BY k, t, width, col, bin{% for name in keys %}, {{ name }}{% endfor %}
@@ -49,8 +51,8 @@ loc__binned AS MATERIALIZED (FROM {{ scores.each_score(carried=sums | list + key
         || ''' and others. Map its labels to their columns in scores, or list a class that never occurs in labels.'
     FROM loc__true_labels WHERE labels IS NULL AND NOT EXISTS (FROM loc__bound JOIN loc__true_labels USING (label)) HAVING count(*) > 1),
 (SELECT coalesce(
-        min('Score column ''' || spelling || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
-        min('Score column ''' || spelling || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
+        min('Score column ''' || source_name || ''' holds a null or NaN where a score is needed. Fill in or drop those rows.') FILTER (isnan(stray)),
+        min('Score column ''' || source_name || ''' holds ' || stray || ', but a probability lies between 0 and 1. Divide percentages'
             || ' by 100, and pass logits through a sigmoid or softmax.'),
         min('The scores of a row sum to ' || round(CASE WHEN 1 - least_total > most_total - 1 THEN least_total ELSE most_total END, 4)
             || ', but the probabilities of one true label must sum to 1, within 0.05. Give scores a column for every class, or for'
@@ -74,7 +76,7 @@ CASE WHEN {{ is_exclusive }} THEN coalesce(
 {% set of_rows %}
 CASE WHEN len(values) > 1 THEN list_sort(values, 'DESC') END AS falling,
 least(try_cast(top_k AS INTEGER), len(falling)) AS places, falling[places] AS cut, list_position(falling, cut) - 1 AS above,
-(places - above) / (len(falling) - list_position(list_reverse(falling), cut) + 1 - above) AS cut_share,
+(places - above) / (len(falling) - list_position(list_reverse(falling), cut) + 1 - above) AS tie_credit,
 list_position(values, falling[1]) AS top,
 CASE WHEN falling[1] = falling[2] THEN list_filter(range(1, len(values) + 1), lambda place: values[place] = falling[1]) END AS tied,
 CASE WHEN typeof(values) = 'FLOAT[]' THEN pow(2, -23) ELSE pow(2, -52) END AS epsilon
@@ -87,7 +89,7 @@ CASE WHEN typeof(values) = 'FLOAT[]' THEN pow(2, -23) ELSE pow(2, -52) END AS ep
         "loss_if_false": formula("log_loss", probability="1 - p::DOUBLE"),
         "error_if_true": formula("squared_error", probability="p", is_true=1),
         "error_if_false": formula("squared_error", probability="p", is_true=0),
-        "in_top_k": "CASE WHEN s > cut THEN 1 WHEN s = cut THEN cut_share ELSE 0 END",
+        "in_top_k": "CASE WHEN s > cut THEN 1 WHEN s = cut THEN tie_credit ELSE 0 END",
     },
     of_rows,
     {"tops": "CASE WHEN col = top THEN coalesce(tied, [top]) END"},
@@ -106,7 +108,7 @@ loc__gaps AS (
     SELECT gid, sum(abs(gap)) AS gaps FROM (
         SELECT gid, sum(CASE WHEN is_right THEN w ELSE 0 END - score) AS gap
         FROM (
-            SELECT *, CASE WHEN is_exclusive THEN t[1] = names[list_filter(cols, lambda own: list_contains(tops, own))[1]] ELSE is_hit END AS is_right
+            SELECT *, CASE WHEN is_exclusive THEN t[1] = names[list_filter(cols, lambda tied_col: list_contains(tops, tied_col))[1]] ELSE is_hit END AS is_right
             FROM loc__binned, loc__form, loc__precedence WHERE NOT is_exclusive OR tops IS NOT NULL
         )
         GROUP BY gid, s, CASE WHEN NOT is_exclusive THEN slot END
@@ -122,11 +124,11 @@ loc__losses AS (
 {% set least = "2.2250738585072014e-308" %}
 loc__baselines AS (
     SELECT gid,
-        sum(positives * {{ formula("log_loss", probability="share", epsilon=least) }}
-            + CASE WHEN is_exclusive THEN 0 ELSE negatives * {{ formula("log_loss", probability="1 - share", epsilon=least) }} END) AS base_losses,
-        sum(positives * {{ formula("squared_error", probability="share", is_true=1) }}
-            + negatives * {{ formula("squared_error", probability="share", is_true=0) }}) AS base_errors
-    FROM (SELECT *, positives / nullif(positives + negatives, 0) AS share FROM loc__slots), loc__form GROUP BY gid
+        sum(positives * {{ formula("log_loss", probability="prevalence", epsilon=least) }}
+            + CASE WHEN is_exclusive THEN 0 ELSE negatives * {{ formula("log_loss", probability="1 - prevalence", epsilon=least) }} END) AS base_losses,
+        sum(positives * {{ formula("squared_error", probability="prevalence", is_true=1) }}
+            + negatives * {{ formula("squared_error", probability="prevalence", is_true=0) }}) AS base_errors
+    FROM (SELECT *, positives / nullif(positives + negatives, 0) AS prevalence FROM loc__slots), loc__form GROUP BY gid
 ),
 {% call shared.result(problems=[bad_size("top_k", most_top_k)] + problems + [partial_classes]) %}
 SELECT n, losses / problems / n AS log_loss, errors * brier_scale / problems / n AS brier,
@@ -139,14 +141,14 @@ FROM loc__numbered LEFT JOIN loc__losses USING (gid) LEFT JOIN loc__baselines US
 {% call shared.table("calibration_curve", "data, truth, scores, bins := 15, " ~ parameters ~ ", frequencies := NULL") %}
 {{ binned({"score": "p", "squares": "w", "fractions": "(w - floor(w))"}) }}
 loc__bins AS (
-    SELECT slot, s, loc__sum(w) AS size, sum(score) / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) / size, 1) AS share,
+    SELECT slot, s, loc__sum(w) AS size, sum(score) / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) / size, 1) AS observed,
         -- Weights that are not frequencies give Kish's effective number of rows.
         CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size / sum(squares) * size END AS trials
     FROM loc__binned GROUP BY slot, s
 ),
 {% call shared.result(order=["s"], problems=problems, key="slot") %}
 SELECT label, s / try_cast(bins AS SMALLINT) AS lower, (s + 1) / try_cast(bins AS SMALLINT) AS upper, size AS n, mean_score,
-    share AS observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
-FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, share * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot)
+    observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
+FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, observed * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot)
 {% endcall %}
 {% endcall %}

@@ -5,7 +5,7 @@ tables. So CTEs begin with loc__, and inner columns have short names that no par
 k is the group key as a struct, t the truth, p the prediction, s the score, w the weight. -#}
 
 {% macro scalar(name, comment) %}
-CREATE OR REPLACE MACRO {{ name }}{{ caller() | trim }};
+CREATE OR REPLACE MACRO {{ name }}{{ caller() | trim | with_safe_lambdas(name) }};
 COMMENT ON MACRO {{ name }} IS {{ comment | text }};
 
 {% endmacro %}
@@ -31,8 +31,9 @@ loc__checked AS MATERIALIZED (
 {% endmacro %}
 
 {# The caller is a query whose FROM begins a line, and whose rows have the group key k. Its columns
-   follow the group columns, sorted by `key` and `order`, unless one of the `problems` is found. #}
-{% macro result(order=[], problems=[], grouped=true, key="k") %}
+   follow the group columns, sorted by `key` and `order`, unless one of the `problems` is found.
+   `shown` is a condition on a column's `name`, where the arguments choose the columns. #}
+{% macro result(order=[], problems=[], grouped=true, key="k", shown=none) %}
 {% set selected, rows = caller().split("SELECT", 1)[1].split("\nFROM ", 1) %}
 {% set clash %}
 'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
@@ -40,7 +41,7 @@ loc__checked AS MATERIALIZED (
     || ''' is named like a column of the result. Rename it.'
 {% endset %}
 {{ refusal(([clash] if grouped else []) + problems) }}
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+SELECT COLUMNS(lambda name: name <> 'loc__one'{{ " AND (" ~ shown ~ ")" if shown }}) FROM (
     SELECT {{ "unnest(k), " if grouped }}{{ selected | trim | indent(4) }}
     FROM (
         FROM (FROM {{ rows | trim | indent(12) }})
@@ -106,6 +107,12 @@ loc__wanted AS (
 CASE WHEN len(labels) = 0 OR list_unique(labels) < len(labels)
     THEN 'labels needs one or more labels, each once and none null.' END
 {% endset %}
+
+{# `columns` is a list of the names in the argument `argument`. #}
+{% macro truth_among(columns, argument) %}
+CASE WHEN list_contains(list_transform({{ columns }}, lambda name: lower(name)), lower(truth))
+    THEN 'Column ''' || truth || ''' is in both truth and {{ argument }}, so it would be scored against itself. Name the model''s column in {{ argument }}.' END
+{% endmacro %}
 
 {# What stands for an undefined value. #}
 {% set filler = "nullif(zero_division::DOUBLE, 'nan')" %}
@@ -176,6 +183,6 @@ loc__leveled AS NOT MATERIALIZED (
 ),
 {% endmacro %}
 
-{# With thresholds, s is a level: the number of thresholds that the score passes. #}
+{# With thresholds, s holds that level in place of the score. #}
 {% set threshold = "CASE WHEN thresholds IS NULL THEN s::DOUBLE ELSE loc__numbers(thresholds)[s::BIGINT] END" %}
 {% set levels = "(SELECT unnest(range(1, len(loc__numbers(thresholds)) + 1))::INTEGER AS s)" %}

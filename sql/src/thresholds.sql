@@ -2,13 +2,13 @@
 {% import "scores.sql" as scores %}
 -- The best threshold on each class's score.
 
-{% set objectives = metrics.CLASS_METRICS.values() | selectattr("better", "eq", metrics.HIGHER) | names %}
-{% set limits = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "fpr"} %}
+{% set objectives = metrics.CLASS_METRICS.values() | selectattr("better", "eq", metrics.HIGHER) | list %}
+{% set limits = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "fpr", "max_share": "share"} %}
 {% set prices = "try_cast(costs::VARCHAR AS DOUBLE[])" %}
 
 {% set bad_arguments %}
-CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ({{ objectives | map("text") | join(", ") }})
-        THEN 'maximize must be one of {{ objectives | join(", ") }}.'
+CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ({{ objectives | names | map("text") | join(", ") }})
+        THEN 'maximize must be one of {{ objectives | names | join(", ") }}.'
     WHEN costs IS NOT NULL AND maximize <> 'f1' THEN 'costs does not go with maximize, as it minimises the cost instead.'
     WHEN costs IS NOT NULL AND NOT coalesce(
             len({{ prices }}) = 2 AND list_min({{ prices }}) >= 0
@@ -20,7 +20,7 @@ CASE WHEN coalesce(maximize::VARCHAR, '') NOT IN ({{ objectives | map("text") | 
 END
 {% endset %}
 
-{% call shared.table("best_threshold", "data, truth, scores, maximize := 'f1', min_precision := NULL, min_recall := NULL, max_fpr := NULL, costs := NULL, group_by := [], labels := NULL, weight := NULL, separators := NULL, zero_division := NULL, positions := NULL") %}
+{% call shared.table("best_threshold", "data, truth, scores, maximize := 'f1', min_precision := NULL, min_recall := NULL, max_fpr := NULL, costs := NULL, group_by := [], labels := NULL, weight := NULL, separators := NULL, zero_division := NULL, positions := NULL, max_share := NULL") %}
 {{ scores.scored() }}
 {{ scores.steps() }}
 loc__outcomes AS (
@@ -37,8 +37,8 @@ loc__outcomes AS (
 loc__candidates AS MATERIALIZED (
     SELECT slot, s, tp, fp, fn, tn, (fp::DOUBLE + fn) / n AS errors, CASE
         WHEN costs IS NOT NULL THEN -({{ prices }}[1] * fp + {{ prices }}[2] * fn) / n / list_max({{ prices }})
-        {% for name in objectives %}
-        WHEN maximize = '{{ name }}' THEN {{ formula(name) }}
+        {% for metric in objectives %}
+        WHEN maximize = '{{ metric.name }}' THEN {{ formula(metric.formula) }}
         {% endfor %}
     END AS merit
     FROM loc__outcomes
@@ -54,10 +54,17 @@ loc__best AS (
         QUALIFY errors <= min(errors) OVER (PARTITION BY slot) + {{ ROUNDING }}
     ) ORDER BY slot ASC, s DESC
 ),
-{% call shared.result(problems=[bad_arguments, shared.bad_zero_division] + scores.problems + [scores.missing_score()], key="slot") %}
+{# The metric that is maximised comes last, unless it is among the columns already. #}
+{% set always = ["recall", "precision", "fpr", "f1", "mcc", "share", "lift"] %}
+{% set optional = objectives | rejectattr("name", "in", always) | list %}
+{% call shared.result(problems=[bad_arguments, shared.bad_zero_division] + scores.problems + [scores.missing_score()], key="slot",
+    shown="name = maximize OR NOT list_contains(" ~ optional | names ~ ", name)") %}
 SELECT label, s::DOUBLE AS threshold, tp, fp, fn, tn,
-    {% for name in ["recall", "precision", "fpr", "f1", "mcc"] %}
+    {% for name in always %}
     CASE WHEN s IS NOT NULL THEN {{ shared.or_zero(formula(name)) }} END AS "{{ name }}",
+    {% endfor %}
+    {% for metric in optional %}
+    CASE WHEN s IS NOT NULL THEN {{ shared.or_zero(formula(metric.formula)) }} END AS "{{ metric.name }}",
     {% endfor %}
 FROM loc__slots LEFT JOIN loc__best USING (slot)
 {% endcall %}

@@ -137,6 +137,11 @@ CASE WHEN x IS NOT NULL THEN error(
 (x) AS CASE WHEN x < 0 THEN 0 WHEN x > 1 THEN 1 ELSE x END::DOUBLE
 {% endcall %}
 
+{% set tolerance = constant("scores.bins:CLIP_TOLERANCE") %}
+{% call scalar("loc__in_unit_range", "Internal: a score clipped to 0..1 if it is nearly there, and else null.") %}
+(x) AS CASE WHEN x::DOUBLE BETWEEN -{{ tolerance }}::DOUBLE AND 1 + {{ tolerance }}::DOUBLE THEN least(greatest(x, 0), 1) END
+{% endcall %}
+
 {% call scalar("loc__rounded", "Internal: a threshold as a FLOAT score would hold it, if that is the type.") %}
 (bound, is_float) AS CASE WHEN is_float THEN coalesce(try_cast(bound AS FLOAT)::DOUBLE, bound) ELSE bound END
 {% endcall %}

@@ -1,0 +1,138 @@
+{% import "shared.sql" as shared %}
+{% from "shared.sql" import scalar, or_zero %}
+{% from "lists.sql" import pipeline, each, where, add %}
+{% from "aggregates.sql" import as_truth %}
+-- Aggregates of true labels and scores.
+
+{% call scalar("loc__is_positive", "Internal: whether a true label is the class of a single score.") %}
+(loc__t, label) AS CASE
+    WHEN label IS NOT NULL THEN loc__t = {{ as_truth("label", "label", "loc__t") }}
+    WHEN typeof(loc__t) <> 'VARCHAR' AND try_cast(loc__t AS DOUBLE) IN (0, 1) THEN try_cast(loc__t AS BOOLEAN)
+    WHEN loc__t IS NOT NULL THEN error('The truth is not Boolean or 0/1, so the score needs label: the class that it stands for.')
+END
+{% endcall %}
+
+{# For the label rules, from the distinct true labels: the score's own label counts as called. #}
+{% call scalar("loc__seen_beside", "Internal: the list of (label, is_true, is_called) for a single score.") %}
+(texts, label) AS CASE WHEN typeof(label) = 'VARCHAR' THEN {% call pipeline() %}
+texts |> list_transform(list_distinct(loc__prior || [label::VARCHAR]), lambda loc__text: {'label': loc__text,
+    'is_true': loc__text <> label::VARCHAR OR coalesce(list_contains(loc__prior, label::VARCHAR), false), 'is_called': loc__text = label::VARCHAR})
+{% endcall %} END
+{% endcall %}
+
+{% set label_mistake = "loc__label_mistake(loc__prior.seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth')" %}
+
+{# What the checks need of each row. A macro cannot tell t.y from s.y, so one column on both sides
+   shows only in its name, its type and its values together. #}
+{% set true_text = "CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END" %}
+{% set is_copy = "CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END" %}
+{% set copied = "'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.'" %}
+
+{# A row's weight is negated if the row is not of the class, so that one number sorts beside its score. #}
+{% set positive_weight, negative_weight = "greatest(loc__item.w, 0)", "greatest(-loc__item.w, 0)" %}
+{% call scalar("loc__curve", "Internal: tp and fp at each distinct score, from the highest down.") %}
+(x, label, zero_division) AS {% call pipeline() %}
+x
+|> {
+    'rows': {{ each("loc__prior", "{'s': loc__item.s, 'w': loc__item.w}") }},
+    'seen': loc__seen_beside(list_distinct({{ each("loc__prior", "loc__item.text") }}), label),
+    'problem': coalesce(
+        {{ shared.bad_zero_division | trim }},
+        CASE WHEN list_bool_or({{ each("loc__prior", "loc__item.w <> 0 AND (loc__item.s IS NULL OR isnan(loc__item.s))") }})
+            THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
+        CASE WHEN loc__prior[1].is_copy THEN CASE WHEN list_bool_and({{ each("loc__prior", "loc__item.is_copy") }})
+            AND list_unique({{ each("loc__prior", "loc__item.s") }}) > 1 THEN {{ copied }} END END)
+}
+|> list_select(loc__prior.rows,
+    loc__unless(coalesce(loc__prior.problem, {{ label_mistake }}), list_grade_up({{ each("loc__prior.rows", "loc__item.s") }}, 'DESC')))
+|> {
+    'tp': loc__running({{ each("loc__prior", positive_weight) }}),
+    'fp': loc__running({{ each("loc__prior", negative_weight) }}),
+    'ends': loc__run_ends({{ each("loc__prior", "loc__item.s") }})
+}
+|> {{ each("loc__prior.ends", "{'tp': loc__prior.tp[loc__item], 'fp': loc__prior.fp[loc__item]}") }}
+{% endcall %}
+{% endcall %}
+
+{# Both areas are means over the positives: of the share of negatives below, and of the precision. #}
+{% set tp_above, fp_above = "coalesce(loc__prior[loc__i - 1].tp, 0)", "coalesce(loc__prior[loc__i - 1].fp, 0)" %}
+{% set areas = {
+    "roc_auc": ("the area under one class's ROC curve", "1 - (loc__item.fp + " ~ fp_above ~ ") / nullif(2 * loc__prior[-1].fp, 0)"),
+    "average_precision": ("the step-wise area under one class's precision-recall curve", formula("precision", tp="loc__item.tp", fp="loc__item.fp"))} %}
+{% for name, (meaning, height) in areas.items() %}
+{% call scalar("loc_" ~ name ~ "_agg", "Aggregate of true labels and scores: " ~ meaning ~ ".") %}
+(truth, score, label := NULL, weight := 1, zero_division := NULL) AS {% call pipeline() %}
+loc__curve(list({
+    's': loc__number(least(score), 'score'),
+    'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
+        ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
+    'text': {{ true_text }},
+    'is_copy': {{ is_copy }}
+}), label, zero_division)
+|> list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
+    CASE WHEN loc__item.tp <> {{ tp_above }} THEN (loc__item.tp - {{ tp_above }}) * ({{ height }}) END)) / nullif(loc__prior[-1].tp, 0)
+|> {{ or_zero("loc__clipped(loc__prior)") }}
+{% endcall %}
+{% endcall %}
+{% endfor %}
+
+{% call scalar("loc__probability", "Internal: a score that lies in 0..1, or an error.") %}
+(x) AS coalesce(loc__in_unit_range(x)::DOUBLE, error('The score holds ' || coalesce(x::VARCHAR, 'a null')
+    || '. Probabilities lie in 0..1: convert logits or percentages, and drop rows without.'))
+{% endcall %}
+
+{% call scalar("loc__probabilities", "Internal: a row's MAP of probabilities as a list of (p, is_true).") %}
+(x, true_label, label) AS {% call pipeline() %}
+{{ each("map_entries(x)", "{'p': loc__probability(loc__number(loc__item.value, 'score')),
+    'is_true': " ~ as_truth("loc__item.key", "score", "true_label") ~ " = true_label}") }}
+|> CASE WHEN label IS NOT NULL OR len(loc__prior) < 2
+        THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
+    WHEN {{ add("loc__prior", "loc__item.is_true::INTEGER") }} = 0
+        THEN error('The truth holds ''' || true_label || ''', for which there is no score column. Add it to the MAP.')
+    WHEN abs({{ add("loc__prior", "loc__item.p") }} - 1) > {{ constant("scores.bins:SUM_TOLERANCE") }}
+        THEN error('The scores of a row add up to ' || {{ add("loc__prior", "loc__item.p") }}
+            || ', not 1. Pass a probability for every class, or one score with label.')
+    ELSE loc__prior END
+{% endcall %}
+{% endcall %}
+
+{% macro sum_of_scored(term) -%}
+sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 'truth') IS NOT NULL THEN weight::DOUBLE * {{ term }} END)
+{%- endmacro %}
+
+{% set epsilon = "CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END" %}
+{% set losses = {
+    "log_loss": ("the mean of -ln(the true class's probability)",
+        formula("log_loss", probability="CASE WHEN loc__prior.is_true THEN loc__prior.p ELSE 1 - loc__prior.p END", epsilon=epsilon),
+        add(where("loc__prior", "loc__item.is_true"), formula("log_loss", probability="loc__item.p", epsilon=epsilon))),
+    "brier": ("the mean squared error of the probabilities, halved for two classes",
+        formula("squared_error", probability="loc__prior.p", is_true="loc__prior.is_true"),
+        add("loc__prior", formula("squared_error", probability="loc__item.p", is_true="loc__item.is_true")) ~ " / CASE len(loc__prior) WHEN 2 THEN 2 ELSE 1 END")} %}
+{% for name, (meaning, of_one_score, of_a_map) in losses.items() %}
+{% call scalar("loc__" ~ name, "Internal: one row's part of loc_" ~ name ~ "_agg.") %}
+{% for type in ["FLOAT", "DOUBLE", "BIGINT", "BOOLEAN", "VARCHAR"] %}
+(x {{ type }}, true_label, label) AS {% call pipeline() %}
+{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)} |> {{ of_one_score }}
+{% endcall %},
+{% endfor %}
+(x, true_label, label) AS {% call pipeline() %}
+loc__probabilities(x, true_label, label) |> {{ of_a_map }}
+{% endcall %}
+{% endcall %}
+
+{% call scalar("loc_" ~ name ~ "_agg", "Aggregate of true labels and probabilities: " ~ meaning ~ ".") %}
+(truth, score, label := NULL, weight := 1) AS {% call pipeline() %}
+{
+    'loss': {{ sum_of_scored("loc__" ~ name ~ "(least(score), loc__label(least(truth), 'truth'), label)") }},
+    'n': {{ sum_of_scored(1) }},
+    'seen': loc__seen_beside(map_keys(histogram({{ true_text }})), label),
+    'is_copy': bool_and({{ is_copy }}) AND min(truth) <> max(truth)
+}
+|> loc__unless(
+    coalesce({{ label_mistake }}, CASE WHEN loc__prior.is_copy THEN {{ copied }} END),
+    {# With a misspelt label every row would be a negative, and the loss would still look right. #}
+    CASE WHEN coalesce(list_bool_and({{ each("loc__prior.seen", "loc__item.is_true") }}), true)
+        THEN loc__prior.loss / loc__total(coalesce(loc__prior.n, 0), 'weight') END)
+{% endcall %}
+{% endcall %}
+{% endfor %}
