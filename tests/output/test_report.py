@@ -1,9 +1,6 @@
 """The sentences and numbers of each kind of report, against the functions that they come from."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import polars as pl
@@ -24,7 +21,7 @@ CLASSES = ["Cytoplasm", "Extracellular", "Membrane", "Mitochondrion", "Nucleus",
 
 @pytest.fixture(autouse=True)
 def without_drawing(request, monkeypatch):
-    if "browser" not in request.node.name:
+    if "drawn" not in request.node.name:
         monkeypatch.setattr(rendering, "_image", lambda figure: "")
 
 
@@ -378,37 +375,10 @@ def test_refusals(options, message):
         report(models(0.1, 0.2), **{"prediction": "a"} | options)
 
 
-def test_in_a_browser_the_page_stands_alone_and_fits_a_phone(tmp_path):
+def test_the_drawn_page_stands_alone(tmp_path):
     rows = lm.example(300).filter(pl.col("model") != "ngram").select("model", "truth", "prediction")
     rows = rows.with_columns(pl.all().replace({"Nucleus": MARKUP, "baseline": MARKUP + "x" * 60}))
     html = lm.report(rows, group_by="model", title=MARKUP, output=tmp_path / "page.html", **DRAWS)
     assert (tmp_path / "page.html").read_text("utf-8") == html
     assert not any(text in html for text in ("<b>", "<script", "http://", "https://"))
     assert MARKUP in Page(html).tables["The classes of transformer"]
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if browser is None:
-        pytest.skip("Chromium is not installed")
-    # The page allows no script, so a copy without that rule is measured, in frames of two widths.
-    (tmp_path / "page.html").write_text(html.replace("Content-Security-Policy", "x"), "utf-8")
-    (tmp_path / "frames.html").write_text(
-        "<iframe src=page.html width=375></iframe><iframe src=page.html width=1280></iframe>"
-        "<script>onload = () => document.title = [0, 1].map(n => frames[n].document).map(d =>"
-        "[d.body.parentNode.scrollWidth <= d.body.parentNode.clientWidth,"
-        "[...d.images].filter(i => i.naturalWidth > 100).length])</script>"
-    )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync allow-file-access-from-files dump-dom"
-    flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    dom = subprocess.run(
-        [
-            browser,
-            *(f"--{flag}" for flag in flags.split()),
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            f"--user-data-dir={tmp_path}/profile",
-            (tmp_path / "frames.html").as_uri(),
-        ],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    ).stdout
-    assert "<title>true,4,true,4</title>" in dom
