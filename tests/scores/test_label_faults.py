@@ -206,8 +206,8 @@ def test_coverage_of_several_true_labels_equals_brute_force(data, filler):
             oracles.outcomes(judged, lambda r, c=c: c in r["t"], lambda r, c=c: c == r["p"])
             for c in "ab"
         ]
-        means = {m: [own[m] for own in each] for m in ("precision", "recall", "fpr")}
-        expected.append({f"macro_{m}": oracles.mean(own, filler) for m, own in means.items()})
+        means = {m: [rates[m] for rates in each] for m in ("precision", "recall", "fpr")}
+        expected.append({f"macro_{m}": oracles.mean(rates, filler) for m, rates in means.items()})
     options = {"labels": ["a", "b"], "weight": "w", "zero_division": filler, "thresholds": SCORES}
     for engine in (frame, sql):
         table = pl.DataFrame(rows, schema, orient="row")

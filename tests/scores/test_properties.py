@@ -143,7 +143,7 @@ def test_a_truth_of_several_labels_equals_brute_force(drawn, thresholds, data):
     sets = st.none() | st.lists(st.sampled_from(alphabet[-3:]), max_size=3)
     truth = data.draw(st.lists(sets, min_size=table.height, max_size=table.height))
     # Lists of nothing but Booleans, or 0 and 1, may be refused as vectors.
-    assume(all(len(own) < 2 or not set(own) <= {0, 1, "0", "1"} for own in truth if own))
+    assume(all(len(row) < 2 or not set(row) <= {0, 1, "0", "1"} for row in truth if row))
     table = table.with_columns(truth=pl.Series(truth, dtype=pl.List(table["truth"].dtype)))
     options = strategies.options(data, table, alphabet)
     zero, expected = options["zero_division"], []

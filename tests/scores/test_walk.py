@@ -20,6 +20,7 @@ import loc_metrics as lm
 from engines import assert_same, lazy, parquet
 from loc_metrics.core.ordering import thresholds_passed
 from loc_metrics.counting import stores
+from small_pieces import in_few_rows, shrink
 
 SCORE = pl.col("score")
 SHAPES = {
@@ -44,6 +45,15 @@ EXACT = {
     "precision_at_coverage": {"coverage": [0.01, 0.5, 0.9, 1]},
     "coverage_at_precision": {"precision": [0.5, 0.7, 0.95]},
 }
+GRID = {"thresholds": [0.1, 0.5, 0.7, 0.9]}
+ONE_CLASS = {"truth": "truth", "scores": {0: "score"}}
+BINNED = [
+    ("threshold_curve", BY_CLASS | GRID),
+    ("macro_roc_curve", BY_CLASS | GRID),
+    ("coverage_curve", GRID),
+    *(("calibration_curve", ONE_CLASS | {"bins": bins}) for bins in (4, "quantile", "isotonic")),
+    *(("probability_summary", ONE_CLASS | {"bins": bins}) for bins in ([0.1, 0.7], "quantile")),
+]
 
 
 def synthetic(rows, shape="uniform"):
@@ -68,32 +78,41 @@ def synthetic(rows, shape="uniform"):
     )
 
 
-def shrink(monkeypatch, rows):
-    """Make a table of a few times so many rows take the paths of a huge one."""
-    for name, value in {
-        "scores.walk.RANGE_ROWS": rows // 5,
-        "scores.walk.MOST_SORTED_ROWS": rows,
-        "scores.walk.MOST_REMOTE_ROWS": rows,
-        "scores.external_sort.MOST_PARTITIONS": 4,
-        "scores.external_sort.SLICE_ROWS": 1,
-        "scores.rows.TASK_ROWS": rows,
-        "counting.counts.MERGE_AFTER_CELLS": 0,
-        "counting.stores.MOST_HELD_BYTES": rows,
-        "counting.stores.FEWEST_WRITTEN_BYTES": 1,
-    }.items():
-        monkeypatch.setattr(f"loc_metrics.{name}", value)
-
-
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("options", [{}, {"group_by": "g"}, {"group_by": "g", "weight": "w"}])
 def test_results_do_not_depend_on_the_ranges(monkeypatch, tmp_path, shape, options):
     table = synthetic(700, shape)
     for number, part in enumerate(table.iter_slices(200)):
         part.write_parquet(tmp_path / f"{number}.parquet")
-    whole = {name: getattr(lm, name)(table, **own, **options) for name, own in EXACT.items()}
+    whole = {
+        name: getattr(lm, name)(table, **arguments, **options) for name, arguments in EXACT.items()
+    }
     shrink(monkeypatch, 150)
-    for name, own in EXACT.items():
-        assert_same(getattr(lm, name)(tmp_path, **own, **options), whole[name])
+    for name, arguments in EXACT.items():
+        assert_same(getattr(lm, name)(tmp_path, **arguments, **options), whole[name])
+
+
+@pytest.mark.parametrize(("name", "arguments"), [*EXACT.items(), *BINNED])
+@pytest.mark.parametrize(
+    ("shape", "options"), [("uniform", {}), ("tied", {"group_by": "g", "weight": "w"})]
+)
+def test_ranges_and_batches_of_a_few_rows_change_nothing(
+    monkeypatch, name, arguments, shape, options
+):
+    table = synthetic(50, shape).with_columns(pl.col("g").clip(0, 2))
+    expected = getattr(lm, name)(table, **arguments, **options)
+    in_few_rows(monkeypatch)
+    assert_same(getattr(lm, name)(table, **arguments, **options), expected)
+
+
+def test_every_measure_of_scores_is_tried_in_few_rows():
+    functions = [getattr(lm, name) for name in lm.__all__]
+    names = {
+        f.__name__
+        for f in functions
+        if getattr(f, "__module__", "").startswith("loc_metrics.scores")
+    }
+    assert names == {*EXACT, *dict(BINNED)}
 
 
 @pytest.mark.parametrize("run", [lazy, parquet])
@@ -130,10 +149,10 @@ def test_thinning_to_the_deciding_bins_loses_nothing(shape, weight):
 def test_the_thresholds_passed_equal_a_binary_search(thresholds, dtype):
     thresholds = np.unique(thresholds)
     with np.errstate(all="ignore"):
-        own = thresholds.astype(dtype)
-        near = [np.nextafter(own, dtype(side)).astype(dtype) for side in (-9, 9)]
-        scores = np.tile(np.concatenate([own, *near, np.arange(-2, 3, dtype=dtype)]), 16)
-    expected = (scores[:, None] >= (thresholds if dtype == np.int64 else own)).sum(axis=1)
+        typed = thresholds.astype(dtype)
+        near = [np.nextafter(typed, dtype(side)).astype(dtype) for side in (-9, 9)]
+        scores = np.tile(np.concatenate([typed, *near, np.arange(-2, 3, dtype=dtype)]), 16)
+    expected = (scores[:, None] >= (thresholds if dtype == np.int64 else typed)).sum(axis=1)
     assert thresholds_passed(scores, thresholds).tolist() == expected.tolist()
 
 

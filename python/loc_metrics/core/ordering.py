@@ -1,7 +1,10 @@
-"""Sorting rows by integer keys, and summing along the result.
+"""Sorting rows by integer keys, summing along the result, and searching in it.
 
-Plain integers sort several times faster than their order is found, so keys and what they carry
-are packed into one integer wherever they fit.
+Sorting plain integers is several times faster than finding the order that would sort them. So the
+columns of a row are packed into the bits of one integer, which is sorted and then unpacked. With 1,
+3 and 2 bits for its columns, the row (1, 5, 2) becomes 1_101_10.
+
+A run is a stretch of sorted rows that are equal.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,30 +30,35 @@ class Key(Protocol):
 
 
 class SortedRows:
-    """Rows by segment, then key, which are read out batch by batch. No integer may be negative.
+    """Rows sorted by group and then by key, with the columns that they carry along.
 
-    Without segments, all rows are in segment 0. If the columns do not fit one integer, the row
-    numbers are sorted instead, beside as many of the key's high bits as do.
+    No integer may be negative. Without `group`, all rows are in group 0. If the columns do not fit
+    64 bits, the row numbers are packed in place of the carried columns, which are then gathered. If
+    even that does not fit, the key loses its lowest bits, and the few rows that then seem to tie
+    are sorted again by those bits.
     """
 
-    def __init__(self, segment: Array | None, key: Key, *carried: Array) -> None:
-        if segment is None:
-            segment = np.broadcast_to(np.uint8(0), len(key))
-        self.columns, self.carried = [segment, key, *carried], carried
-        self.widths = [_width(column) for column in self.columns]
-        self.is_packed, self.dropped = sum(self.widths) <= 64, 0
-        if not self.is_packed:
-            row_width = len(key).bit_length()
-            self.dropped = max(0, sum(self.widths[:2]) + row_width - 64)
-            self.widths = [self.widths[0], self.widths[1] - self.dropped, row_width]
-        self.packed = filled(len(key), self._dtype, self._pack)
+    def __init__(self, group: Array | None, key: Key, *carried: Array) -> None:
+        if group is None:
+            group = np.broadcast_to(np.uint8(0), len(key))
+        self.group, self.key, self.carried = group, key, carried
+        self.columns = [group, key, *carried]
+        group_bits, key_bits, *carried_bits = self.bits = [_bits(c) for c in self.columns]
+        self.has_row_numbers, self.dropped_bits = sum(self.bits) > 64, 0
+        if self.has_row_numbers:
+            carried_bits = [len(key).bit_length()]
+            self.dropped_bits = max(0, group_bits + key_bits + sum(carried_bits) - 64)
+            self.bits = [group_bits, key_bits - self.dropped_bits, *carried_bits]
+        self.bits_below_key = sum(carried_bits)
+        self.dtype: Any = np.uint32 if sum(self.bits) <= 32 else np.uint64
+        self.packed = filled(len(key), self.dtype, self._pack)
         sort(self.packed)
 
     def batches(self, size: int) -> Iterator[slice]:
-        """At least one, of about this size. Rows that tie stay together."""
-        start, tie_bits = 0, self._dtype((1 << sum(self.widths[2:])) - 1)
+        """At least one, of about this size. Rows that tie stay together. The last has no stop."""
+        start, below_key = 0, self.dtype((1 << self.bits_below_key) - 1)
         while start + size < len(self.packed):
-            end = int(self.packed.searchsorted(self.packed[start + size - 1] | tie_bits, "right"))
+            end = int(self.packed.searchsorted(self.packed[start + size - 1] | below_key, "right"))
             if end == len(self.packed):
                 break
             yield slice(start, end)
@@ -58,49 +66,53 @@ class SortedRows:
         yield slice(start, None)
 
     def read(self, rows: slice) -> list[Array]:
-        """[segment, key, *carried] for one of the batches."""
+        """[group, key, *carried] for one of the batches."""
         packed = self.packed[rows]
-        if self.is_packed:
-            return [self._field(packed, place) for place in range(len(self.columns))]
-        order = np.bitwise_and(packed, (1 << self.widths[2]) - 1, dtype=np.intp, casting="unsafe")
-        segment, key = self._field(packed, 0), self.columns[1].take(order, mode="clip")
-        if self.dropped and len(key) > 1:
-            follows = np.append(False, (packed[1:] ^ packed[:-1]) >> self.widths[2] == 0)
-            if (follows[1:] & (key[1:] < key[:-1])).any():
-                tied = np.flatnonzero(follows | np.roll(follows, -1))
-                rest = key[tied] & ((1 << self.dropped) - 1)
-                settled = sort_rows(np.cumsum(~follows[tied]), rest, tied)[2]
+        if not self.has_row_numbers:
+            return [self._unpack(packed, place) for place in range(len(self.columns))]
+        below_key = (1 << self.bits_below_key) - 1
+        order = np.bitwise_and(packed, below_key, dtype=np.intp, casting="unsafe")
+        group, key = self._unpack(packed, 0), self.key.take(order, mode="clip")
+        if self.dropped_bits and len(key) > 1:
+            ties_previous = np.append(False, (packed[1:] ^ packed[:-1]) >> self.bits_below_key == 0)
+            if (ties_previous[1:] & (key[1:] < key[:-1])).any():
+                tied = np.flatnonzero(ties_previous | np.roll(ties_previous, -1))
+                dropped = key[tied] & ((1 << self.dropped_bits) - 1)
+                *_, settled = sort_rows(np.cumsum(~ties_previous[tied]), dropped, tied)
                 order[tied], key[tied] = order[settled], key[settled]
-        return [segment, key, *(column.take(order, mode="clip") for column in self.carried)]
-
-    @property
-    def _dtype(self) -> Any:
-        return np.uint32 if sum(self.widths) <= 32 else np.uint64
+        return [group, key, *(column.take(order, mode="clip") for column in self.carried)]
 
     def _pack(self, rows: slice) -> Array:
-        fields = [column[rows] for column in self.columns[: None if self.is_packed else 2]]
-        if not self.is_packed:
-            numbers = np.arange(rows.start, rows.start + len(fields[0]), dtype=np.uint32)
-            fields = [fields[0], fields[1] >> self.dropped, numbers]
-        used = [own for own in zip(fields, self.widths, strict=True) if own[1]]
-        packed: Array = (used[0][0] if used else fields[0]).astype(self._dtype)
-        for field, width in used[1:]:
-            packed <<= width
+        group, key = self.group[rows], self.key[rows]
+        if self.has_row_numbers:
+            numbers = np.arange(rows.start, rows.start + len(key), dtype=np.uint32)
+            fields = [group, key >> self.dropped_bits, numbers]
+        else:
+            fields = [group, key, *(column[rows] for column in self.carried)]
+        used = [(field, bits) for field, bits in zip(fields, self.bits, strict=True) if bits]
+        (first, _), *others = used or [(group, 0)]
+        packed: Array = first.astype(self.dtype)
+        for field, bits in others:
+            packed <<= bits
             np.bitwise_or(packed, field, out=packed, dtype=packed.dtype, casting="unsafe")
         return packed
 
-    def _field(self, packed: Array, place: int) -> Array:
-        shift, width = sum(self.widths[place + 1 :]), self.widths[place]
-        if not width:
+    def _unpack(self, packed: Array, place: int) -> Array:
+        shift, bits = sum(self.bits[place + 1 :]), self.bits[place]
+        if not bits:
             return self.columns[place][: len(packed)]
         field = packed >> shift if shift else packed
-        field = field & ((1 << width) - 1) if sum(self.widths[:place]) else field
+        field = field & ((1 << bits) - 1) if sum(self.bits[:place]) else field
         return field.astype(self.columns[place][:0].dtype, copy=False)
 
 
-def sort_rows(segment: Array | None, key: Key, *carried: Array) -> list[Array]:
-    """[segment, key, *carried], as `SortedRows` orders them."""
-    return SortedRows(segment, key, *carried).read(slice(None))
+def sort_rows(group: Array | None, key: Key, *carried: Array) -> list[Array]:
+    """[group, key, *carried], as `SortedRows` orders them.
+
+    >>> [rows.tolist() for rows in sort_rows(np.array([1, 0, 1]), np.array([7, 9, 2]))]
+    [[0, 1, 1], [9, 2, 7]]
+    """
+    return SortedRows(group, key, *carried).read(slice(None))
 
 
 def filled(length: int, dtype: Any, values: Callable[[slice], Array]) -> Array:
@@ -113,12 +125,13 @@ def filled(length: int, dtype: Any, values: Callable[[slice], Array]) -> Array:
 
 
 def gathered(values: Array, rows: Array) -> Array:
-    return filled(len(rows), values.dtype, lambda own: values.take(rows[own], mode="clip"))
+    """`values[rows]`, on all threads."""
+    return filled(len(rows), values.dtype, lambda part: values.take(rows[part], mode="clip"))
 
 
 def run_starts(*columns: Array) -> Array:
     """Where each run of equal rows begins."""
-    varying = [column for column in columns if column.strides != (0,)]
+    varying = [column for column in columns if not _is_broadcast(column)]
     if not varying:
         return np.arange(min(1, len(columns[0])))
     changes = np.zeros(len(columns[0]), bool)
@@ -175,7 +188,11 @@ def previous(values: Array, starts: Array) -> Array:
 
 
 def spread(starts: Array, lengths: Array) -> Array:
-    """The ranges with these starts and lengths, one after the other."""
+    """The ranges with these starts and lengths, one after the other.
+
+    >>> spread(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
     ends = np.cumsum(lengths)
     positions: Array = np.repeat(starts - ends + lengths, lengths)
     positions += np.arange(len(positions))
@@ -239,10 +256,16 @@ def _first_guess(thresholds: Array, scores: Array) -> tuple[Callable[[Array], Ar
     return lambda values: first.take(bucket(values), mode="clip"), int(inside.max())
 
 
-def _width(column: Key) -> int:
+def _bits(column: Key) -> int:
+    """How many bits the column needs. Floats are never packed."""
     first = column[:1]
     if first.dtype.kind == "f":
         return 65
     if len(first) == 0:
         return 0
-    return int(first[0] if getattr(column, "strides", None) == (0,) else column.max()).bit_length()
+    return int(first[0] if _is_broadcast(column) else column.max()).bit_length()
+
+
+def _is_broadcast(column: Key) -> bool:
+    """Whether it is one value that NumPy repeats, and so need not be read."""
+    return getattr(column, "strides", None) == (0,)

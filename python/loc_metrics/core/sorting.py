@@ -23,7 +23,7 @@ SAMPLE_ROWS = 1024
 def sort(values: Array) -> Array:
     """In place, for numbers that are not NaN."""
     if len(values) < TRIAL_ROWS or numpy_sorts_faster():
-        # Halving costs a tenth of sorting, and lets threads share the rest.
+        # Halving costs a tenth of sorting, and gives each thread a part to sort.
         parts = [values]
         while len(parts) < thread_count() and len(parts[0]) >= FEWEST_SHARED_ROWS:
             parts = [half for halves in run_tasks(_halves, parts) for half in halves]
@@ -61,9 +61,9 @@ def _sorted_ranges(values: Array) -> list[Array]:
 
     def between(ends: tuple[Array | None, Array | None]) -> Array:
         low, high = ends
-        own = whole if low is None else whole.filter(pl.Series(values >= low))
-        own = own if high is None else own.filter(pl.Series(own.to_numpy() < high))
-        return own.sort(multithreaded=False).to_numpy()
+        part = whole if low is None else whole.filter(pl.Series(values >= low))
+        part = part if high is None else part.filter(pl.Series(part.to_numpy() < high))
+        return part.sort(multithreaded=False).to_numpy()
 
     cuts = sample[np.arange(1, ranges) * len(sample) // ranges]
     return list(run_tasks(between, pairwise([None, *cuts, None])))
