@@ -384,6 +384,21 @@ def test_first_and_last_rows_that_are_data(save, rows, n):
     assert_has(lm.summary(save(f"truth,prediction,score\n{rows}\n")), n=n)
 
 
+def test_json_text_under_the_options_for_labels(save):
+    rows = TABLE.cast(pl.String).with_columns(tags=pl.concat_list("truth"), g=pl.lit("x"))
+    path = save(rows.write_ndjson(), "t.jsonl")
+    flags = [
+        "--no-call",
+        "Na",
+        "--where",
+        "g = 'x' AND list_contains(tags, truth)",
+        "--group-by",
+        "g",
+    ]
+    assert_has(cli_table("summary", path, *flags), n=4, coverage=0.5)
+    assert_has(lm.summary(path, scores={"01": "score"}, threshold=0.3, labels=["01"]), n=4)
+
+
 def test_json_across_batches(save, monkeypatch):
     monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 50)
     rows = [{"truth": "a}"}] * 20 + [{"truth": "a}", "prediction": "a}", "x": [{"y": "]"}]}] * 20

@@ -15,7 +15,7 @@ from loc_metrics.sources.formats.delimited import Delimited
 from loc_metrics.sources.formats.layout import Header, find_header
 
 MOST_CELLS = 50_000_000
-FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+FILLED_CELL = re.compile(rb'<c r="(?P<column>[A-Z]+)(?P<row>\d+)"[^>]*(?<!/)>')
 FORMULA_CELL = re.compile(
     rb'<c r="(?P<cell>\w+)"(?P<attributes>[^>]*)(?<!/)><f[^>]*>(?P<formula>[^<]*)(?:</f>)?'
     rb"(?:<v>(?P<stored>[^<]*)</v>|<v ?/>)?</c>"
@@ -95,14 +95,14 @@ def _marked(doubts_zeros: bool, cell: re.Match[bytes]) -> bytes:
 def _require_small_sheet(sheet: bytes) -> None:
     """calamine holds every cell up to the last value, the empty ones too."""
     rows, last_column = 0, b""
-    for column, row in map(re.Match.groups, FILLED_CELL.finditer(sheet)):
-        rows, last_column = row, max(last_column, column.rjust(3))
+    for cell in FILLED_CELL.finditer(sheet):
+        rows, last_column = int(cell["row"]), max(last_column, cell["column"].rjust(3))
     columns = 0
     for letter in last_column.strip():
         columns = 26 * columns + letter - ord("A") + 1
-    if int(rows) * columns > MOST_CELLS:
+    if rows * columns > MOST_CELLS:
         raise InputError(
-            f"A sheet's values span {int(rows):,} rows and {columns:,} columns, which is more than "
+            f"A sheet's values span {rows:,} rows and {columns:,} columns, which is more than "
             f"{MOST_CELLS:,} cells. Clear the stray ones, or save it as CSV."
         )
 

@@ -14,9 +14,9 @@ import polars as pl
 import pyarrow as pa
 from polars.exceptions import PolarsError
 
-from loc_metrics.core.arrays import Array
+from loc_metrics.core.arrays import Array, is_text
+from loc_metrics.core.series import frame_to_arrow
 from loc_metrics.core.threads import run_tasks
-from loc_metrics.core.unstable import Int128
 from loc_metrics.errors import InputError
 from loc_metrics.sources.data_file import DataFile
 from loc_metrics.sources.formats.base import Format, Request, Shard
@@ -28,14 +28,13 @@ from loc_metrics.sources.formats.text import (
 )
 
 AS_RECORDS = 'JSON must hold an object for each row, as pandas writes with orient="records".'
-TYPING_RECORDS = 200
+FEW_RECORDS = 200
 NAMING_RECORDS = 5_000
 # Python writes NaN and Infinity, and a saved result has 1e999. Each gets a stand-in that leaves
 # its column's type alone. Records with nothing between them get a line each.
 STANDARD = {b"NaN": b"null", b"Infinity": b"1e308", b"1e999": b"1e308", b"}{": b"}\n{"}
 NOT_FINITE = ("NaN", "Infinity", "-Infinity", "1e999", "-1e999")
 QUOTED = STANDARD | {word.encode(): f'"{word}"'.encode() for word in NOT_FINITE}
-UNUSUAL = r"NaN|Infinity|1e999|\}\{|\\u[dD][89a-fA-F]"
 # Half of a surrogate pair, as a text that was cut short in JavaScript has.
 LONE_SURROGATE = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 LINE_ENDS_AS_SPACES = bytes.maketrans(b"\r\n", b"  ")
@@ -55,7 +54,7 @@ class Json(Format):
             if not (unseen := [name for name in names if types.get(name, pl.Null) == pl.Null]):
                 break
             types |= {c.name: c.dtype for c in _parsed(lines, unseen) if c.dtype != pl.Null}
-        return _as_arrow(pl.DataFrame(schema=types)).schema
+        return frame_to_arrow(pl.DataFrame(schema=types)).schema
 
     def read(self, shard: Shard, request: Request) -> Iterator[pa.Table]:
         file, names = shard.file, request.columns
@@ -64,13 +63,14 @@ class Json(Format):
             names = [name for name in names if name in stored or name not in file.partitions]
 
         def table(lines: bytes) -> pa.Table:
-            return _as_arrow(_parsed(lines, names or [""]))
+            rows = frame_to_arrow(_parsed(lines, names or [""]))
+            # Numbers in quotes are parsed later, by kernels that take no views.
+            quoted = [f.name for f in rows.schema if f.name in request.numbers and is_text(f.type)]
+            for name in quoted:
+                rows = rows.drop_columns(name).append_column(name, rows[name].cast(pa.string()))
+            return rows
 
         return run_tasks(table, _batches(file, request.options.encoding), threads=request.threads)
-
-
-def _as_arrow(rows: pl.DataFrame) -> pa.Table:
-    return rows.cast({Int128: pl.Decimal(38, 0)}).to_arrow()
 
 
 def _batches(file: DataFile, encoding: str | None) -> Iterator[bytes]:
@@ -128,48 +128,51 @@ def _parsed(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
     if not lines or lines.isspace():
         return pl.DataFrame(schema=dict.fromkeys(names or (), pl.Null))
     require_utf8(lines)
-    if not pl.Series([lines]).cast(pl.String).str.contains(UNUSUAL).item():
-        return _typed(lines, names)
-    lines = LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", lines)
-    rows = _typed(_respelt(lines, STANDARD), names)
-    if numbers := [column.name for column in rows if column.dtype.is_numeric()]:
+    if (rows := _read(lines, names, FEW_RECORDS)) is not None:
+        return rows
+    if rb"\u" in lines:
+        lines = LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", lines)
+    standard = _respelt(lines, STANDARD)
+    rows = _with_types_that_fit(standard, names)
+    numbers = [
+        c.name for c in rows if c.dtype.is_float() or (c.dtype.is_integer() and c.has_nulls())
+    ]
+    if numbers and standard != lines:
         texts = pl.read_ndjson(_respelt(lines, QUOTED), schema=dict.fromkeys(numbers, pl.String))
         rows = rows.with_columns(t.cast(pl.Float64) for t in texts if t.is_in(NOT_FINITE).any())
     return rows
 
 
-def _typed(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
-    """Polars never narrows a value to fit a type, so the types of a few records are safe to try."""
-
-    def types_of(records: int | None) -> dict[str, pl.DataType]:
-        found = pl.scan_ndjson(lines, infer_schema_length=records).collect_schema()
-        return {name: found.get(name, pl.Null()) for name in names or found}
-
+def _with_types_that_fit(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
+    # Polars finds no types if any field, read or not, is a number here and a list there. Then
+    # those of the first record may do, and text always does.
+    for records in (FEW_RECORDS, None, 1):
+        if (rows := _read(lines, names, records)) is not None:
+            return rows
     with suppress(PolarsError):
+        names = names or pl.scan_ndjson(lines, infer_schema_length=1).collect_schema().names()
+        return pl.read_ndjson(lines, schema=dict.fromkeys(names, pl.String))
+    texts = pl.Series(lines.splitlines()).cast(pl.String).str.strip_chars()
+    is_sound = texts.str.json_path_match("$").is_not_null() & texts.str.starts_with("{")
+    shown = str(texts.filter(~is_sound & (texts != "")).first() or texts[0])[:200]
+    raise InputError(f"A record is malformed or cut short: {shown!r}. {AS_RECORDS}")
+
+
+def _read(lines: bytes, names: Sequence[str] | None, records: int | None) -> pl.DataFrame | None:
+    """The rows, if they all fit the types of so many first records. Polars narrows no value."""
+    with suppress(PolarsError):
+        found = pl.scan_ndjson(lines, infer_schema_length=records).collect_schema()
+        types = {name: found.get(name, pl.Null()) for name in names or found}
         # But it would drop the keys that only later objects have.
-        if pl.Struct not in (types := types_of(TYPING_RECORDS)).values():
+        if records != FEW_RECORDS or pl.Struct not in types.values():
             return pl.read_ndjson(lines, schema=types)
-    # A field that is a number here and a list there has no type, even if it is not read.
-    for records in (None, 1):
-        with suppress(PolarsError):
-            return pl.read_ndjson(lines, schema=types_of(records))
-    try:
-        return pl.read_ndjson(lines, schema=dict.fromkeys(types_of(1), pl.String))
-    except PolarsError:
-        raise InputError(
-            f"A record is malformed or cut short: {_first_malformed(lines)}. {AS_RECORDS}"
-        ) from None
-
-
-def _first_malformed(lines: bytes) -> str:
-    records = pl.Series(lines.splitlines()).cast(pl.String).str.strip_chars()
-    is_sound = records.str.json_path_match("$").is_not_null() & records.str.starts_with("{")
-    return repr((records.filter(~is_sound & (records != "")).first() or "")[:200])
+    return None
 
 
 def _respelt(text: bytes, spellings: Mapping[bytes, bytes]) -> bytes:
-    in_strings = _in_strings(text)
-    words = re.compile(b"|".join(map(re.escape, spellings)))
+    if not (present := [re.escape(word) for word in spellings if word in text]):
+        return text
+    in_strings, words = _in_strings(text), re.compile(b"|".join(present))
     return words.sub(lambda word: word[0] if in_strings[word.start()] else spellings[word[0]], text)
 
 
