@@ -37,6 +37,8 @@ def number_column(table: pl.DataFrame, name: str) -> Array:
 
 
 def one_number(name: str, value: float) -> float:
+    if np.ndim(value):
+        raise InputError(f"{name}= takes one number, not {value!r}.")
     return float(in_range(name, read_numbers_argument(name, [value]))[0])
 
 

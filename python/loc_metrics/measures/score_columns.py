@@ -135,10 +135,3 @@ def bind_scores(given: Any, name: str, truth: Any, is_fixed: bool, in_sets: bool
     return binding.bind_scores(
         given, name, true, true.occurring if is_fixed and true.occurring else None
     )
-
-
-def score_columns(table: Table, scores: Any, prefix: Any, positions: Any) -> dict[Any, Column]:
-    if isinstance(scores, Mapping):
-        return dict(scores)
-    scores = prefixed_columns(table, prefix, False) if scores is None else scores
-    return named_columns(table, table.expand("scores", scores), prefix or "")

@@ -18,8 +18,7 @@ from loc_metrics.measures import decisions
 from loc_metrics.measures.binding import (
     name_places,
 )
-from loc_metrics.measures.call import Arguments
-from loc_metrics.measures.call import Call as NewCall
+from loc_metrics.measures.call import Arguments, Call
 from loc_metrics.measures.columns import Column, describe, expression
 from loc_metrics.measures.truth import read_truth
 from loc_metrics.measures.vectors import (
@@ -65,7 +64,7 @@ Shape: TypeAlias = Callable[[Source, Arguments], Reading]
 
 def label_pairs(source: Source, arguments: Arguments) -> Reading:
     """A true and a predicted label. Keys: the groups, the truth, the prediction."""
-    call = NewCall(source, arguments, has_one_true_label=True)
+    call = Call(source, arguments, has_one_true_label=True)
     if not call.has_scores():
         return _reading(call, call.predictions())
     has_one_score, threshold = len(call.score_labels) == 1, arguments["threshold"]
@@ -81,7 +80,7 @@ def label_pairs(source: Source, arguments: Arguments) -> Reading:
 
 def label_sets(source: Source, arguments: Arguments) -> Reading:
     """Any number of true and predicted labels. Keys: the groups, the truth, the prediction."""
-    call = NewCall(source, arguments)
+    call = Call(source, arguments)
     if not call.has_scores():
         return _reading(call, call.predictions(as_sets=True))
     if arguments["threshold"] is None:
@@ -103,7 +102,7 @@ def label_sets(source: Source, arguments: Arguments) -> Reading:
 
 def confidences(source: Source, arguments: Arguments) -> Reading:
     """A prediction with its confidence. Keys: the groups, the truth, the prediction; one score."""
-    call = NewCall(source, arguments)
+    call = Call(source, arguments)
     if not call.has_scores():
         predictions, scores = call.predictions(), call.table.expand("score", arguments["score"])
         if len(scores) != len(predictions):
@@ -120,14 +119,14 @@ def confidences(source: Source, arguments: Arguments) -> Reading:
 
 def class_scores(source: Source, arguments: Arguments) -> Reading:
     """A score for each class. Keys: the groups, the truth. `score_labels` binds the scores."""
-    call = NewCall(source, arguments)
+    call = Call(source, arguments)
     reading = _reading(
         call, {}, {model: [*scores.values()] for model, scores in call.model_scores.items()}
     )
     return replace(reading, job=replace(reading.job, score_labels=call.score_labels))
 
 
-def _predicting(call: NewCall, with_confidence: bool = False) -> Reading:
+def _predicting(call: Call, with_confidence: bool = False) -> Reading:
     """The prediction is counted as a place among the score labels, and named afterwards."""
     if call.given("threshold"):
         places = _decided(call, decisions.passing_place, pl.UInt8(), call.score_labels)
@@ -143,7 +142,7 @@ def _predicting(call: NewCall, with_confidence: bool = False) -> Reading:
 
 
 def _decided(
-    call: NewCall, rule: decisions.Rule, dtype: pl.DataType, labels: Sequence[Any]
+    call: Call, rule: decisions.Rule, dtype: pl.DataType, labels: Sequence[Any]
 ) -> dict[str, Column]:
     """What the rule makes of each model's scores."""
     threshold = call.arguments.get("threshold")
@@ -167,7 +166,7 @@ def _name_predictions(given: list[Any], arguments: Arguments, counts: Counts, jo
 
 
 def _reading(
-    call: NewCall,
+    call: Call,
     predictions: Mapping[str, Column],
     scores: Mapping[str, Sequence[Column]] | None = None,
 ) -> Reading:
@@ -217,16 +216,3 @@ def _shared_names(columns_by_model: Mapping[str, Sequence[str]]) -> tuple[str, .
 # To be removed, with all below.
 def true_labels(name: str, truth: Coded, separators: str | None) -> Coded:
     return read_sets(name, truth, separators).labels if holds_sets(truth, separators) else truth
-
-
-class Call(NewCall):
-    unused = ()
-
-    def truth_sets(self) -> Column:
-        return self.truth
-
-    def sets(self, given: Column) -> Column:
-        return self._as_sets(given)
-
-    def scores(self) -> dict[Any, Column]:
-        return self.model_scores[""]
