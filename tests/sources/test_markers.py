@@ -54,14 +54,14 @@ def test_the_commands_options_explain_a_marker(save):
 
 
 def test_a_marker_among_joined_labels_or_in_one_of_several_models(save):
-    path = save("truth,prediction,other\na;b,a,a\na,NA,a\n")
+    path = save("truth,prediction,other,old\na;b,a,a,a\na,NA,a,a\n")
     with pytest.raises(lm.InputError, match="holds 'NA'"):
         lm.multilabel_summary(path, separators=";")
     with pytest.raises(lm.InputError, match="holds 'NA'"):
-        lm.summary(path, "other", ["other", "prediction"])
+        lm.summary(path, "other", ["old", "prediction"])
     explained = lm.files(path, nulls={"prediction": ["NA"]})
     assert_has(lm.multilabel_summary(explained, separators=";"), micro_precision=1)
-    assert lm.summary(explained, "other", ["other", "prediction"])["coverage"].to_list() == [1, 0.5]
+    assert lm.summary(explained, "other", ["old", "prediction"])["coverage"].to_list() == [1, 0.5]
 
 
 def test_a_true_class_none_and_a_group_na_stay(save):

@@ -24,7 +24,7 @@ from loc_metrics.sources.base import HEAD_ROWS, Derive, Names, Source
 from loc_metrics.sources.data_file import DataFile, blaming
 from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Options, Request, Shard
-from loc_metrics.sources.headings import Headings, type_labels
+from loc_metrics.sources.headings import Headings
 from loc_metrics.sources.plans import scan_of
 from loc_metrics.sources.reader import Arrays, Reader, as_frame
 from loc_metrics.sources.settling import Evidence, as_type, polars_type
@@ -87,7 +87,7 @@ class FileSource(Source):
                 continue
             if headings.from_folders(name):
                 dtype = self.types([name])[name]
-            elif name in headings.spelt:
+            elif name in headings.untyped:
                 dtype = self._folder_evidence(name).dtype(name)
             else:
                 # Later files may store wider integers than the first.
@@ -104,15 +104,17 @@ class FileSource(Source):
         self, names: Names, *, text: Names = (), labels: Names = (), sets: Names = ()
     ) -> pl.LazyFrame:
         source, names = self.pinned(), list(dict.fromkeys(names))
-        as_typed = self.headings(names).spelt.intersection(text)
+        headings = self.headings(names)
+        as_typed = headings.untyped.intersection(text)
         types = source.types([name for name in names if name not in as_typed], names)
         schema = pl.Schema({name: types.get(name, pl.String()) for name in names})
         labels = [name for name in labels if schema[name] == pl.String]
 
         def frames(wanted: list[str]) -> Iterator[pl.DataFrame]:
             # All the names help to find the header of a text file.
-            read = names if self.headings(names).spelt else wanted
-            reader = self._reader(labels, others=read, sets=sets)
+            read = names if headings.untyped else wanted
+            parsed = source._written_numbers(headings, set(wanted) - as_typed)
+            reader = self._reader(labels, parsed, read, sets)
             asked = pl.Schema({name: schema[name] for name in wanted})
             return source._stream(replace(reader, labels=labels), partial(self._typed_frame, asked))
 
@@ -127,9 +129,11 @@ class FileSource(Source):
         return None if None in counts else sum(filter(None, counts))
 
     def derive(self, job: Job, derive: Derive) -> pl.DataFrame:
-        self.headings(job.columns).require_nulls()
+        headings = self.headings(job.columns)
+        headings.require_nulls()
         sets = job.origins(job.labels[:1]) if job.reads_labels or job.has_sets else ()
-        reader = self._reader(job.keys, job.numbers, job.typed, sets)
+        numbers = [*job.numbers, *self._written_numbers(headings, set(job.typed) - set(job.keys))]
+        reader = self._reader(job.keys, numbers, job.typed, sets)
         if not job.has_labels:
             text = [name for name in _label_inputs(job) if self._is_settled_as_text(name)]
             unseen = job.origins(job.labels) if job.reads_labels else ()
@@ -140,24 +144,24 @@ class FileSource(Source):
             reader = _sharing_threads(reader, len(tasks))
             parts = job.run_tasks(partial(reader.count, job), tasks, self.executor)
             counts = merge(self._reporting(parts, len(tasks)))
-            return derive(replace(counts, keys=self._typed_keys(job, counts.keys)))
+            return derive(replace(counts, keys=self._typed_keys(headings, job, counts.keys)))
 
     def read(self, keys: Names, numbers: Names = (), *, others: bool = False) -> pl.DataFrame:
         frame = self.read_as_typed(keys, numbers, others=others)
         headings = self.headings(frame.columns)
-        coded = {name: encode(frame[name].to_arrow()) for name in headings.spelt - set(numbers)}
+        coded = {name: encode(frame[name].to_arrow()) for name in headings.untyped - set(numbers)}
         return frame.with_columns(
             pl.Series(name, Coded(key.codes, self._typed_key(headings, name, key.values)).decode())
             for name, key in coded.items()
         )
 
     def read_as_typed(
-        self, keys: Names, numbers: Names = (), *, others: bool = False, sets: Names = ()
+        self, keys: Names, numbers: Names = (), *, others: bool = False
     ) -> pl.DataFrame:
-        """As `read`, but the keys of a text file stay text. In `sets`, `""` is not null."""
+        """As `read`, but the keys of a text file stay text."""
         wanted = [*keys, *numbers]
         order = list(dict.fromkeys([*self.names(wanted), *wanted] if others else wanted))
-        reader = self._reader([name for name in keys if name not in numbers], numbers, (), sets)
+        reader = self._reader([name for name in keys if name not in numbers], numbers)
         reader = replace(reader, request=replace(reader.request, columns=order))
         return stacked(list(self._stream(reader, as_frame)))
 
@@ -199,10 +203,10 @@ class FileSource(Source):
         for name, declared in headings.declared([n for n in names if n not in found]).items():
             found[name] = Evidence({polars_type(declared): ""})
         if unknown := [name for name in names if name not in found]:
-            reader = self._reader((), others=unknown)
+            reader = replace(self._reader((), others=unknown), fewest_rows=1)
             with self.unchanged():
                 tasks = self._tasks(reader.request.batch_rows)
-                gather = partial(_sharing_threads(reader, len(tasks)).evidence, headings.spelt)
+                gather = partial(_sharing_threads(reader, len(tasks)).evidence, headings.untyped)
                 for part in run_tasks(gather, tasks, self.executor):
                     for name, evidence in part.items():
                         found.setdefault(name, evidence).add(evidence)
@@ -219,7 +223,7 @@ class FileSource(Source):
         headings = self.headings(list(dict.fromkeys([*expected, *names])))
         types = {name: polars_type(headings.stored.get(name, pa.string())) for name in names}
         known = [name for name in names if name in self.evidence or headings.from_folders(name)]
-        if untyped := headings.spelt.intersection(names).difference(known):
+        if untyped := headings.untyped.intersection(names).difference(known):
             first = self._first_rows([n for n in headings.request.columns if n in headings.names])
             for name in untyped:
                 evidence = Evidence(decimal_comma=self.options.decimal_comma)
@@ -229,12 +233,18 @@ class FileSource(Source):
         return pl.Schema(types | self.types([*known, *empty], expected))
 
     def _first_rows(self, names: Names) -> Arrays:
-        reader = self._reader((), others=names)
+        reader = replace(self._reader((), others=names), fewest_rows=HEAD_ROWS)
         for file in self.files:
             batch = next(reader.batches([Shard(file, file.size)]))
             if any(map(len, batch.values())):
                 break
         return {name: column[:HEAD_ROWS] for name, column in batch.items()}
+
+    def _written_numbers(self, headings: Headings, names: set[str]) -> list[str]:
+        """Those that settled as numbers in text files, and are quicker to parse than to code."""
+        partitions = {name for file in self.files for name in file.partitions}
+        types = self.types(sorted(names & headings.untyped - partitions) if names else [])
+        return [name for name, dtype in types.items() if dtype.is_numeric()]
 
     def _is_settled_as_text(self, name: str) -> bool:
         return name in self.evidence and self.evidence[name].dtype(name) == pl.String
@@ -246,12 +256,12 @@ class FileSource(Source):
         is_text_anyway = self._is_settled_as_text(name) or not is_text(values.type)
         return values if is_text_anyway else headings.typed_key(name, values)
 
-    def _typed_keys(self, job: Job, keys: list[Coded]) -> list[Coded]:
+    def _typed_keys(self, headings: Headings, job: Job, keys: list[Coded]) -> list[Coded]:
         """Untyped keys get their types after counting, from the distinct values of all files."""
-        headings, keys = self.headings(job.columns), list(keys)
+        keys = list(keys)
         names = job.groups if job.reads_labels else job.groups + job.labels
         origins = [job.origins([name]) for name in names]
-        untyped = [stored if headings.spelt.issuperset(stored) else () for stored in origins]
+        untyped = [stored if headings.untyped.issuperset(stored) else () for stored in origins]
         if not any(untyped):
             return keys
         keys[: len(names)] = [key.compact() for key in keys[: len(names)]]
@@ -260,8 +270,7 @@ class FileSource(Source):
             if stored:
                 values[place] = self._typed_key(headings, stored[0], values[place])
         labels = slice(len(job.groups), len(names))
-        columns = [(headings, *pair) for pair in zip(untyped[labels], values[labels], strict=True)]
-        values[labels] = type_labels(columns, job.has_labels)
+        values[labels] = headings.typed_labels(values[labels], untyped[labels], job.has_labels)
         return [Coded(key.codes, typed) for key, typed in zip(keys, values, strict=True)]
 
     def _tasks(self, rows: int) -> list[list[Shard]]:

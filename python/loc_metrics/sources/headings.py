@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from loc_metrics.core.arrays import is_text
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.sources import saved, spelling
@@ -14,6 +15,9 @@ from loc_metrics.sources.formats import FORMATS
 from loc_metrics.sources.formats.base import Request
 from loc_metrics.sources.formats.delimited import Delimited
 from loc_metrics.sources.formats.layout import Header
+
+# Of the markers, these are also the names of classes, such as North America.
+WORDS = ("NA", "None")
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,17 @@ class Headings:
         return list(dict.fromkeys([*self.stored, *self.files[0].partitions, *added]))
 
     @cached_property
-    def spelt(self) -> set[str]:
+    def untyped(self) -> set[str]:
         """The expected columns that come as bare text, whose type only their values can tell."""
-        spelt = set(self.request.columns) - {self.file_column or ""}
+        untyped = set(self.request.columns) - {self.file_column or ""}
         if not self._text_files:
-            partitions = spelt.intersection(self.files[0].partitions)
+            partitions = untyped.intersection(self.files[0].partitions)
             return partitions and partitions.difference(self.stored)
         for header in map(self._header, self._text_files):
             if not header.is_saved:
                 break
-            spelt -= saved.guarded_as_text(header.names, header.sample)
-        return spelt
+            untyped -= saved.guarded_as_text(header.names, header.sample)
+        return untyped
 
     def declared(self, names: Sequence[str]) -> dict[str, pa.DataType]:
         """Those of these columns to which all the files give one type, before any row is read."""
@@ -100,15 +104,41 @@ class Headings:
                 )
 
     def typed_key(self, name: str, values: pa.Array) -> pa.Array:
-        return spelling.infer_key(values, self.markers([name], values))
+        return spelling.infer_key(values, self._markers([name], values))
 
-    def markers(self, names: Sequence[str], values: pa.Array, is_truth: bool = False) -> list[str]:
+    def typed_labels(
+        self, columns: Sequence[pa.Array], origins: Sequence[Sequence[str]], has_labels: bool
+    ) -> list[pa.Array]:
+        """The distinct values of label columns, the truth first, in the types they are written in.
+
+        `origins` has the untyped columns that each was read from, if any. Markers such as NA are
+        null among numbers, and refused among text unless the user `has_labels`.
+        """
+        none_is_class = bool(columns) and "None" in spelling.markers_in(columns[0])
+        texts = [place for place, column in enumerate(columns) if is_text(column.type)]
+        markers = [self._markers(origins[i], columns[i], none_is_class) for i in texts]
+        if has_labels and not any(map(spelling.has_more_than_markers, columns)):
+            # With nothing else to go by, NA may well be one of the listed classes.
+            markers = [[marker for marker in found if marker not in WORDS] for found in markers]
+        typed = dict(enumerate(columns))
+        # Beside a column that is text by its type, all stay text.
+        if all(origins[place] for place in texts):
+            inferred = spelling.infer_labels([columns[place] for place in texts], markers)
+            typed.update(zip(texts, inferred, strict=True))
+        for place, found in zip(texts, markers, strict=True):
+            if not has_labels and is_text(typed[place].type):
+                self._refuse_markers(origins[place], found)
+        return list(typed.values())
+
+    def _markers(
+        self, names: Sequence[str], values: pa.Array, none_is_class: bool = False
+    ) -> list[str]:
         """The values that may stand for a null in these columns, as far as the files can tell."""
-        found = [m for m in spelling.markers_in(values) if not (is_truth and m == "None")]
+        found = [m for m in spelling.markers_in(values) if not (none_is_class and m == "None")]
         is_kept = any("" in self.request.options.nulls.get(name, ()) for name in names)
         return found if found and names and not is_kept and self._doubtful_file else []
 
-    def refuse_markers(self, names: Sequence[str], markers: Sequence[str]) -> None:
+    def _refuse_markers(self, names: Sequence[str], markers: Sequence[str]) -> None:
         nulls = self.request.options.nulls
         if markers and self._doubtful_file and not all(map(nulls.get, names)):
             raise InputError(
@@ -117,11 +147,11 @@ class Headings:
                 "lm.files(nulls=). If it is a label, give '' there."
             )
 
-    def inspect(self, labels: Sequence[str], batch: Mapping[str, pa.Array]) -> None:
+    def refuse_markers(self, labels: Sequence[str], batch: Mapping[str, pa.Array]) -> None:
         """Refuse markers in a batch of label columns."""
         for name in labels if self._text_files else ():
             values = getattr(batch[name], "dictionary", batch[name])
-            self.refuse_markers([name], self.markers([name], values, is_truth=True))
+            self._refuse_markers([name], self._markers([name], values, none_is_class=True))
 
     @cached_property
     def _text_files(self) -> list[DataFile]:
@@ -145,29 +175,3 @@ class Headings:
     def _types(self, file: DataFile) -> dict[str, pa.DataType]:
         with blaming(file):
             return {f.name: f.type for f in FORMATS[file.format].schema(file, self.request)}
-
-
-def type_labels(
-    columns: Sequence[tuple[Headings | None, Sequence[str], pa.Array]], has_labels: bool
-) -> list[pa.Array]:
-    """The values of label columns that are compared, the truth first, in the types they spell.
-
-    Each comes with its files and the names of the spelt columns that it was read from, if any.
-    Markers such as NA are null among numbers, and refused among text unless the user `has_labels`.
-    """
-    values = [own for *_, own in columns]
-    none_is_class = bool(values) and "None" in spelling.markers_in(values[0])
-    markers = [
-        headings.markers(names, own, none_is_class) if headings else []
-        for headings, names, own in columns
-    ]
-    if has_labels and not any(map(spelling.has_more_than_markers, values)):
-        # With nothing else to go by, NA may well be one of the listed classes.
-        markers = [
-            [marker for marker in found if marker not in spelling.WORDS] for found in markers
-        ]
-    typed = spelling.infer_compared(values, [bool(names) for _, names, _ in columns], markers)
-    for (headings, names, _), found, own in zip(columns, markers, typed, strict=True):
-        if headings and not has_labels and spelling.markers_in(own):
-            headings.refuse_markers(names, found)
-    return typed

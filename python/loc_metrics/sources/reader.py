@@ -27,12 +27,13 @@ class Reader:
     """How shards become batches of the request's columns. It is sent to the workers.
 
     `file_column` holds each file's title. Markers such as NA are refused in `labels`, which are not
-    there to look at after counting.
+    there to look at after counting. Small tables are joined up to `fewest_rows`, or half a batch.
     """
 
     request: Request
     file_column: str | None = None
     labels: Sequence[str] = ()
+    fewest_rows: int | None = None
 
     def count(self, job: Job, shards: Sequence[Shard]) -> Counts:
         def count(shards: Sequence[Shard]) -> Counts:
@@ -63,10 +64,10 @@ class Reader:
         request = self.request
         headings = Headings([shard.file for shard in shards], request)
         tables = (table for shard in shards for table in self._blamed(shard))
-        for table in _joined(tables, request.batch_rows // 2):
+        for table in _joined(tables, self.fewest_rows or request.batch_rows // 2):
             for batch in map(columns_of, table.to_batches() or [empty_batch(table.schema)]):
                 batch = {name: self._finished(name, batch[name]) for name in request.columns}
-                headings.inspect(self.labels, batch)
+                headings.refuse_markers(self.labels, batch)
                 yield batch
 
     def _blamed(self, shard: Shard) -> Iterator[pa.Table]:

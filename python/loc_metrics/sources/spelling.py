@@ -20,8 +20,6 @@ TOTAL = re.compile(r"(?i:(?:grand |sub)?totals?:?|sum:?)")
 # How R, spreadsheets, pandas and databases write a missing value. Python's None may be a class.
 MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "None")
 TIMESTAMP = "%Y-%m-%dT%H:%M:%S%.6f"
-# These two are also the names of classes, such as North America.
-WORDS = {"NA", "None"}
 
 DATE = r"\d{4}-\d\d-\d\d"
 TIME = rf"{DATE}[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
@@ -124,34 +122,33 @@ def telling_fields(text: pl.Series, decimal_comma: bool) -> set[str]:
     if fields.is_empty():
         return telling
     telling.add(fields[0])
-    pointed = _pointed(fields, decimal_comma)
-    for pattern in (*PATTERNS, SHORT_DECIMAL):
-        # A pattern that the first field fails needs no other field to rule it out.
-        if pointed.head(1).str.contains(pattern).item():
-            misfits = fields.filter(~pointed.str.contains(pattern))
-            is_short = pattern == SHORT_DECIMAL and misfits.is_empty()
-            telling.update(fields.unique() if is_short else misfits.head(1))
+    pointed = fields.str.replace(",", ".", literal=True) if decimal_comma else fields
+    # A pattern that the first field fails needs no other field to rule it out.
+    for pattern in (p for p in (*PATTERNS, SHORT_DECIMAL) if re.fullmatch(p, pointed[0])):
+        misfits = fields.filter(~pointed.str.contains(pattern))
+        is_short = pattern == SHORT_DECIMAL and misfits.is_empty()
+        telling.update(fields.unique() if is_short else misfits.head(1))
     return telling
 
 
 def type_of_fields(fields: Collection[str], decimal_comma: bool) -> pl.DataType:
     """The type in which these fields are written. Markers such as NA fit any type but text."""
-    values = _pointed(pl.Series(sorted(set(fields) - set(MARKERS)), dtype=pl.String), decimal_comma)
-    if values.is_empty():
+    values = _values_among(fields, decimal_comma)
+    if not values:
         return pl.Float64() if set(fields) <= {"NaN", "nan"} else pl.String()
-    fitting = (dtype for pattern, dtype in PATTERNS.items() if values.str.contains(pattern).all())
+    fitting = (dtype for pattern, dtype in PATTERNS.items() if _all_match(pattern, values))
     return pl.String() if _versions_among(values) else next(fitting, pl.String())
 
 
 def why_text(name: str, fields: Collection[str], decimal_comma: bool) -> str:
     """A sentence on a column that is text although it has numbers or dates, and else nothing."""
-    values = sorted(set(fields) - set(MARKERS))
-    if versions := _versions_among(_pointed(pl.Series(values, dtype=pl.String), decimal_comma)):
+    values = _values_among(fields, decimal_comma)
+    if versions := _versions_among(values):
         return (
             f"Column {name!r} is text, since it holds {versions[0]!r} beside {versions[1]!r}, as "
             "versions do. Compare it with text, or cast it to a float."
         )
-    odd = [value for value in values if type_of_fields([value], decimal_comma) == pl.String]
+    odd = [value for value in values if not any(re.fullmatch(p, value) for p in PATTERNS)]
     if not 0 < len(odd) < len(values):
         return ""
     return (
@@ -160,25 +157,29 @@ def why_text(name: str, fields: Collection[str], decimal_comma: bool) -> str:
     )
 
 
-def _versions_among(fields: pl.Series) -> tuple[str, str] | None:
-    """Two fields such as 3.10 and 3.9, whose final zero is no padding and so has a meaning.
+def _values_among(fields: Collection[str], decimal_comma: bool) -> list[str]:
+    values = sorted(set(fields) - set(MARKERS))
+    return [value.replace(",", ".", 1) for value in values] if decimal_comma else values
+
+
+def _all_match(pattern: str, values: Sequence[str]) -> bool:
+    return all(map(re.compile(pattern).fullmatch, values))
+
+
+def _versions_among(values: Sequence[str]) -> tuple[str, str] | None:
+    """Two values such as 3.10 and 3.9, whose final zero is no padding and so has a meaning.
 
     Below 1 they are more likely probabilities typed by hand, unless they would become one number.
     """
-    if not fields.str.contains(SHORT_DECIMAL).all():
+    if not _all_match(SHORT_DECIMAL, values):
         return None
-    shorter = set(fields.filter(fields.str.contains(r"\.\d$")))
-    by_whole_part = {field.partition(".")[0]: field for field in sorted(shorter)}
-    by_whole_part.pop("0", None)
-    for padded in fields.filter(fields.str.contains(r"\.[1-9]0$")):
-        twin = padded[:-1] if padded[:-1] in shorter else by_whole_part.get(padded[:-3])
-        if twin is not None:
+    one_decimal = [value for value in values if value[-2:-1] == "."]
+    twins = {value.partition(".")[0]: value for value in one_decimal if value[:2] != "0."}
+    twins |= {f"{value}0": value for value in one_decimal}
+    for padded in filter(re.compile(r"\d+\.[1-9]0").fullmatch, values):
+        if twin := twins.get(padded) or twins.get(padded.partition(".")[0]):
             return padded, twin
     return None
-
-
-def _pointed(fields: pl.Series, decimal_comma: bool) -> pl.Series:
-    return fields.str.replace(",", ".", literal=True) if decimal_comma else fields
 
 
 def parse(name: str, text: pa.Array, dtype: pl.DataType, decimal_comma: bool) -> pa.Array:
@@ -199,46 +200,28 @@ def parse(name: str, text: pa.Array, dtype: pl.DataType, decimal_comma: bool) ->
         ) from None
 
 
-def infer_labels(
-    columns: Sequence[pa.Array], markers: Sequence[Collection[str]] = ()
-) -> list[pa.Array]:
-    """Columns that are compared with each other become integers or Booleans only if all can.
+def infer_labels(columns: Sequence[pa.Array], markers: Sequence[Collection[str]]) -> list[pa.Array]:
+    """Text columns that are compared with each other become integers or Booleans only if all can.
 
     Each column's `markers` are then null.
     """
-    if not all(is_text(column.type) for column in columns):
-        return list(columns)
-    if all(column.null_count == len(column) for column in columns):
-        return [pa.nulls(len(column)) for column in columns]
-    texts = [
-        _without(pl.Series(column), own)
-        for column, own in zip(columns, markers or [()] * len(columns), strict=True)
-    ]
+    texts = [_without(pl.Series(c), nulls) for c, nulls in zip(columns, markers, strict=True)]
     typed = [_whole_or_boolean(text) for text in texts]
-    if typed[0] is not None:
+    if typed and typed[0] is not None:
         # Scores given for labels, which the label rules will refuse.
-        typed = [_fractions(t) if own is None else own for own, t in zip(typed, texts, strict=True)]
-    known = [own for own in typed if own is not None]
+        typed = [_fractions(text) if t is None else t for t, text in zip(typed, texts, strict=True)]
+    known = [labels for labels in typed if labels is not None]
     if len(known) < len(texts):
         return list(columns)
-    return [own.to_arrow() if own.count() else pa.nulls(len(own)) for own in known]
-
-
-def infer_compared(
-    columns: Sequence[pa.Array], is_spelt: Sequence[bool], markers: Sequence[Collection[str]] = ()
-) -> list[pa.Array]:
-    """As `infer_labels`, for the spelt columns. They stay text beside a column of real text."""
-    if any(is_text(c.type) and not spelt for c, spelt in zip(columns, is_spelt, strict=True)):
-        return list(columns)
-    spelt = [i for i, column in enumerate(columns) if is_spelt[i] and is_text(column.type)]
-    own = [markers[i] for i in spelt] if markers else ()
-    typed = dict(zip(spelt, infer_labels([columns[i] for i in spelt], own), strict=True))
-    return [typed.get(i, column) for i, column in enumerate(columns)]
+    return [labels.to_arrow() if labels.count() else pa.nulls(len(labels)) for labels in known]
 
 
 def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
-    """A group or id column becomes numbers or dates if that changes no spelling."""
-    if markers_in(column) and not has_more_than_markers(column):
+    """A group or id column becomes numbers or dates if that changes no spelling.
+
+    That is stricter than `type_of_fields`, since a result must show 0.50 as the user wrote it.
+    """
+    if not is_text(column.type) or (markers_in(column) and not has_more_than_markers(column)):
         return column
     (typed,) = infer_labels([column], [markers])
     if not is_text(typed.type):
