@@ -214,6 +214,14 @@ def test_a_day_may_lack_the_scored_class(python_engine, name):
     assert_same(python_engine(name, bits, scores="1"), getattr(lm, name)(bits, scores={1: "1"}))
 
 
+@pytest.mark.parametrize("labels", [None, ["ham", "spam"]])
+@pytest.mark.parametrize("name", ["auc", "per_class"])
+def test_text_classes_on_a_day_whose_truth_is_all_nan(python_engine, name, labels):
+    table = D({"truth": [math.nan] * 2, "ham": [0.8, 0.3], "spam": [0.2, 0.7]})
+    found = python_engine(name, table, scores=["ham", "spam"], labels=labels)
+    assert found.schema["label"] == pl.String
+
+
 def test_messages_name_the_users_columns(python_engine):
     table = D({"truth": [0, 1], "logits": [[2.0, -1.0], [0.5, 3.0]]})
     with pytest.raises(lm.InputError, match=r"Score column 'logits\[0\]' holds 2"):

@@ -57,10 +57,12 @@ def number_labels(
     compacted = [(name, column.compact()) for name, column in columns]
     values = [_label_values(name, column.values) for name, column in compacted]
     kind, dtype = _shared_kind([(name, column.values) for name, column in compacted])
+    found: set[Any] = set().union(*values) - {None}
+    if not found and isinstance(labels, Collection) and are_words(labels):
+        kind = None
     wanted = None if labels is None else read_labels(labels, kind, columns[0][0])
     if kind is None and wanted:
         dtype = pl.Series(wanted).dtype
-    found: set[Any] = set().union(*values) - {None}
     # Python's True and 1 are one key, so only the type is left to choose.
     found = found if kind is None else set(map(kind, found))
     ordered = [*(wanted or ()), *sorted(found.difference(wanted or ()))]
@@ -89,6 +91,14 @@ def folded(label: str) -> str | Decimal:
     if NUMBER.fullmatch(text):
         return Decimal(text)
     return FULL_STOP.sub("", text.translate(NARROWED))
+
+
+def are_words(labels: Iterable[object]) -> bool:
+    """Whether some of these labels can only be text.
+
+    They then decide for a column without values, to which pandas gives the type of floats.
+    """
+    return any(isinstance(label, str) and isinstance(folded(label), str) for label in labels)
 
 
 def spell_numbers(labels: Iterable[object]) -> bool:

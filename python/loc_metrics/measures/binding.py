@@ -18,7 +18,7 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.coded import Coded
 from loc_metrics.core.label_checks import check_labels
-from loc_metrics.core.labels import Label, Spelled, folded, read_labels
+from loc_metrics.core.labels import Label, Spelled, are_words, folded, read_labels
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.truth import TrueClasses, read_truth
@@ -84,9 +84,12 @@ def bind_scores(
     given: Sequence[Any], name: str, truth: TrueClasses, labels: Sequence[Label] | None
 ) -> list[Label]:
     """The class of each score column, in the type of the truth, whose column is called `name`."""
-    classes, true = truth.classes, truth.occurring
-    asked = [] if labels is None else read_labels(labels, classes.kind, name)
-    kind = classes.kind or (type(asked[0]) if asked else None)
+    true, kind = truth.occurring, truth.classes.kind
+    named = [*(() if labels is None else labels), *(() if stands_for_positive(given) else given)]
+    if not true and are_words(named):
+        kind = None
+    asked = [] if labels is None else read_labels(labels, kind, name)
+    kind = kind or (type(asked[0]) if asked else None)
     is_binary = kind is not str and {*true, *asked} <= {0, 1}
 
     if is_binary and stands_for_positive(given):

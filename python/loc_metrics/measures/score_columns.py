@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.labels import folded
+from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures.binding import ColumnName, LoneScore, Place
 from loc_metrics.measures.columns import Column, Columns, Table, describe, expression
@@ -85,7 +86,7 @@ def from_logits(table: Table, logits: Mapping[Any, Column], softmax: bool) -> di
         if not (dtype := table.dtype(given)).is_numeric() and dtype != pl.Null:
             raise InputError(f"Column {describe(given)!r} must hold numbers, but holds {dtype}.")
     numbers = pl.concat_arr(expression(given).cast(pl.Float64) for given in logits.values())
-    _refuse_probabilities(table.first_values(numbers.alias("logits")), softmax)
+    _refuse_probabilities(table, numbers, softmax)
     dtype = pl.Array(pl.Float64, len(logits))
     made = numbers.map_batches(partial(_probabilities, softmax), dtype, is_elementwise=True)
     vectors = expression(table.prepare(made, "probabilities"))
@@ -107,18 +108,22 @@ def _probabilities(softmax: bool, logits: pl.Series, **_: Any) -> pl.Series:
         return pl.Series(powers / powers.sum(axis=1, keepdims=True))
 
 
-def _refuse_probabilities(first_rows: pl.Series, softmax: bool) -> None:
-    """Probabilities that are taken for logits would give a believable loss."""
-    values = first_rows.to_numpy()
-    values = np.unique(
-        values[np.isfinite(values).any(axis=1)].clip(min=-np.finfo(float).max), axis=0
-    )
-    are_shares = ((values >= 0) & (values <= 1)).all()
-    add_up = (
-        softmax and are_shares and len(values) > 1 and np.allclose(values.sum(axis=1), 1, atol=1e-3)
-    )
-    is_plain = add_up and ((values > 0) & (values < 1)).any()
-    if is_plain or (are_shares and len(values) >= FEWEST_TELLING_ROWS):
+def _refuse_probabilities(table: Table, rows: pl.Expr, softmax: bool) -> None:
+    """Probabilities that are taken for logits would give a believable loss.
+
+    Logits nearly always leave 0..1 in the first rows, so only a likely mistake costs a scan.
+    """
+    is_outside = (rows.arr.min() < 0) | (rows.arr.max() > 1)
+    if table.first_values(is_outside.alias("outside")).any():
+        return
+    adds_up = ((rows.arr.sum() - 1).abs() < 1e-3) & (rows.arr.max() < 1)
+    table.source = table.source.repeatable()
+    signs = {"\x1foutside": is_outside, "\x1fadds up": adds_up & softmax}
+    counts = table.with_columns(signs).count(Job(tuple(signs), ()))
+    outside, adding_up = (pl.Series(key.decode()) for key in counts.keys)
+    n = pl.Series(counts.n).filter(outside.is_not_null())
+    are_shares = len(n) > 0 and adding_up.all()
+    if not outside.any() and (are_shares or n.sum() >= FEWEST_TELLING_ROWS):
         raise InputError(
             "logits=True, but the scores all lie between 0 and 1, as probabilities do. Drop "
             "logits=, or convert them in an expression if they really are logits."

@@ -46,7 +46,8 @@ class TrueClasses:
     def has(self, class_number: Array | int) -> Array:
         """Which rows have this class. An array asks about another class in each row."""
         found = np.zeros(len(self.is_labelled), bool)
-        asked = np.broadcast_to(class_number, found.shape)[self.member_row]
+        is_array = isinstance(class_number, np.ndarray)
+        asked = np.take(class_number, self.member_row) if is_array else class_number
         found[self.member_row[asked == self.member_class]] = True
         return found
 
