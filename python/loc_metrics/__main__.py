@@ -12,7 +12,7 @@ def run() -> None:
 
     gc.freeze()
     gc.enable()
-    # A pipe on Windows would be in cp1252, which lacks the Greek letters of the help.
+    # A pipe on Windows would be in cp1252, which lacks signs that the help has, such as minus.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     main(prog_name="loc-metrics")

@@ -2,12 +2,17 @@
 
 import inspect
 import os
+import re
 import subprocess
 import sys
+from itertools import product
 
 import click
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import loc_metrics as lm
 from engines import assert_same, cli, cli_table
@@ -193,3 +198,113 @@ def test_a_message_names_switches_as_the_shell_spells_them():
     message = cli("summary", "amounts.csv", "--weight", "cents", "--interval").stderr
     assert "Pass --frequencies if each" in message
     assert "or --no-frequencies if it" in message
+
+
+def test_a_message_leaves_paths_and_labels_as_they_are():
+    os.mkdir("weight=1")
+    write("weight=1/weight=.csv", "truth,prediction,w\na,a,weight=\n")
+    message = cli("summary", "weight=1", "--weight", "w").stderr
+    assert "weight=1/weight=.csv: Column 'w' holds 'weight='" in message
+
+
+def test_the_help_survives_a_pipe_in_a_windows_code_page():
+    command = [sys.executable, "-m", "loc_metrics", "information-accretion", "--help"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    shown = subprocess.run(command, capture_output=True, env=environment, check=True).stdout
+    with pytest.raises(UnicodeEncodeError):
+        shown.decode().encode("cp1252")
+
+
+PLAIN = pl.DataFrame(
+    {
+        "truth": ["<=50K", "b", "b", "<=50K", "b"],
+        "<=50K": [0.75, 0.0, 0.5, 0.25, 0.125],
+        "b": [0.25, 1.0, 0.5, 0.75, 0.875],
+    }
+)
+
+
+def outputs(shape):
+    """PLAIN's scores in one column. Those of 0 are left out wherever the shape allows it."""
+    vectors = PLAIN.drop("truth").rows()
+    named = [{k: v for k, v in row.items() if v} for row in PLAIN.drop("truth").to_dicts()]
+    if shape == "map":
+        return pa.array([list(row.items()) for row in named], pa.map_(pa.string(), pa.float64()))
+    if shape == "top-k":
+        return pa.array([[{"label": k, "score": v} for k, v in row.items()] for row in named])
+    sparse = {"type": 0, "size": 2, "indices": [1], "values": [1.0]}
+    return pa.array([{"type": 1, "values": list(v)} if v[0] else sparse for v in vectors])
+
+
+@pytest.mark.parametrize("has_truth_file", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "ending"),
+    [("map", "parquet"), ("map", "arrow"), *product(["top-k", "spark"], ["parquet", "jsonl"])],
+)
+def test_nested_scores_are_read_whole(shape, ending, has_truth_file):
+    table = pa.table({"id": range(5), "truth": PLAIN["truth"].to_list(), "p": outputs(shape)})
+    flags = ["--scores", "p", "--where", "id >= 0"]
+    flags += ["--positions", "<=50K,b"] if shape == "spark" else []
+    if has_truth_file:
+        pq.write_table(table.drop_columns("p"), "truth.parquet")
+        table = table.drop_columns("truth")
+        flags += ["--truth-file", "truth.parquet", "--on", "id"]
+    if ending == "jsonl":
+        # Spark leaves out the fields that are null.
+        rows = pl.from_arrow(table).write_ndjson()
+        write("out.jsonl", re.sub(r',"\w+":null', "", rows))
+    else:
+        (pq.write_table if ending == "parquet" else feather.write_feather)(table, f"out.{ending}")
+    expected = lm.auc(PLAIN, scores=["<=50K", "b"])
+    assert_same(cli_table("auc", f"out.{ending}", *flags), expected, check_dtypes=False)
+
+
+@pytest.mark.parametrize("positions", ["1=b,0=<=50K", "b=1,<=50K=0", "config.json"])
+def test_positions_as_a_mapping(positions):
+    write("config.json", '{"id2label": {"0": "<=50K", "1": "b"}}')
+    logits = pl.concat_list(pl.col("<=50K", "b").log() + 3)
+    PLAIN.select(truth=(pl.col("truth") == "b").cast(int), p=logits).write_parquet("out.parquet")
+    found = cli_table(
+        "per-class", "out.parquet", "--scores", "p", "--positions", positions, "--logits"
+    )
+    assert_same(found, lm.per_class(PLAIN, scores=["<=50K", "b"]), check_dtypes=False)
+
+
+@pytest.mark.parametrize(
+    ("typed", "argument"),
+    [
+        ("Nucleus,score", ["Nucleus", "score"]),
+        ("old=Nucleus,new=score", {"old": "Nucleus", "new": "score"}),
+        (
+            "a=1=Nucleus,a=0=score,b=0=Nucleus,b=1=score",
+            {"a": {1: "Nucleus", 0: "score"}, "b": {0: "Nucleus", 1: "score"}},
+        ),
+    ],
+)
+def test_scores_by_model(typed, argument):
+    table = EXAMPLE.select("Nucleus", "score", truth=(pl.col("truth") == "Nucleus").cast(int))
+    table.write_parquet("in.parquet")
+    found = cli_table("auc", "in.parquet", "--scores-by-model", typed)
+    assert_same(found, lm.auc(table, scores_by_model=argument), check_dtypes=False)
+
+
+@pytest.mark.parametrize(
+    ("typed", "bins"), [("4", 4), ("quantile", "quantile"), ("0,0.2,1", [0, 0.2, 1])]
+)
+def test_bins_as_a_count_a_word_or_edges(typed, bins):
+    found = cli_table("calibration-curve", "in.parquet", "--scores", "Nucleus", "--bins", typed)
+    assert_same(
+        found, lm.calibration_curve(EXAMPLE, scores="Nucleus", bins=bins), check_dtypes=False
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--scores a=Nucleus,a=Membrane",
+        "--scores Nucleus --threshold a=0.1,a=0.2",
+        "--scores Nucleus --positions 0=a,0=b",
+    ],
+)
+def test_a_key_that_is_given_twice_is_refused(flags):
+    assert "is given more than once" in cli("summary", "in.parquet", *flags.split()).stderr

@@ -236,6 +236,12 @@ def test_s3_with_polars_names_from_the_command_and_on_the_cluster(bucket, client
     assert "s3://bucket/none/*: no data file" in cli("summary", "s3://bucket/none/*", *flags).stderr
 
 
+def test_workers_evaluate_where(folder, client):
+    flags = ["--where", "score > 0.5", "--scheduler", client.scheduler.address]
+    expected = lm.summary(TABLE.filter(TABLE["score"] > 0.5))
+    assert_same(cli_table("summary", folder, *flags), expected)
+
+
 def test_options_as_text_and_keys_in_the_url(bucket):
     options = {name: bucket[name] for name in ("endpoint_override", "region")}
     options |= {"connect_timeout": "5", "anon": "false", "aws_allow_http": "true"}

@@ -133,7 +133,7 @@ def test_a_delta_table_for_each_model():
 def test_every_scan_reads_the_same_version_of_a_delta_table():
     overwritten_delta_table("delta")
 
-    def commit(share):
+    def commit(fraction):
         deltalake.write_deltalake("delta", calls("a", "b", g=["1"]).to_arrow(), mode="append")
 
     source = replace(lm.files("delta"), progress=commit)
@@ -203,7 +203,7 @@ def test_a_file_that_is_replaced_during_the_scan():
         write(f"out/{name}.parquet")
     source = lm.files("out")
 
-    def put_new_version(share):
+    def put_new_version(fraction):
         write("new.parquet", calls("ab", "ba"))
         os.replace("new.parquet", "out/f.parquet")
 

@@ -197,16 +197,17 @@ def test_a_label_that_is_a_partition_takes_the_other_labels_kind(tmp_path, label
 @pytest.mark.parametrize("files", [1, 40])
 def test_narrow_dictionaries_that_overflow_when_joined(tmp_path, files):
     """pandas stores a few categories with 8-bit codes."""
-    kind = pa.dictionary(pa.int8(), pa.string())
+    coded = pa.dictionary(pa.int8(), pa.string())
     labels = [[f"{part} {i}" for i in range(100)] for part in range(40)]
     parts = [
-        pa.table(dict.fromkeys(["truth", "prediction"], pa.array(own).cast(kind))) for own in labels
+        pa.table(dict.fromkeys(["truth", "prediction"], pa.array(part).cast(coded)))
+        for part in labels
     ]
     for number in range(files):
         with pq.ParquetWriter(tmp_path / f"{number}.parquet", parts[0].schema) as writer:
             for part in parts[number::files]:
                 writer.write_table(part)
-    expected = sorted(label for own in labels for label in own)
+    expected = sorted(label for part in labels for label in part)
     assert lm.per_class(tmp_path).select("label", "tp").rows() == [(x, 1) for x in expected]
 
 

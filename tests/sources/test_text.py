@@ -396,7 +396,9 @@ def test_json_text_under_the_options_for_labels(save):
         "g",
     ]
     assert_has(cli_table("summary", path, *flags), n=4, coverage=0.5)
-    assert_has(lm.summary(path, scores={"01": "score"}, threshold=0.3, labels=["01"]), n=4)
+    assert_has(
+        lm.summary(path, pl.col("truth") == "01", scores="score", threshold=0.3), accuracy=0.5
+    )
 
 
 def test_json_across_batches(save, monkeypatch):

@@ -56,8 +56,8 @@ def store_arguments(url: str, options: StorageOptions | None) -> dict[str, Any]:
                 value = ("false", "true", "0", "1").index(str(value).lower()) % 2 == 1
             arguments[name] = NUMBERS[name](value) if name in NUMBERS else value
         except ValueError:
-            kind = "a number" if name in NUMBERS else "true or false"
-            raise InputError(f"storage_options= needs {kind} for {given!r}.") from None
+            needed = "a number" if name in NUMBERS else "true or false"
+            raise InputError(f"storage_options= needs {needed} for {given!r}.") from None
     # PyArrow goes by the endpoint's own scheme.
     arguments.pop("allow_http", None)
     return arguments

@@ -9,7 +9,7 @@ from loc_metrics.core.seeds import Seeds
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.errors import require_size
 
-SHARES = {
+PREVALENCES = {
     "Cytoplasm": 0.30,
     "Nucleus": 0.28,
     "Membrane": 0.16,
@@ -50,17 +50,17 @@ def example_batches(rows: int, seed: int) -> Iterator[pl.DataFrame]:
 
 def _predictions(generator: np.random.Generator, first_protein: int, rows: int) -> pl.DataFrame:
     protein, model = np.divmod(np.arange(rows), len(SKILLS))
-    proteins, shares = protein[-1] + 1, np.array(list(SHARES.values()))
-    truth = generator.choice(len(SHARES), proteins, p=shares)[protein]
+    proteins, prevalences = protein[-1] + 1, np.array(list(PREVALENCES.values()))
+    truth = generator.choice(len(PREVALENCES), proteins, p=prevalences)[protein]
     is_annotated = (generator.random(proteins) >= 0.02)[protein]
     # Part of the noise belongs to the protein, so the models find the same ones hard.
-    evidence = 0.7 * generator.standard_normal((len(SHARES), proteins), np.float32)[:, protein]
-    evidence += 0.7 * generator.standard_normal((len(SHARES), rows), np.float32)
-    evidence += 0.5 * np.log(shares, dtype=np.float32)[:, None]
+    evidence = 0.7 * generator.standard_normal((len(PREVALENCES), proteins), np.float32)[:, protein]
+    evidence += 0.7 * generator.standard_normal((len(PREVALENCES), rows), np.float32)
+    evidence += 0.5 * np.log(prevalences, dtype=np.float32)[:, None]
     evidence[truth, np.arange(rows)] += np.array(list(SKILLS.values()))[model]
     scores = np.exp(1.5 * evidence)
     scores /= scores.sum(axis=0)
-    best, locations = scores.max(axis=0), pl.Series([*SHARES, None])
+    best, locations = scores.max(axis=0), pl.Series([*PREVALENCES, None])
     return pl.DataFrame(
         {
             "model": pl.Series(list(SKILLS)).gather(model),
@@ -68,6 +68,6 @@ def _predictions(generator: np.random.Generator, first_protein: int, rows: int) 
             "truth": locations.gather(np.where(is_annotated, truth, -1)),
             "prediction": locations.gather(np.where(best >= 0.3, scores.argmax(axis=0), -1)),
             "score": best,
-            **dict(zip(SHARES, scores, strict=True)),
+            **dict(zip(PREVALENCES, scores, strict=True)),
         }
     )

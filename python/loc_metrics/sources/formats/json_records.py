@@ -132,13 +132,15 @@ def _parsed(lines: bytes, names: Sequence[str] | None) -> pl.DataFrame:
         return rows
     if rb"\u" in lines:
         lines = LONE_SURROGATE.sub(lambda match: match[1] or rb"\ufffd", lines)
-    standard = _respelt(lines, STANDARD)
+    standard = _replaced_outside_strings(lines, STANDARD)
     rows = _with_types_that_fit(standard, names)
     numbers = [
         c.name for c in rows if c.dtype.is_float() or (c.dtype.is_integer() and c.has_nulls())
     ]
     if numbers and standard != lines:
-        texts = pl.read_ndjson(_respelt(lines, QUOTED), schema=dict.fromkeys(numbers, pl.String))
+        texts = pl.read_ndjson(
+            _replaced_outside_strings(lines, QUOTED), schema=dict.fromkeys(numbers, pl.String)
+        )
         rows = rows.with_columns(t.cast(pl.Float64) for t in texts if t.is_in(NOT_FINITE).any())
     return rows
 
@@ -169,7 +171,7 @@ def _read(lines: bytes, names: Sequence[str] | None, records: int | None) -> pl.
     return None
 
 
-def _respelt(text: bytes, spellings: Mapping[bytes, bytes]) -> bytes:
+def _replaced_outside_strings(text: bytes, spellings: Mapping[bytes, bytes]) -> bytes:
     if not (present := [re.escape(word) for word in spellings if word in text]):
         return text
     in_strings, words = _in_strings(text), re.compile(b"|".join(present))

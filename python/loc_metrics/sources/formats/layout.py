@@ -45,9 +45,10 @@ class Header:
         names = [field.strip() for field in self.fields]
         if self.is_saved:
             names = list(map(saved.unguarded_name, self.fields))
-        respelt = {name.lower(): name for name in self.expected if name not in names}
+        by_lower_case = {name.lower(): name for name in self.expected if name not in names}
         names = [
-            name if name in self.expected else respelt.get(name.lower(), name) for name in names
+            name if name in self.expected else by_lower_case.get(name.lower(), name)
+            for name in names
         ]
         if repeated := [name for name in self.expected if names.count(name) > 1]:
             raise InputError(f"The header names {listed(repeated)} more than once. Rename one.")
@@ -188,13 +189,13 @@ def refuse_footer(text: bytes, header: Header) -> None:
     start = lines[-1].partition(header.separator.encode())[0] + header.separator.encode()
     is_new = rows[0][0] and not any(line.startswith(start) for line in lines[:-1])
     if TOTAL.fullmatch(name) and _is_total(name, list(map(fields, lines)), header):
-        sort = "a totals row"
+        what = "a totals row"
     elif not others and is_new and (NOTE.fullmatch(name) or _stands_apart(filled, lines[-1])):
-        sort = "a note"
+        what = "a note"
     else:
         return
     raise InputError(
-        f"The last line looks like {sort}: {lines[-1][:200].decode(errors='replace')!r}. "
+        f"The last line looks like {what}: {lines[-1][:200].decode(errors='replace')!r}. "
         "Delete it or, if it is data, move it up."
     )
 
