@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 PACKAGED = Path(__file__).with_name("loc_metrics.sql")
 IN_CHECKOUT = Path(__file__).parents[3] / "sql" / "loc_metrics.sql"
 
+# A database file can store macros with typed parameters only from this format on.
+OLDEST_FORMAT = "v1.4.0"
+OLD_FORMAT = re.compile(r"v(0|1\.[0-3])\.")
+
 
 def macro_text(temporary: bool = False) -> str:
     text = (PACKAGED if PACKAGED.exists() else IN_CHECKOUT).read_text(encoding="utf-8")
@@ -51,15 +55,19 @@ def install(
         connection.execute("SET search_path = ?", [f"{path},{home}"])
 
 
+def storage_of(connection: "DuckDBPyConnection") -> tuple[bool, bool]:
+    """Whether the current database is read-only, and whether its format is too old for macros."""
+    ((is_read_only, file_format),) = connection.execute(
+        """SELECT readonly, coalesce(tags['storage_version'], '') FROM duckdb_databases()
+        WHERE database_name = current_database()"""
+    ).fetchall()
+    return is_read_only, bool(OLD_FORMAT.match(file_format))
+
+
 def _create(connection: "DuckDBPyConnection", temporary: bool | None) -> None:
-    if temporary is None:
-        ((temporary,),) = connection.execute(
-            r"""SELECT readonly
-                    OR coalesce(regexp_matches(tags['storage_version'], '^v(0|1\.[0-3])\.'), false)
-                FROM duckdb_databases() WHERE database_name = current_database()"""
-        ).fetchall()
+    temporary = any(storage_of(connection)) if temporary is None else temporary
     # In one call, DuckDB 1.5 confuses the named windows of separate statements.
-    for statement in re.split(r"\n(?=CREATE )", macro_text(bool(temporary)))[1:]:
+    for statement in re.split(r"\n(?=CREATE )", macro_text(temporary))[1:]:
         connection.execute(statement)
 
 
