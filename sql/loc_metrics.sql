@@ -4011,10 +4011,14 @@ loc__binned AS MATERIALIZED (FROM (SELECT *, gid * classes + place AS slot, list
     FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given
 ) JOIN loc__classes USING (col))),
 
+-- The rule of core/weights.py. Where all weights are 0 or 1, both readings agree.
+loc__weights AS MATERIALIZED (
+    SELECT coalesce(sum(fractions), 0) = 0 AS are_whole, are_whole AND coalesce(sum(squares) = sum(w), true) AS are_ones FROM loc__binned
+),
 loc__bins AS (
     SELECT slot, s, loc__sum(w) AS size, sum(score)::DOUBLE / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END)::DOUBLE / size, 1) AS observed,
         -- Weights that are not frequencies give Kish's effective number of rows.
-        CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size::DOUBLE / sum(squares) * size END AS trials
+        CASE WHEN (SELECT coalesce(frequencies, are_whole) FROM loc__weights) THEN size ELSE size::DOUBLE / sum(squares) * size END AS trials
     FROM loc__binned GROUP BY slot, s
 ),
 loc__checked AS MATERIALIZED (
@@ -4094,7 +4098,13 @@ loc__checked AS MATERIALIZED (
                     || ' one alone. If rows may have several labels, pass the truth as lists or with separators.')
                     FILTER (((SELECT count(*) FROM loc__bound) > 1 AND separators IS NULL AND coalesce((SELECT any_value(is_single) FROM loc__cells), true)) AND greatest(1 - least_total, most_total - 1) > 0.050001)
             )
-            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1)
+            FROM loc__scored r JOIN loc__labelled c ON r.k = c.k AND r.t = c.given JOIN loc__bound ON col = skipped + 1),
+        (SELECT CASE
+            WHEN frequencies AND weight IS NULL THEN 'frequencies needs weight, the column with the numbers of rows.'
+            WHEN frequencies AND NOT are_whole THEN 'Weight column ''' || weight || ''' holds fractions, which cannot be numbers of rows. Drop frequencies.'
+            WHEN frequencies IS NULL AND are_whole AND NOT are_ones AND weight <> 'n' THEN 'Weight column ''' || weight
+                || ''' holds whole numbers. Pass frequencies := true if each stands for so many rows, and else frequencies := false.'
+        END FROM loc__weights)
     ) AS problem)
 )
 

@@ -8,7 +8,7 @@
     {% set argument = parameter.split()[0] %}
     WHEN NOT ({{ allowed(argument) }}) THEN error('{{ requirement(argument) }}, not ' || {{ argument }} || '.')
     {% endfor %}
-    ELSE {{ formula(name) }}
+    ELSE {{ formula(public) }}
 END
 {% endcall %}
 {% endfor %}

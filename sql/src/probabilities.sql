@@ -140,13 +140,25 @@ FROM loc__numbered LEFT JOIN loc__losses USING (gid) LEFT JOIN loc__baselines US
 
 {% call shared.table("calibration_curve", "data, truth, scores, bins := 15, " ~ parameters ~ ", frequencies := NULL") %}
 {{ binned({"score": "p", "squares": "w", "fractions": "(w - floor(w))"}) }}
+-- The rule of core/weights.py. Where all weights are 0 or 1, both readings agree.
+loc__weights AS MATERIALIZED (
+    SELECT coalesce(sum(fractions), 0) = 0 AS are_whole, are_whole AND coalesce(sum(squares) = sum(w), true) AS are_ones FROM loc__binned
+),
 loc__bins AS (
     SELECT slot, s, loc__sum(w) AS size, sum(score) / size AS mean_score, least(loc__sum(CASE WHEN is_hit THEN w ELSE 0 END) / size, 1) AS observed,
         -- Weights that are not frequencies give Kish's effective number of rows.
-        CASE WHEN coalesce(frequencies, weight = 'n' AND sum(sum(fractions)) OVER () = 0) THEN size ELSE size / sum(squares) * size END AS trials
+        CASE WHEN (SELECT coalesce(frequencies, are_whole) FROM loc__weights) THEN size ELSE size / sum(squares) * size END AS trials
     FROM loc__binned GROUP BY slot, s
 ),
-{% call shared.result(order=["s"], problems=problems, key="slot") %}
+{% set unclear_weights %}
+(SELECT CASE
+    WHEN frequencies AND weight IS NULL THEN 'frequencies needs weight, the column with the numbers of rows.'
+    WHEN frequencies AND NOT are_whole THEN 'Weight column ''' || weight || ''' holds fractions, which cannot be numbers of rows. Drop frequencies.'
+    WHEN frequencies IS NULL AND are_whole AND NOT are_ones AND weight <> 'n' THEN 'Weight column ''' || weight
+        || ''' holds whole numbers. Pass frequencies := true if each stands for so many rows, and else frequencies := false.'
+END FROM loc__weights)
+{% endset %}
+{% call shared.result(order=["s"], problems=problems + [unclear_weights], key="slot") %}
 SELECT label, s / try_cast(bins AS SMALLINT) AS lower, (s + 1) / try_cast(bins AS SMALLINT) AS upper, size AS n, mean_score,
     observed, bounds.lower AS observed_lower, bounds.upper AS observed_upper
 FROM (SELECT *, loc_wilson(hits, trials) AS bounds FROM (SELECT *, observed * trials AS hits FROM loc__bins)) JOIN loc__slots USING (slot)

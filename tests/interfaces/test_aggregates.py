@@ -12,11 +12,10 @@ from sklearn import metrics
 
 import loc_metrics as lm
 from engines import cli, connection, literal, streams_few_groups_together, takes_macros_under_over
-from loc_metrics.metrics import per_class_metrics
+from loc_metrics.metrics import CLASS_METRICS, per_class_metrics
 from tables import calls
 
 NAMES = ["a", "b", "c", "d"]
-CLASS_METRICS = [metric.name for metric in per_class_metrics()]
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
 
@@ -88,7 +87,7 @@ def groups_of(table):
     return table.sort("g").partition_by("g")
 
 
-@pytest.mark.parametrize("name", ["precision", "recall", "f1"])
+@pytest.mark.parametrize("name", ["precision", "recall", "f1", "jaccard"])
 @pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
 @pytest.mark.parametrize("labels", [None, ["c", "a", "absent"]])
 def test_averages_equal_scikit_learn(by_group, name, average, labels):
@@ -118,9 +117,9 @@ def test_agreement_equals_scikit_learn(by_group, name, score, names):
 def test_one_class_equals_per_class(by_group, weight):
     table = synthetic(nulls=0.2)
     expected = lm.per_class(table, group_by="g", labels=["b"], **weight)
-    for name in CLASS_METRICS:
-        found = by_group(table, name, "prediction", label="b", **weight)
-        assert found == pytest.approx(expected[name].to_list())
+    for metric in per_class_metrics():
+        found = by_group(table, metric.name, "prediction", label="b", **weight)
+        assert found == pytest.approx(expected[metric.name].to_list())
     counts = by_group(table, "counts", "prediction", label="b", **weight)
     assert counts == [pytest.approx(row) for row in expected["tp", "fp", "fn", "tn"].to_dicts()]
     assert {type(n) for n in counts[0].values()} == {type(expected["tp"][0])}
@@ -180,6 +179,90 @@ def test_losses_equal_scikit_learn(by_group, name, score, dtype, names):
     for kind in (pl.Boolean, pl.Int64):
         binary = table.with_columns((pl.col("truth") == "a").cast(kind))
         assert by_group(binary, name, "a") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["roc_auc", "average_precision"])
+@pytest.mark.parametrize("zero_division", [None, 0, 1])
+def test_areas_of_groups_without_labelled_rows(by_group, name, zero_division):
+    table = pl.DataFrame(
+        {"g": [0, 1, 1, 2], "truth": [None, 1, 0, 1], "p": [0.1, 0.2, 0.4, 0.3], "w": [1, 1, 1, 0]}
+    )
+    found = by_group(table, name, "p", weight="w", zero_division=zero_division)
+    assert found == [zero_division, 0 if name == "roc_auc" else 0.5, zero_division]
+
+
+@pytest.mark.parametrize("name", ["roc_auc", "average_precision"])
+def test_areas_with_ties_in_groups_of_every_size_and_scale(by_group, name):
+    random, sizes = np.random.default_rng(1), [2, 15, 16, 17, 33, 256, 257, 5000]
+    groups = [
+        pl.DataFrame(
+            {
+                "g": size,
+                "truth": [1, 0, *random.integers(0, 2, size - 2)],
+                "p": random.integers(0, size // 2 + 1, size),
+                "w": random.random(size) * 10.0 ** random.integers(-40, 40),
+            }
+        )
+        for size in sizes
+    ]
+    score = getattr(metrics, f"{name}_score")
+    expected = [score(rows["truth"], rows["p"], sample_weight=rows["w"]) for rows in groups]
+    table = pl.concat(groups).sample(fraction=1, shuffle=True, seed=0)
+    assert by_group(table, name, "p", weight="w") == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier"])
+def test_probabilities_just_outside_their_range_are_clipped(by_group, name):
+    table = pl.DataFrame({"truth": [0, 1, 1], "p": [1.0001, -0.0001, 1.00005]})
+    expected = by_group(table.with_columns(p=pl.Series([1.0, 0, 1])), name, "p")
+    assert by_group(table, name, "p") == expected
+    assert by_group(table.with_columns(q=1 - pl.col("p")), name, {0: "q", 1: "p"}) == expected
+    with pytest.raises(lm.InputError, match=r"holds 1\.0002"):
+        by_group(table.with_columns(p=1.0002), name, "p")
+
+
+@pytest.mark.parametrize("name", ["accuracy", "specificity", "fpr", "npv", "counts"])
+def test_a_label_on_neither_side_gives_null(by_group, name):
+    table = calls(["cat", "dog"], ["cat", "cat"])
+    assert by_group(table, name, "prediction", label="cats") == [None]
+    assert by_group(table, name, "prediction", label="cats", labels=["cats"]) != [None]
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier"])
+def test_a_loss_needs_its_text_label_but_not_a_positive(by_group, name):
+    table = pl.DataFrame({"truth": ["cat", "cat"], "p": [0.1, 0.2]})
+    assert by_group(table, name, "p", label="cats") == [None]
+    expected = -np.log([0.9, 0.8]).mean() if name == "log_loss" else 0.025
+    for negatives in (False, 0):
+        for options in ({}, {"label": 1}):
+            found = by_group(table.with_columns(truth=negatives), name, "p", **options)
+            assert found == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier", "roc_auc", "average_precision"])
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [(["Golgi", "golgi", "x"], "Spell them alike"), (["Golgi", "x", "Golgi|x"], "labels too")],
+)
+def test_the_truth_beside_a_score_follows_the_label_rules(by_group, name, truth, message):
+    table = pl.DataFrame({"truth": truth, "p": [0.9, 0.8, 0.1]})
+    with pytest.raises(lm.InputError, match=f"{message}.*Boolean"):
+        by_group(table, name, "p", label="Golgi")
+
+
+@pytest.mark.parametrize("name", ["log_loss", "brier", "roc_auc", "average_precision"])
+def test_the_truth_is_not_its_own_score(by_group, name):
+    with pytest.raises(lm.InputError, match="against itself"):
+        by_group(pl.DataFrame({"truth": [0, 1, 0, 1]}), name, "truth")
+
+
+def test_lists_as_text_are_refused_but_bins_are_not(by_group):
+    lists = calls(["[1, 2]", "[3]"], ["[1, 2]", "[3, 4]"])
+    with pytest.raises(lm.InputError, match="multilabel_summary"):
+        by_group(lists, "accuracy", "prediction")
+    assert by_group(lists, "accuracy", "prediction", labels=["[3]"]) == [0.5]
+    bins = calls(["[0,10]", "(10,20]"], ["(10,20]", "[0,10]"])
+    assert by_group(bins, "accuracy", "prediction") == [0]
 
 
 def test_losses_of_the_yardstick_data(by_group, reference):
@@ -248,6 +331,7 @@ def test_rules_leave_honest_tables_alone(by_group, request):
 BAD = calls(
     "abab", "abAb", w=[1, 1, -1, 1], gap=[1, None, 1, 1], p=[0.5, 0.5, 0.5, 0.5]
 ).with_columns(
+    copy=pl.col("truth"),
     nan=pl.Series([1.0, 1, float("nan"), 1]),
     codes=pl.Series([*"xyxy"]),
     joined=pl.Series(["a", "b", "a|b", "b"]),
@@ -267,10 +351,10 @@ BAD = calls(
         ("joined", {}, "parts are labels too"),
         ("w", {}, "holds text but .* holds numbers"),
         ("p", {}, "holds 0.5, which is not a label"),
-        ("truth", {"weight": "w"}, "holds -1"),
-        ("truth", {"weight": "gap"}, "holds a null"),
-        ("truth", {"weight": "nan"}, "(?i)holds .*nan"),
-        ("truth", {"weight": "codes"}, "must hold numbers"),
+        ("copy", {"weight": "w"}, "holds -1"),
+        ("copy", {"weight": "gap"}, "holds a null"),
+        ("copy", {"weight": "nan"}, "(?i)holds .*nan"),
+        ("copy", {"weight": "codes"}, "must hold numbers"),
     ],
 )
 def test_bad_columns(by_group, name, options, column, weight, message):
@@ -281,14 +365,14 @@ def test_bad_columns(by_group, name, options, column, weight, message):
 @pytest.mark.parametrize(
     ("name", "column", "options", "message"),
     [
-        ("f1", "truth", {"label": "a", "average": "macro"}, "not both"),
-        ("f1", "truth", {"average": "mean"}, "average"),
-        ("f1", "truth", {"label": "A"}, "'A'.*'a'"),
-        ("f1", "truth", {"label": 1}, "holds text"),
-        ("f1", "truth", {"labels": ["a", "a"]}, "once"),
-        ("f1", "truth", {"zero_division": 2}, "zero_division"),
-        ("summary", "truth", {"kappa_weights": "linear"}, "in labels"),
-        ("summary", "truth", {"kappa_weights": "cubic", "labels": ["a", "b"]}, "quadratic"),
+        ("f1", "copy", {"label": "a", "average": "macro"}, "not both"),
+        ("f1", "copy", {"average": "mean"}, "average"),
+        ("f1", "copy", {"label": "A"}, "'A'.*'a'"),
+        ("f1", "copy", {"label": 1}, "holds text"),
+        ("f1", "copy", {"labels": ["a", "a"]}, "once"),
+        ("f1", "copy", {"zero_division": 2}, "zero_division"),
+        ("summary", "copy", {"kappa_weights": "linear"}, "in labels"),
+        ("summary", "copy", {"kappa_weights": "cubic", "labels": ["a", "b"]}, "quadratic"),
         ("roc_auc", "p", {}, "needs label"),
         ("roc_auc", "p", {"label": "A"}, "'A'.*'a'"),
         ("roc_auc", "nan", {"label": "a"}, "null or NaN"),
@@ -349,6 +433,13 @@ def test_windows():
     for row, (f1, summary, overall) in enumerate(found):
         expected = macro_f1(table[max(row - 9, 0) : row + 1])
         assert (f1, summary["macro_f1"], overall) == pytest.approx((expected, expected, area))
+
+
+def test_joined_columns_of_one_name_are_two_columns():
+    table = pl.DataFrame({"id": [1, 2, 3, 4], "y": [0, 1, 0, 1], "p": [0.2, 0.7, 0.6, 0.45]})
+    text = """SELECT loc_roc_auc_agg(t.y, s.y), loc_brier_agg(t.y::DOUBLE, s.y), loc_accuracy_agg(t.y, u.y)
+        FROM t JOIN (SELECT id, p AS y FROM t) s USING (id) JOIN t u USING (id)"""
+    assert query(text, table) == [pytest.approx((0.75, 0.198125, 1))]
 
 
 def test_no_rows():

@@ -27,7 +27,11 @@ TRUTH = pl.col("truth").loc_metrics
         (TRUTH.f1("prediction"), (2 / 3 + 4 / 5) / 3),
         (TRUTH.f1("prediction", labels=["a", "b"]), (2 / 3 + 4 / 5) / 2),
         (TRUTH.mcc("prediction", label="a"), 3 / 24**0.5),
-        (TRUTH.accuracy(pl.col("truth")), 1),
+        (TRUTH.accuracy(pl.col("prediction").fill_null("b")), 0.8),
+        (TRUTH.accuracy("prediction", average="macro"), 0.6),
+        (TRUTH.fnr("prediction", label="b"), 1 / 3),
+        (TRUTH.npv("prediction", label="a"), 3 / 4),
+        (TRUTH.youden("prediction", label="a"), 0.5),
         (TRUTH.accuracy(pl.lit("b")), 0.6),
         (TRUTH.accuracy("prediction", weight=pl.col("w") * 2), 9 / 15),
     ],
@@ -55,6 +59,9 @@ def test_groups_that_a_filter_empties_are_null():
     assert table.group_by("g").agg(accuracy, TRUTH.counts("prediction")).sort("g")[
         "accuracy"
     ].to_list() == [None, 0]
+    score = pl.col("g").filter(kept)
+    area = pl.col("truth").filter(kept).loc_metrics.roc_auc(score, label="b", zero_division=1)
+    assert table.group_by("g").agg(area)["roc_auc"].to_list() == [1, 1]
     assert table.clear().select(TRUTH.f1("prediction")).item() is None
     assert table.clear().group_by("g").agg(TRUTH.f1("prediction")).height == 0
 
@@ -78,8 +85,15 @@ def test_a_boolean_column_must_say_what_is_meant():
         (lambda: TRUTH.f1("prediction", average="mean"), "average="),
         (lambda: TRUTH.f1("prediction", label="a"), "'A'.*'a'"),
         (lambda: TRUTH.f1("w"), "text but column 'w' holds numbers"),
-        (lambda: TRUTH.f1("truth", weight="w"), "holds -1"),
+        (lambda: TRUTH.f1(pl.lit("a"), weight="w"), "holds -1"),
         (lambda: TRUTH.roc_auc("w"), "needs label="),
+        (lambda: TRUTH.f1("truth"), "'truth' is the truth"),
+        (lambda: lm.col("truth").summary(pl.col("truth").alias("p")), "'truth' is the truth"),
+        (
+            lambda: lm.col(pl.col("w") > 0).accuracy(pl.col("w") > 0),
+            "'computed from w' is the truth",
+        ),
+        (lambda: TRUTH.brier({"a": "w", "b": "truth"}), "'truth' is the truth"),
     ],
 )
 def test_refusals(build, message):
@@ -97,13 +111,38 @@ def test_refusals(build, message):
         (lambda: TRUTH.f1(labels="ab"), "takes a list"),
         (lambda: TRUTH.brier([]), "score= takes"),
         (lambda: TRUTH.log_loss("p", label="froud"), "never holds 'froud'"),
-        (lambda: TRUTH.accuracy("truth", weight=pl.lit(2**62)), r"more than 2\^63"),
+        (lambda: TRUTH.accuracy(weight=pl.lit(2**62)), r"more than 2\^63"),
     ],
 )
 def test_columns_and_arguments_of_the_wrong_shape(build, message):
     table = calls("ab", "ab", lists=[["a"], ["b"]], day=[date(2020, 1, 1)] * 2, p=[0.5, 0.5])
     with pytest.raises(lm.InputError, match=message):
         table.select(build())
+
+
+@pytest.mark.parametrize("name", ["roc_auc", "log_loss"])
+@pytest.mark.parametrize(("negative", "positive"), [("p0", "p1"), (".pred_0", ".pred_1")])
+def test_the_score_of_class_0_must_say_so(name, negative, positive):
+    table = pl.DataFrame({"truth": [0, 1], negative: [0.75, 0.25], positive: [0.25, 0.75], "g": 1})
+    metric = getattr(TRUTH, name)
+    for rows in (table.select, table.lazy().group_by("g").agg):
+        with pytest.raises(lm.InputError, match="label=0"):
+            rows(metric(negative)).lazy().collect()
+    assert table.select(metric(negative, label=0)).equals(table.select(metric(positive)))
+    assert table.drop(positive).select(metric(negative)).item() is not None
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Int8, pl.Float64])
+def test_score_columns_may_be_named_after_numbers(dtype):
+    table = pl.DataFrame({"truth": ["0", "2"], "0": [0.5, 0.25], "2": [0.5, 0.75]})
+    found = table.cast({"truth": dtype}).select(TRUTH.brier(["2", "0"])).item()
+    assert found == (0.25 + 0.0625) / 2
+
+
+def test_groups_without_the_label_are_scored_if_another_has_it():
+    table = calls("abb", "abb", g=[1, 2, 2], p=[0.5, 0.5, 0.5])
+    found = table.group_by("g").agg(TRUTH.accuracy(label="a"), TRUTH.brier("p", label="a"))
+    assert found.sort("g").rows() == [(1, 1, 0.25), (2, 1, 0.25)]
 
 
 def test_names_are_literal():
@@ -150,8 +189,9 @@ def test_the_whole_column_is_judged(engine):
     rows = pl.DataFrame({"g": [i * 7 % 300_000 for i in range(300_000)]}).with_columns(
         truth=pl.when(pl.col("g") == 299_999).then(2).otherwise(pl.col("g") % 2)
     )
-    assert rows.group_by("g").agg(TRUTH.f1("truth"))["f1"].min() == 1
-    scores = rows.lazy().group_by("g").agg(TRUTH.f1("truth")).collect(engine=engine)
+    rows = rows.with_columns(prediction="truth")
+    assert rows.group_by("g").agg(TRUTH.f1())["f1"].min() == 1
+    scores = rows.lazy().group_by("g").agg(TRUTH.f1()).collect(engine=engine)
     assert scores["f1"].min() == 1
     misspelt = rows.lazy().with_columns(
         truth=pl.lit("a"),

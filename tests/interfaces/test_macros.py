@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import binomtest
+from sklearn.metrics import precision_score, roc_auc_score
 
 import loc_metrics as lm
 from engines import assert_same, cli, connection, sql
-from loc_metrics import metrics
+from loc_metrics import arithmetic, metrics
 from loc_metrics.interfaces.dbt import Hooks
 from tables import assert_has, calls
 
@@ -35,14 +37,29 @@ def test_an_attached_database_holds_them(tmp_path):
         ]
 
 
-@pytest.mark.parametrize("version", ["v1.0.0", "latest"])
-def test_the_dbt_plugin_serves_every_cursor(tmp_path, version):
-    config = {"storage_compatibility_version": version}
-    with duckdb.connect(tmp_path / "a.db", config=config) as database:
-        hooks = Hooks()
+def run_dbt(path, plugin_config):
+    """The plugin's hooks in dbt's order, and a model that is a view."""
+    hooks, config = Hooks(), {}
+    hooks.initialize(plugin_config)
+    hooks.update_connection_config(None, config)
+    with duckdb.connect(path, config=config) as database:
         hooks.configure_connection(database)
         hooks.configure_cursor(cursor := database.cursor())
-        assert cursor.sql(QUERY).fetchall() == [(0.5,)]
+        cursor.execute(f"CREATE VIEW model AS {QUERY}")
+        return cursor.sql("FROM model").fetchall()
+
+
+def test_the_views_that_dbt_builds_keep_their_macros(tmp_path):
+    assert run_dbt(tmp_path / "a.db", {}) == [(0.5,)]
+    with duckdb.connect(tmp_path / "a.db") as database:
+        assert database.sql("FROM model").fetchall() == [(0.5,)]
+
+
+def test_dbt_on_a_file_that_cannot_store_macros(tmp_path):
+    duckdb.connect(tmp_path / "a.db", config={"storage_compatibility_version": "v1.0.0"}).close()
+    with pytest.raises(lm.InputError, match=r"views would lack them.*temporary: true"):
+        run_dbt(tmp_path / "a.db", {})
+    assert run_dbt(tmp_path / "a.db", {"temporary": True}) == [(0.5,)]
 
 
 def test_no_setting_changes_a_value():
@@ -51,7 +68,8 @@ def test_no_setting_changes_a_value():
     with duckdb.connect() as database:
         database.execute(
             "SET integer_division = true; SET default_order = 'DESC';"
-            "SET default_null_order = 'NULLS_FIRST'; SET ieee_floating_point_ops = false"
+            "SET default_null_order = 'NULLS_FIRST'; SET ieee_floating_point_ops = false;"
+            "SET preserve_insertion_order = false"
         )
         lm.install(database)
         for call in [
@@ -67,9 +85,16 @@ def test_no_setting_changes_a_value():
         ]:
             query = f"FROM loc_{call}group_by := 'model')"
             found, expected = (
-                own.register("rows", table).sql(query).pl() for own in (database, connection())
+                each.register("rows", table).sql(query).pl() for each in (database, connection())
             )
             assert_same(found, expected)
+
+
+def rebuilt_macros(monkeypatch):
+    text = runpy.run_path(str(SQL / "build.py"))["render"]()
+    monkeypatch.setattr("loc_metrics.interfaces.macros.macro_text", lambda _: text)
+    lm.install(database := duckdb.connect())
+    return database
 
 
 def test_a_formula_that_uses_tn_can_be_averaged(monkeypatch):
@@ -78,12 +103,90 @@ def test_a_formula_that_uses_tn_can_be_averaged(monkeypatch):
     table = pl.DataFrame({"truth": [["a"], ["b", "c"]], "prediction": [["a", "b"], ["b"]]})
     expected = lm.multilabel_summary(table)
     assert_has(expected, item_specificity=0.75, micro_specificity=2 / 3)
-    rebuilt = runpy.run_path(str(SQL / "build.py"))["render"]()
-    monkeypatch.setattr("loc_metrics.interfaces.macros.macro_text", lambda _: rebuilt)
-    with duckdb.connect() as database:
+    database = rebuilt_macros(monkeypatch).register("rows", table)
+    assert_same(database.sql("FROM loc_multilabel_summary('rows')").pl(), expected)
+
+
+def test_a_formula_and_a_record_reach_every_interface(monkeypatch):
+    monkeypatch.setattr(arithmetic, "FORMULAS", dict(arithmetic.FORMULAS))
+
+    @arithmetic.formula
+    def fdr(tp, fp):
+        """False discovery rate: fp/(tp+fp)."""
+        return fp / (tp + fp)
+
+    rate = {"numerator": ("fp",), "denominator": ("tp", "fp")}
+    columns = {"in_per_class": True, "averages": ("macro",)}
+    record = metrics.class_metric(fdr, metrics.LOWER, **rate, **columns)
+    monkeypatch.setitem(metrics.CLASS_METRICS, "fdr", record)
+    table = lm.example(200).drop_nulls()
+    database = rebuilt_macros(monkeypatch).register("rows", table)
+    each = 1 - precision_score(table["truth"], table["prediction"], average=None)
+    first = table["truth"].min()
+
+    for per_class in (lm.per_class(table), database.sql("FROM loc_per_class('rows')").pl()):
+        assert per_class["fdr"].to_list() == pytest.approx(each)
+    for summary in (lm.summary(table), database.sql("FROM loc_summary('rows')").pl()):
+        assert summary["macro_fdr"].item() == pytest.approx(each.mean())
+    truth = lm.col("truth")
+    expressions = table.select(
+        truth.fdr(), truth.summary().struct["macro_fdr"], one=truth.fdr(label=first)
+    )
+    aggregates = database.sql(
+        f"""SELECT loc_fdr_agg(truth, prediction), loc_summary_agg(truth, prediction).macro_fdr,
+            loc_fdr_agg(truth, prediction, label := '{first}') FROM rows"""
+    )
+    for found in (expressions.row(0), *aggregates.fetchall()):
+        assert found == pytest.approx((each.mean(), each.mean(), each[0]))
+    assert database.sql("SELECT loc_fdr(3, 1)").fetchall() == [(0.25,)]
+    with pytest.raises(duckdb.InvalidInputException, match="maximize must be one of"):
+        database.sql("FROM loc_best_threshold('rows', 'truth', 'Nucleus', maximize := 'fdr')").pl()
+
+
+def test_areas_follow_the_sorted_rows_through_many_threads():
+    """The running totals rely on DuckDB keeping a sorted subquery's order, whatever its settings."""
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {"g": random.integers(0, 7, 400_000), "truth": random.random(400_000) < 0.3}
+    ).with_columns(p=(pl.col("truth") / 4 + pl.Series(random.random(400_000))).round(5))
+    table = table.with_columns(w=pl.lit(1e12).pow(pl.col("g") - 3) * pl.col("p"))
+    with duckdb.connect(config={"threads": 8, "preserve_insertion_order": False}) as database:
         lm.install(database)
-        database.register("rows", table)
-        assert_same(database.sql("FROM loc_multilabel_summary('rows')").pl(), expected)
+        database.register("given", table).execute("CREATE TABLE rows AS FROM given")
+        found = database.sql("FROM loc_auc('rows', 'truth', 'p', group_by := 'g', weight := 'w')")
+        assert found.pl()["roc_auc"].to_list() == pytest.approx(
+            [
+                roc_auc_score(rows["truth"], rows["p"], sample_weight=rows["w"])
+                for rows in table.sort("g").partition_by("g")
+            ],
+            abs=1e-11,
+        )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "loc_summary('t', 'y', 'Y')",
+        "loc_confusion_matrix('t', 'y', 'y')",
+        "loc_multilabel_summary('t', 'sets', 'sets')",
+        "loc_coverage_curve('t', 'y', 'called', 'y')",
+        "loc_auc('t', 'y', 'y')",
+        "loc_probability_summary('t', 'y', MAP {1: 'y'})",
+    ],
+)
+def test_one_column_on_both_sides_is_refused(call):
+    rows = "t(y, called, sets) AS (VALUES (0, 1, ['a']), (1, 1, ['b']))"
+    with pytest.raises(duckdb.InvalidInputException, match="against itself"):
+        connection().sql(f"WITH {rows} FROM {call}").fetchall()
+
+
+@pytest.mark.parametrize("names", [("p0", "p1"), (".pred_0", ".pred_1"), ("probNo", "probYes")])
+def test_the_score_of_class_0_must_say_so(names):
+    table = pl.DataFrame([[0, 1], [0.75, 0.25], [0.25, 0.75]], ["truth", *names])
+    with pytest.raises(lm.InputError, match=r"MAP \{0: "):
+        sql("auc", table, "truth", names[0])
+    assert sql("auc", table, "truth", {0: names[0]})["roc_auc"].item() == 1
+    assert sql("auc", table.drop(names[1]), "truth", names[0])["roc_auc"].item() == 0
 
 
 def test_wilson_ends_exactly_at_0_and_1():

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from loc_metrics import formulas
+from loc_metrics.metrics import CLASS_METRICS
 
 if TYPE_CHECKING:
-    from loc_metrics.interfaces.expressions.label_metrics import Calls
+    from loc_metrics.interfaces.expressions.label_metrics import LabelExpression
 
 Column: TypeAlias = str | pl.Expr
 Label: TypeAlias = str | int | bool
@@ -22,7 +22,9 @@ Scores: TypeAlias = Column | Sequence[str] | Mapping[Any, Column]
 class LabelMetric:
     """A method of the namespace that compares the truth with a predicted label."""
 
-    def __init__(self, truth: pl.Expr, build: Callable[["Calls"], pl.Expr], meaning: str) -> None:
+    def __init__(
+        self, truth: pl.Expr, build: Callable[["LabelExpression"], pl.Expr], meaning: str
+    ) -> None:
         self._truth, self._build = truth, build
         self.__doc__ = meaning + "\n" + (self.__call__.__doc__ or "").partition("\n")[2]
 
@@ -47,20 +49,17 @@ class LabelMetric:
             weight: The rows' weights, as a column's name or an expression.
             zero_division: 0 or 1 in place of null, for a value that is undefined.
         """
-        from loc_metrics.interfaces.expressions.label_metrics import Calls
+        from loc_metrics.interfaces.expressions.label_metrics import LabelExpression
 
-        calls = Calls(self._truth, prediction, weight, label, average, labels, zero_division)
-        return self._build(calls)
-
-
-def _of_formula(truth: pl.Expr, formula: Callable[..., Any]) -> LabelMetric:
-    meaning = (formula.__doc__ or "").partition("\n")[0]
-    return LabelMetric(truth, lambda calls: calls.class_metric(formula), meaning)
+        options = weight, label, average, labels, zero_division
+        return self._build(LabelExpression(self._truth, prediction, *options))
 
 
 @pl.api.register_expr_namespace("loc_metrics")
 class ExprNamespace:
     """One value per group, for `select`, `agg`, `over` and `rolling`. The expression is the truth.
+
+    Each metric of a class, such as `recall`, `f1` or `mcc`, is a method here too: a `LabelMetric`.
 
     >>> frame = pl.DataFrame({"obs": list("aabb"), "pred": list("abbb")})
     >>> frame.select(pl.col("obs").loc_metrics.recall("pred")).item()
@@ -69,20 +68,25 @@ class ExprNamespace:
 
     def __init__(self, truth: pl.Expr) -> None:
         self._truth = truth
-        self.recall = _of_formula(truth, formulas.recall)
-        self.precision = _of_formula(truth, formulas.precision)
-        self.specificity = _of_formula(truth, formulas.specificity)
-        self.fpr = _of_formula(truth, formulas.fpr)
-        self.f1 = _of_formula(truth, formulas.f1)
-        self.mcc = LabelMetric(
-            truth, lambda calls: calls.mcc(), "The multiclass MCC, one label's, or their average."
-        )
         self.accuracy = LabelMetric(
-            truth, lambda calls: calls.accuracy(), "Share of right rows; (tp+tn)/n with a label."
+            truth,
+            lambda labels: labels.share_of_rows(CLASS_METRICS["accuracy"]),
+            "The share of right rows, or (tp+tn)/n with a label.",
         )
         self.counts = LabelMetric(
-            truth, lambda calls: calls.counts(), "A struct of tp, fp, fn and tn, over the classes."
+            truth,
+            lambda labels: labels.counts(),
+            "A struct of tp, fp, fn and tn, over the classes.",
         )
+
+    def __getattr__(self, name: str) -> LabelMetric:
+        if (metric := CLASS_METRICS.get(name)) is None:
+            raise AttributeError(f"loc_metrics has no expression {name!r}.")
+        meaning = (metric.formula.__doc__ or "").partition("\n")[0]
+        return LabelMetric(self._truth, lambda labels: labels.metric(metric), meaning)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *CLASS_METRICS})
 
     def summary(
         self,
@@ -102,10 +106,10 @@ class ExprNamespace:
             zero_division: 0 or 1 in place of null, for a value that is undefined.
             kappa_weights: How kappa weighs an error by the distance between its two classes.
         """
-        from loc_metrics.interfaces.expressions.label_metrics import Calls
+        from loc_metrics.interfaces.expressions.label_metrics import LabelExpression
 
-        calls = Calls(self._truth, prediction, weight, None, "macro", labels, zero_division)
-        return calls.summary(kappa_weights)
+        options = weight, None, "macro", labels, zero_division
+        return LabelExpression(self._truth, prediction, *options).summary(kappa_weights)
 
     def roc_auc(
         self,

@@ -1,8 +1,8 @@
-"""Holding an expression's columns to the rules for labels, without keeping their rows.
+"""Finding a column's distinct labels for the label rules, without keeping its rows.
 
-The rules judge a whole table's distinct labels, but Polars streams it in batches and splits it
-into groups. So each batch writes its distinct labels beside some rows, an aggregate collects
-those notes, and they are judged together.
+The rules judge a whole table, but Polars streams it in batches and splits it into groups. Its own
+`unique` would hash every row of every rolling window. So each batch writes a note of its distinct
+labels beside a few of its rows, an aggregate collects the notes, and they are judged together.
 """
 
 import json
@@ -12,18 +12,16 @@ from typing import TypeAlias, cast
 import numpy as np
 import polars as pl
 
-from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.labels import Label, number_labels
-from loc_metrics.core.numbers import read_weights
-from loc_metrics.core.series import TEXT, series_to_arrow
+from loc_metrics.core.series import TEXT
 from loc_metrics.core.unstable import Int128, from_codes, own_categories
 from loc_metrics.errors import InputError
-from loc_metrics.interfaces.expressions.plans import coded, name_of
+from loc_metrics.interfaces.expressions.plans import as_coded, coded, floats, name_of
 
 # Takes the distinct labels of each column, and raises if they break a rule.
 Judge: TypeAlias = Callable[[list[pl.Series]], object]
 
-# Very many groups are derived in several batches, so a note is repeated, to reach each of them.
+# Very many groups are derived in several parts, so a note is repeated, to reach each of them.
 COPIES = 32
 
 
@@ -32,13 +30,12 @@ def judged(
 ) -> pl.Expr:
     """The metric, once the labels of the columns have passed. The truth is the first of them."""
     census = _Census([name_of(labels) for labels in columns], judge)
-    rows = pl.struct(*map(coded, columns), *([] if weight is None else [weight]))
+    rows = pl.struct(*map(coded, columns), *([] if weight is None else [floats(weight) > 0]))
     notes = rows.map_batches(census.note, census.dtype, is_elementwise=True)
     collected = notes.drop_nulls().implode(maintain_order=False)
     # In one struct with the metric's sums, the notes would make Polars copy each rolling window.
-    return pl.when(collected.map_batches(census.check, pl.Boolean, is_elementwise=True)).then(
-        metric
-    )
+    have_passed = collected.map_batches(census.check, pl.Boolean, is_elementwise=True)
+    return pl.when(have_passed).then(metric)
 
 
 class _Census:
@@ -46,22 +43,11 @@ class _Census:
         self.names, self.judge, self.last_passed = names, judge, ""
         self.dtype = own_categories("loc_metrics notes")
 
-    def check(self, notes: pl.Series) -> pl.Series:
-        self._judge(notes.explode(empty_as_null=False).drop_nulls().unique())
-        return pl.repeat(True, len(notes), eager=True)
-
-    def _judge(self, notes: Iterable[str]) -> None:
-        found: list[set[Label]] = [set() for _ in self.names]
-        for note in notes:
-            for labels, more in zip(found, json.loads(note), strict=True):
-                labels.update(more)
-        self.judge(list(map(_series, self.names, found)))
-
     def note(self, batch: pl.Series) -> pl.Series:
+        """A column as long as the batch, which is null but for some copies of its note."""
         rows = batch.struct.unnest()
-        for weight in rows.get_columns()[len(self.names) :]:
-            weights = read_weights(series_to_arrow(weight), weight.name)
-            rows = rows if weights.all() else rows.filter(weights > 0)
+        for has_weight in rows.get_columns()[len(self.names) :]:
+            rows = rows if has_weight.all() else rows.filter(has_weight)
         truth, *others = rows.get_columns()[: len(self.names)]
         truth = truth.fill_nan(None) if truth.dtype.is_float() else truth
         if truth.has_nulls():
@@ -76,6 +62,17 @@ class _Census:
         is_marked = pl.int_range(len(batch)) % (len(batch) // COPIES**2 + 1) == 0
         return pl.select(pl.when(is_marked).then(noted)).to_series()
 
+    def check(self, notes: pl.Series) -> pl.Series:
+        self._judge(notes.explode(empty_as_null=False).drop_nulls().unique())
+        return pl.repeat(True, len(notes), eager=True)
+
+    def _judge(self, notes: Iterable[str]) -> None:
+        found: list[set[Label]] = [set() for _ in self.names]
+        for note in notes:
+            for labels, more in zip(found, json.loads(note), strict=True):
+                labels.update(more)
+        self.judge(list(map(_series, self.names, found)))
+
     def _passes(self, note: str) -> bool:
         if note != self.last_passed:
             try:
@@ -86,22 +83,23 @@ class _Census:
         return True
 
 
-def as_coded(labels: pl.Series) -> tuple[str, Coded]:
-    return labels.name, encode(series_to_arrow(labels))
-
-
 def _distinct(labels: pl.Series) -> list[Label]:
     is_text = isinstance(labels.dtype, TEXT)
-    if not is_text and not labels.dtype.is_integer():
-        return number_labels([as_coded(labels)], None)[0].labels
     labels = labels.drop_nulls() if labels.has_nulls() else labels
+    if labels.is_empty() or not (is_text or labels.dtype.is_integer()):
+        return number_labels([as_coded(labels.unique())], None)[0].labels
     codes = labels.to_physical() if is_text else labels
-    if len(codes) == 0 or not 0 <= cast(int, codes.min()) <= cast(int, codes.max()) < 32:
+    low, high = cast(int, codes.min()), cast(int, codes.max())
+    if high - low <= 1:
+        present = sorted({low, high})
+    elif 0 <= low <= high < 32:
+        # A set of bits is ten times as fast as hashing.
+        bits = int(np.bitwise_or.reduce(np.uint32(1) << codes.cast(pl.UInt32).to_numpy()))
+        present = [code for code in range(32) if bits >> code & 1]
+    else:
         return sorted(labels.unique().to_list())
-    # A set of bits is ten times as fast as hashing.
-    bits = int(np.bitwise_or.reduce(np.uint32(1) << codes.cast(pl.UInt32).to_numpy()))
-    present = pl.Series([code for code in range(32) if bits >> code & 1], dtype=codes.dtype)
-    return sorted((from_codes(present, labels.dtype) if is_text else present).to_list())
+    found = pl.Series(present, dtype=codes.dtype)
+    return sorted((from_codes(found, labels.dtype) if is_text else found).to_list())
 
 
 def _series(name: str, labels: set[Label]) -> pl.Series:

@@ -5,27 +5,29 @@ codes. Either way, the code behind `per_class` and `summary` derives the metrics
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from loc_metrics import formulas
-from loc_metrics.arithmetic import Value
+from loc_metrics.arithmetic import apply
 from loc_metrics.classification.class_counts import ClassCounts
-from loc_metrics.classification.confusion import Confusion, read_confusion
+from loc_metrics.classification.confusion import Confusion
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import every_pair
-from loc_metrics.core.labels import Label, folded, number_labels
+from loc_metrics.core.label_checks import check_labels
+from loc_metrics.core.labels import Label, folded, number_labels, read_labels
 from loc_metrics.core.rates import or_zero, read_zero_division
 from loc_metrics.core.series import is_whole
 from loc_metrics.core.unstable import Int128, UInt128
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
-from loc_metrics.interfaces.expressions.census import as_coded, judged
-from loc_metrics.interfaces.expressions.plans import Column, derived, plain, read_totals, totals
-from loc_metrics.metrics import AVERAGES, CLASS_METRICS
+from loc_metrics.interfaces.expressions.census import judged
+from loc_metrics.interfaces.expressions.plans import as_coded, as_result, read_totals, totals
+from loc_metrics.measures.columns import Column
+from loc_metrics.metrics import AVERAGES, Metric
 from loc_metrics.sources.frames import count_frame
 
 Results: TypeAlias = Mapping[str, Array]
@@ -35,7 +37,7 @@ ResultType: TypeAlias = plans.Type | pl.DataTypeExpr
 MOST_SUMMED_CLASSES = 100
 
 
-class Calls:
+class LabelExpression:
     """The columns and options of one expression. Each public method builds a metric of them."""
 
     def __init__(
@@ -51,18 +53,45 @@ class Calls:
         require_choice("average", average, (None, *AVERAGES))
         if label is not None and average is not None:
             raise InputError("Pass label= for one class or average= for several, not both.")
-        inputs = plans.named({"truth": truth, "prediction": prediction, "weight": weight})
-        self.sides, self.weight = [inputs["truth"], inputs["prediction"]], inputs.get("weight")
+        truth, prediction, *weights = plans.named(truth, {"prediction": prediction}, weight)
+        self.sides, self.weight = [truth, prediction], next(iter(weights), None)
         self.label, self.average = label, average
         self.zero_division = read_zero_division(zero_division)
-        self.labels = None if labels is None else self._listed(labels)
-        self.scored = self.labels if label is None else self._listed([label])
-
-    def class_metric(self, formula: Callable[..., Value]) -> pl.Expr:
-        kinds, metric = [self.average or "macro"], CLASS_METRICS[formula.__name__]
-        return self._from_classes(
-            formula.__name__, lambda classes: classes.averages([metric], kinds, self.zero_division)
+        self.labels = None if labels is None else read_labels(labels, None, plans.name_of(truth))
+        self.scored = (
+            self.labels if label is None else read_labels([label], None, plans.name_of(truth))
         )
+
+    def metric(self, metric: Metric) -> pl.Expr:
+        """One class's value, an average of the classes' values, or the multiclass form."""
+
+        def averaged(classes: ClassCounts) -> Results:
+            return classes.averages([metric], [self.average or "macro"], self.zero_division)
+
+        def multiclass(cells: Confusion) -> Results:
+            every, abstained = cells.every_class, cells.total(cells.is_labelled & ~cells.is_called)
+            return self._multiclass(metric, total=every.total, abstained=abstained, **every.floats)
+
+        is_averaged = self.average is not None and metric.has_averages
+        if metric.multiclass is None or self.label is not None or is_averaged:
+            return self._from_classes(metric.name, averaged)
+        return self._from_cells(metric.name, multiclass)
+
+    def share_of_rows(self, metric: Metric) -> pl.Expr:
+        """The same, where the multiclass form needs only the totals of right and wrong rows."""
+        if self.label is not None:
+            return self.metric(metric)
+        truth, prediction = map(plans.plain, self.sides)
+        shared = plans.type_from(pl.struct(truth, prediction), _shared_type)
+        is_right = truth.cast(shared, strict=False) == prediction.cast(shared, strict=False)
+
+        def derive(sums: list[pl.Series]) -> pl.Series:
+            n, right = read_totals(sums)
+            wrong = np.maximum(n - right, 0)
+            return as_result(self._multiclass(metric, total=np.asarray, tp=right, fn=wrong))
+
+        sums = totals(truth.is_not_null(), [is_right], self.weight)
+        return self._checked(metric.name, sums, derive, pl.Float64)
 
     def counts(self) -> pl.Expr:
         def measure(classes: ClassCounts) -> Results:
@@ -70,73 +99,59 @@ class Calls:
 
         return self._from_classes("counts", measure, self._struct(lambda c: measure(c.per_class())))
 
-    def accuracy(self) -> pl.Expr:
-        def share(right: Array, wrong: Array) -> Results:
-            return {"accuracy": or_zero(formulas.recall(right, wrong), self.zero_division)}
-
-        if self.label is not None:
-            return self._from_classes(
-                "accuracy", lambda c: share(c.tp + c.outcomes["tn"], c.fp + c.fn)
-            )
-        truth, prediction = map(plain, self.sides)
-        both = pl.struct(truth.alias("truth"), prediction.alias("prediction"))
-        shared = plans.type_from(both, _shared_type)
-        is_right = truth.cast(shared, strict=False) == prediction.cast(shared, strict=False)
-        sums = totals(truth.is_not_null(), [is_right], self.weight)
-
-        def derive(sums: list[pl.Series]) -> Results:
-            n, right = read_totals(sums)
-            return share(right, np.maximum(n - right, 0))
-
-        return self._checked("accuracy", sums, derive, pl.Float64)
-
-    def mcc(self) -> pl.Expr:
-        if self.label is not None or self.average is not None:
-            return self.class_metric(formulas.mcc)
-        return self._from_cells("mcc", lambda c: {"mcc": c.agreement(self.zero_division)["mcc"]})
-
     def summary(self, kappa_weights: str | None) -> pl.Expr:
         def measure(cells: Confusion) -> Results:
             return cells.summary(self.zero_division, kappa_weights)
 
         return self._from_cells("summary", measure, self._struct(lambda cells: cells.summary(None)))
 
+    def _multiclass(self, metric: Metric, **operands: object) -> Results:
+        assert metric.multiclass is not None
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return {metric.name: or_zero(apply(metric.multiclass, operands), self.zero_division)}
+
     def _from_classes(
         self, name: str, measure: Callable[[ClassCounts], Results], dtype: ResultType = pl.Float64
     ) -> pl.Expr:
-        is_open = self.label is None and self.average is None
+        # For a Boolean or 0/1 truth, "the F1" could be the positive class's or the mean of both.
+        is_ambiguous = self.label is None and self.average is None
         if self.scored is None or len(self.scored) > MOST_SUMMED_CLASSES:
-            return self._from_cells(name, lambda cells: measure(cells.per_class()), dtype, is_open)
-        is_text = isinstance(self.scored[0], str)
-        truth, prediction = (_comparable(side, is_text) for side in self.sides)
+            return self._from_cells(name, lambda x: measure(x.per_class()), dtype, is_ambiguous)
         outcomes = []
         for label in self.scored:
-            value = label if is_text else int(label)
-            is_true, is_called = truth == value, (prediction == value).fill_null(False)
+            is_true, is_called = (plans.has_label(side, label) for side in self.sides)
+            is_called = is_called.fill_null(False)
             outcomes += [is_true & is_called, ~is_true & is_called, is_true & ~is_called]
         # Asking the comparison for its nulls spares Polars from building a file's text.
         sums = totals(is_true.is_not_null(), outcomes, self.weight)
 
-        def derive(sums: list[pl.Series]) -> Results:
+        def derive(sums: list[pl.Series]) -> pl.Series:
             n, *counts = read_totals(sums)
             tp, fp, fn = (np.column_stack(counts[i::3]).ravel() for i in range(3))
-            return measure(ClassCounts(*every_pair(len(n), len(counts) // 3), tp, fp, fn, n))
+            classes = ClassCounts(*every_pair(len(n), len(counts) // 3), tp, fp, fn, n)
+            result = as_result(measure(classes))
+            if self.labels or not isinstance(self.label, str) or any(map(np.any, counts)):
+                return result
+            # With a misspelt label every row is a true negative, and the model would look perfect.
+            undefined = result.clear(len(result))
+            is_filled = self.zero_division is not None and result.dtype.is_float()
+            return undefined.fill_null(self.zero_division) if is_filled else undefined
 
-        return self._checked(name, sums, derive, dtype, is_open)
+        return self._checked(name, sums, derive, dtype, is_ambiguous)
 
     def _from_cells(
         self,
         name: str,
         measure: Callable[[Confusion], Results],
         dtype: ResultType = pl.Float64,
-        is_open: bool = False,
+        is_ambiguous: bool = False,
     ) -> pl.Expr:
         inputs = [*map(plans.coded, self.sides), *([] if self.weight is None else [self.weight])]
 
-        def derive(lists: list[pl.Series]) -> Results:
-            return measure(self._confusion(plans.rows_of(lists[0]), len(lists[0])))
+        def derive(lists: list[pl.Series]) -> pl.Series:
+            return as_result(measure(self._confusion(plans.rows_of(lists[0]), len(lists[0]))))
 
-        return self._checked(name, [plans.gathered(inputs)], derive, dtype, is_open)
+        return self._checked(name, [plans.gathered(inputs)], derive, dtype, is_ambiguous)
 
     def _confusion(self, rows: pl.DataFrame, groups: int) -> Confusion:
         truth, prediction, *weight = (name for name in rows.columns if name != plans.GROUP)
@@ -166,53 +181,38 @@ class Calls:
         self,
         name: str,
         aggregates: list[pl.Expr],
-        derive: Callable[[list[pl.Series]], Results],
+        derive: Callable[[list[pl.Series]], pl.Series],
         dtype: ResultType,
-        is_open: bool = False,
+        is_ambiguous: bool = False,
     ) -> pl.Expr:
-        metric = derived(aggregates, derive, dtype).alias(name)
-        return judged(
-            metric, self.sides, self.weight, lambda found: self._judge(name, is_open, *found)
-        )
+        metric = plans.derived(aggregates, plans.weight_checks(self.weight), derive, dtype)
+        judge = partial(self._judge, name, is_ambiguous)
+        return judged(metric.alias(name), self.sides, self.weight, judge)
 
-    def _judge(self, name: str, is_open: bool, true: pl.Series, predicted: pl.Series) -> None:
-        """The rules ask only which labels each side has, so any pairing of them will do."""
-        size = max(len(true), len(predicted))
-        rows = pl.DataFrame([s.extend_constant(s.last(), size - len(s)) for s in (true, predicted)])
-        job = Job((), (true.name, predicted.name))
-        found = read_confusion(count_frame(rows, job), job, self.labels)[1].classes.labels
+    def _judge(self, name: str, is_ambiguous: bool, found: list[pl.Series]) -> None:
+        """Hold the distinct labels of both sides to the rules."""
+        true, predicted = found
+        columns = [as_coded(true), as_coded(predicted)]
+        classes, (true_class, predicted_class) = number_labels(columns, self.labels)
+        check_labels(classes, true_class, predicted_class, (true.name, predicted.name))
         if self.label is not None:
-            (label, *_) = number_labels([as_coded(true), as_coded(predicted)], [self.label])[
-                0
-            ].labels
-            if self.labels is None and isinstance(label, str) and label not in found:
-                for twin in (other for other in found if folded(str(other)) == folded(label)):
+            (label,) = read_labels([self.label], classes.kind, true.name)
+            if self.labels is None and isinstance(label, str) and label not in classes.labels:
+                for twin in (x for x in classes.labels if folded(str(x)) == folded(label)):
                     raise InputError(
                         f"label={label!r} never occurs, but {twin!r} does. Spell them alike."
                     )
-        if is_open and len(true) and set(found) <= {0, 1} and len(self.labels or "01") > 1:
+        names_one_class = self.labels is not None and len(self.labels) == 1
+        if is_ambiguous and len(true) and set(classes.labels) <= {0, 1} and not names_one_class:
             positive, kind = (True, "Boolean") if true.dtype == pl.Boolean else (1, "0/1")
             raise InputError(
                 f"For a {kind} column, {name} could mean either of two things. Pass "
                 f'label={positive} for the positive class, or average="macro" for both classes.'
             )
 
-    def _listed(self, labels: Sequence[Label]) -> list[Label]:
-        return number_labels([as_coded(pl.Series(plans.name_of(self.sides[0])))], labels)[0].labels
-
-
-def _comparable(labels: pl.Expr, is_text: bool) -> pl.Expr:
-    """Polars would refuse to compare text with numbers before the rules could say why."""
-    labels = plain(labels)
-    if is_text:
-        return labels.cast(pl.String)
-    number = plans.type_from(labels, lambda dtype: dtype if dtype.is_integer() else pl.Int64)
-    return labels.cast(number, strict=False)
-
 
 def _shared_type(sides: pl.DataType) -> plans.Type:
-    assert isinstance(sides, pl.Struct)
-    dtypes = {field.dtype for field in sides.fields}
+    dtypes = set(plans.field_types(sides))
     if len(dtypes) == 1:
         return plans.codes() if pl.String in dtypes else dtypes.pop()
     is_wide = dtypes & {pl.UInt64, Int128, UInt128}

@@ -1,53 +1,92 @@
 """The parts from which the expressions are put together.
 
 An expression is built before its columns' types are known, and cannot see its group. So it is
-Polars' own aggregates, and then one call that derives the metric for a batch of groups.
+Polars' own aggregates, and then one Python call that derives the metric for many groups at once.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.coded import Coded, encode
 from loc_metrics.core.groups import to_series
-from loc_metrics.core.numbers import read_weights
-from loc_metrics.core.series import TEXT, column, is_whole, series_to_arrow
+from loc_metrics.core.labels import Label, Spelled, folded
+from loc_metrics.core.numbers import read_numbers, read_weights
+from loc_metrics.core.series import TEXT, is_whole, series_to_arrow
 from loc_metrics.core.unstable import Int128, own_categories
 from loc_metrics.errors import InputError
+from loc_metrics.measures.columns import Column, describe, expression, is_same
 
-Column: TypeAlias = str | pl.Expr
 Type: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
 GROUP = "loc__group"
 
 
-def named(inputs: Mapping[str, Column | None]) -> dict[str, pl.Expr]:
-    """The inputs that were given, by role. They keep their own names for messages, if distinct."""
-    given = {role: _expression(role, value) for role, value in inputs.items() if value is not None}
-    names = [e.meta.output_name(raise_if_undetermined=False) or role for role, e in given.items()]
-    if len(set(names)) < len(names):
-        names = list(given)
-    return {role: given[role].alias(name) for role, name in zip(given, names, strict=True)}
+# The inputs
 
 
-def _expression(role: str, given: Column) -> pl.Expr:
-    if not isinstance(given, str | pl.Expr):
-        raise InputError(f"The {role} must be a column's name or an expression, not {given!r}.")
-    return column(given) if isinstance(given, str) else given
+def named(truth: pl.Expr, outputs: Mapping[str, Column], weight: Column | None) -> list[pl.Expr]:
+    """The truth, the model's outputs and any weight, under the names that messages give them."""
+    inputs = {"truth": truth, **outputs, **({} if weight is None else {"weight": weight})}
+    for role, given in inputs.items():
+        if not isinstance(given, str | pl.Expr):
+            raise InputError(f"The {role} must be a column's name or an expression, not {given!r}.")
+    true = _as_stored(truth)
+    if any(is_same(_as_stored(output), true) for output in outputs.values()):
+        raise InputError(
+            f"Column {describe(true)!r} is the truth, so it would be scored against itself. "
+            "Pass the model's column."
+        )
+    names = [describe(_as_stored(given)) for given in inputs.values()]
+    names = names if len(set(names)) == len(names) else list(inputs)
+    return [expression(v).alias(name) for v, name in zip(inputs.values(), names, strict=True)]
 
 
-def name_of(expression: pl.Expr) -> str:
-    return expression.meta.output_name()
+def _as_stored(given: Column) -> Column:
+    """The name of a column that is taken as it is, and else the expression."""
+    if isinstance(given, str) or not given.meta.is_column_selection(allow_aliasing=True):
+        return given
+    return given.meta.undo_aliases().meta.output_name(raise_if_undetermined=False) or given
 
 
-def type_from(expression: pl.Expr, choose: Callable[[pl.DataType], Type]) -> pl.DataTypeExpr:
-    """A type that depends on the expression's. Polars finds it by a trial run, while planning."""
-    trial = expression.map_batches(
-        lambda rows: pl.Series(dtype=choose(rows.dtype)).clear(len(rows))
-    )
+def name_of(column: pl.Expr) -> str:
+    return column.meta.output_name()
+
+
+def as_coded(labels: pl.Series) -> tuple[str, Coded]:
+    return labels.name, encode(series_to_arrow(labels))
+
+
+# Types. A column of a wrong type becomes nulls here, so that a check can name the fault.
+
+
+def type_from(column: pl.Expr, choose: Callable[[pl.DataType], Type]) -> pl.DataTypeExpr:
+    """A type that depends on the column's. Polars finds it by a trial run, while planning."""
+    trial = column.map_batches(lambda rows: pl.Series(dtype=choose(rows.dtype)).clear(len(rows)))
     return pl.dtype_of(trial)
+
+
+def field_types(struct: pl.DataType) -> list[Type]:
+    assert isinstance(struct, pl.Struct)
+    return [field.dtype for field in struct.fields]
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def _integers(dtype: pl.DataType) -> Type:
+    if dtype.is_integer():
+        return dtype
+    if not is_number(dtype):
+        return pl.Null
+    return pl.UInt8 if dtype == pl.Boolean else Int128 if dtype.is_decimal() else pl.Int64
 
 
 def codes() -> pl.Categorical:
@@ -60,14 +99,65 @@ def coded(labels: pl.Expr) -> pl.Expr:
 
 
 def plain(labels: pl.Expr) -> pl.Expr:
-    """Labels as text or integers, with null for NaN. What is neither is refused elsewhere."""
+    """Labels as text or integers, with null for NaN. A fraction is refused elsewhere."""
+    dtype = type_from(
+        labels, lambda dtype: pl.String if isinstance(dtype, TEXT) else _integers(dtype)
+    )
+    return labels.cast(dtype, strict=False)
 
-    def choose(dtype: pl.DataType) -> Type:
-        if isinstance(dtype, TEXT):
-            return pl.String
-        return dtype if dtype.is_integer() else Int128 if dtype.is_decimal() else pl.Int64
 
-    return labels.cast(type_from(labels, choose), strict=False)
+def has_label(labels: pl.Expr, label: Label) -> pl.Expr:
+    """Null where there is no label. Polars would refuse text beside a number before we say why."""
+    if not isinstance(label, str):
+        return labels.cast(type_from(labels, _integers), strict=False) == int(label)
+    as_text = plain(labels).cast(pl.String) == str(label)
+    if not isinstance(label, Spelled) or isinstance(number := folded(label), str):
+        return as_text
+    is_text = pl.dtype_of(plain(labels)).matches(cs.string())
+    return pl.when(is_text).then(as_text).otherwise(has_label(labels, int(number)))
+
+
+def floats(numbers: pl.Expr) -> pl.Expr:
+    dtype = type_from(numbers, lambda dtype: dtype if is_number(dtype) else pl.Null)
+    return numbers.cast(dtype, strict=False).cast(pl.Float64)
+
+
+# Aggregates
+
+
+@dataclass(frozen=True)
+class Check:
+    """`evidence` is an aggregate, and `inspect` raises if that of some groups shows a fault."""
+
+    evidence: pl.Expr
+    inspect: Callable[[pl.Series], object]
+
+
+def type_check(column: pl.Expr, inspect: Callable[[pl.Series], object]) -> Check:
+    """`inspect` is shown the column without any rows."""
+    empty_list = pl.dtype_of(column).wrap_in_list().default_value()
+    return Check(empty_list, lambda lists: inspect(lists.clear().explode(empty_as_null=False)))
+
+
+def row_check(numbers: pl.Expr, is_bad: pl.Expr, refuse: Callable[[float], object]) -> Check:
+    """`refuse` is given one of the bad numbers if there is any, with NaN for a null."""
+    one_of_each_group = pl.when(is_bad).then(numbers.fill_null(math.nan)).max()
+    return Check(one_of_each_group, lambda bad: [refuse(x) for x in bad.drop_nulls().head(1)])
+
+
+def number_check(column: pl.Expr) -> Check:
+    return type_check(column, lambda empty: read_numbers(series_to_arrow(empty), name_of(column)))
+
+
+def weight_checks(weight: pl.Expr | None) -> list[Check]:
+    if weight is None:
+        return []
+    numbers, name = floats(weight), name_of(weight)
+    is_bad = ~numbers.is_between(0, math.inf, closed="left").fill_null(False)
+    return [
+        number_check(weight),
+        row_check(numbers, is_bad, lambda bad: read_weights(pl.Series([bad]).to_arrow(), name)),
+    ]
 
 
 def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> list[pl.Expr]:
@@ -80,7 +170,7 @@ def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> 
 
 
 def read_totals(sums: Sequence[pl.Series]) -> list[Array]:
-    whole, *parts = (read_weights(series_to_arrow(own), "weight") for own in sums)
+    whole, *parts = (read_weights(series_to_arrow(total), "weight") for total in sums)
     if sums[-1].dtype == pl.UInt32 and whole.max(initial=0) >= 2**32:
         raise InputError("A group has more rows than Polars counts. Pass weight=pl.lit(1).")
     return [whole, *parts]
@@ -98,18 +188,26 @@ def rows_of(lists: pl.Series) -> pl.DataFrame:
     return lists.explode(empty_as_null=False).struct.unnest().hstack([group])
 
 
+def as_result(columns: Mapping[str, Array]) -> pl.Series:
+    """One column as it is, and several as a struct."""
+    results = [to_series(*column) for column in columns.items()]
+    return results[0] if len(results) == 1 else pl.DataFrame(results).to_struct()
+
+
 def derived(
     aggregates: Sequence[pl.Expr],
-    derive: Callable[[list[pl.Series]], Mapping[str, Array]],
+    checks: Sequence[Check],
+    derive: Callable[[list[pl.Series]], pl.Series],
     dtype: Type | pl.DataTypeExpr = pl.Float64,
 ) -> pl.Expr:
-    """`derive` takes the aggregates of some groups. Several results make a struct."""
+    """What `derive` makes of the aggregates of some groups, once the checks have passed."""
 
     def evaluate(groups: pl.Series) -> pl.Series:
-        results = [
-            to_series(*result) for result in derive(groups.struct.unnest().get_columns()).items()
-        ]
-        return results[0] if len(results) == 1 else pl.DataFrame(results).to_struct()
+        columns = groups.struct.unnest().get_columns()
+        for check, evidence in zip(checks, columns[len(aggregates) :], strict=True):
+            check.inspect(evidence)
+        return derive(columns[: len(aggregates)])
 
-    fields = pl.struct(aggregate.alias(str(i)) for i, aggregate in enumerate(aggregates))
-    return fields.map_batches(evaluate, dtype, is_elementwise=True)
+    fields = [*aggregates, *(check.evidence for check in checks)]
+    struct = pl.struct(field.alias(str(place)) for place, field in enumerate(fields))
+    return struct.map_batches(evaluate, dtype, is_elementwise=True)

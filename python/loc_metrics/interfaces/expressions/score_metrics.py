@@ -1,25 +1,31 @@
 """Expressions that compare true labels with scores."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from loc_metrics import catalog, formulas
-from loc_metrics.core.arrays import Array
-from loc_metrics.core.labels import Label, Spelled, number_labels
-from loc_metrics.core.numbers import read_numbers, read_weights
+from loc_metrics.core.label_checks import check_labels
+from loc_metrics.core.labels import Label, Spelled, number_labels, read_labels
 from loc_metrics.core.rates import ratio, read_zero_division
-from loc_metrics.core.series import TEXT, series_to_arrow
 from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
-from loc_metrics.interfaces.expressions.census import as_coded, judged
-from loc_metrics.interfaces.expressions.plans import GROUP, Column, derived, name_of
-from loc_metrics.scores.bins import SUM_TOLERANCE
+from loc_metrics.interfaces.expressions.census import judged
+from loc_metrics.interfaces.expressions.plans import GROUP, Check, as_coded, derived, name_of
+from loc_metrics.measures.columns import Column
+from loc_metrics.measures.score_columns import positive_twin
+from loc_metrics.scores.bins import CLIP_TOLERANCE, SUM_TOLERANCE
 
-# Each row's loss, from a row of probabilities per class, the true class, and the scores' epsilon.
-Loss: TypeAlias = Callable[[Array, Array, float], Array]
+# Each row's loss, from each class's probability, whether that class is true, and the epsilon of
+# the scores' type. A single class stands against the rest.
+Loss: TypeAlias = Callable[[list[pl.Expr], list[pl.Expr], pl.Expr], pl.Expr]
 
 
 def area(
@@ -32,30 +38,40 @@ def area(
 ) -> pl.Expr:
     """The column `name` of `auc`. Ranks need every score, so the rows are gathered."""
     filler = read_zero_division(zero_division)
-    truth, *numbers = plans.named({"truth": truth, "score": score, "weight": weight}).values()
-    options = {"weight": None if weight is None else name_of(numbers[1]), "zero_division": filler}
+    truth, score, *weights = plans.named(truth, {"score": score}, weight)
+    scores = {1 if label is None else label: name_of(score)}
+    options = {"weight": name_of(weights[0]) if weights else None, "zero_division": filler}
+    checks = []
+    if label is None:
+        is_counted = plans.floats(weights[0]) > 0 if weights else pl.lit(True)
+        checks = _zero_or_one_checks(name, truth, score, is_counted)
+        truth = plans.has_label(truth, 1)
 
-    def derive(lists: list[pl.Series]) -> dict[str, Array]:
+    def derive(lists: list[pl.Series]) -> pl.Series:
         rows = plans.rows_of(lists[0])
+        with _without_labels_argument():
+            areas = catalog.load("auc")(rows, name_of(truth), scores, group_by=GROUP, **options)
         values = np.full(len(lists[0]), np.nan if filler is None else filler)
-        positive = _positive(name, rows.to_series().unique()) if label is None else label
-        scores = {positive: name_of(numbers[0])}
-        areas = catalog.load("auc")(rows, name_of(truth), scores, group_by=GROUP, **options)
         values[areas[GROUP].to_numpy()] = areas[name].to_numpy()
-        return {name: values}
+        return plans.as_result({name: values})
 
-    return derived([plans.gathered([plans.coded(truth), *numbers])], derive).alias(name)
-
-
-def log_loss(probabilities: Array, true: Array, epsilon: float) -> Array:
-    return np.asarray(
-        formulas.log_loss(np.take_along_axis(probabilities, true[None], 0)[0], epsilon)
-    )
+    rows = plans.gathered([plans.coded(truth), score, *weights])
+    return derived([rows], checks, derive).alias(name)
 
 
-def brier(probabilities: Array, true: Array, epsilon: float) -> Array:
-    errors = sum(formulas.squared_error(p, true == label) for label, p in enumerate(probabilities))
-    return np.asarray(errors / (2 if len(probabilities) == 2 else 1))
+def log_loss(probabilities: list[pl.Expr], are_true: list[pl.Expr], epsilon: pl.Expr) -> pl.Expr:
+    given_to_truth = [pl.when(t).then(p) for p, t in zip(probabilities, are_true, strict=True)]
+    if len(probabilities) == 1:
+        of_truth = given_to_truth[0].otherwise(1 - probabilities[0])
+    else:
+        of_truth = pl.coalesce(given_to_truth)
+    loss: pl.Expr = formulas.log_loss(of_truth, epsilon)
+    return loss
+
+
+def brier(probabilities: list[pl.Expr], are_true: list[pl.Expr], epsilon: pl.Expr) -> pl.Expr:
+    errors = pl.sum_horizontal(map(formulas.squared_error, probabilities, are_true))
+    return errors / 2 if len(probabilities) == 2 else errors
 
 
 def mean_loss(
@@ -65,37 +81,38 @@ def mean_loss(
     label: Label | None,
     weight: Column | None,
 ) -> pl.Expr:
-    name, bound = loss.__name__, _by_label(score, label)
-    roles = {f"score {place}": column for place, column in enumerate(bound.values())}
-    inputs = plans.named({"truth": truth, **roles, "weight": weight})
-    truth, *numbers = inputs.values()
+    name, by_label = loss.__name__, _by_label(score, label)
+    labels = list(by_label)
+    roles = {f"score {place}": column for place, column in enumerate(by_label.values())}
+    truth, *scores = plans.named(truth, roles, weight)
+    weight = None if weight is None else scores.pop()
 
-    def weighted_losses(batch: pl.Series) -> pl.Series:
-        rows = batch.struct.unnest()
-        weights = np.ones(1)
-        if weight is not None:
-            weights = read_weights(series_to_arrow(rows.to_series(-1)), rows.columns[-1])
-            rows = rows.with_columns(pl.when(pl.Series(weights > 0)).then(pl.nth(0)).name.keep())
-        labels, *scores = rows.get_columns()[: 1 + len(bound)]
-        true = _true_classes(name, labels, list(bound))
-        probabilities, epsilon = _probabilities(scores, true >= 0)
-        return pl.Series(loss(probabilities, true, epsilon) * (true >= 0) * weights)
+    is_counted = pl.lit(True) if weight is None else plans.floats(weight) > 0
+    checks = plans.weight_checks(weight)
+    if labels == [None]:
+        checks += _zero_or_one_checks(name, truth, scores[0], is_counted)
+        are_true = [plans.has_label(truth, 1)]
+    else:
+        are_true = [plans.has_label(truth, label) for label in _readable(labels, truth)]
+    is_labelled = are_true[0].is_not_null()
+    is_scored = is_labelled & is_counted
+    probabilities = [plans.floats(score).clip(0, 1) for score in scores]
+    checks += _probability_checks(scores, probabilities, is_scored)
 
-    rows = pl.struct(plans.coded(truth), *numbers)
-    aggregates = [
-        rows.map_batches(weighted_losses, pl.Float64, is_elementwise=True).sum(),
-        *plans.totals(plans.plain(truth).is_not_null(), [], inputs.get("weight")),
-    ]
+    losses = loss(probabilities, are_true, _epsilon(scores))
+    losses = losses if weight is None else losses * plans.floats(weight)
+    sums = [pl.when(is_scored).then(losses).sum(), *plans.totals(is_labelled, [], weight)]
+    # With a misspelt label every row would be a negative, and the loss would still look right.
+    needs_label = len(labels) == 1 and isinstance(labels[0], str) and labels[0] not in ("0", "1")
+    occurs = [(are_true[0] & is_counted).any()] if needs_label else []
 
-    def derive(sums: list[pl.Series]) -> dict[str, Array]:
-        return {name: ratio(sums[0].to_numpy(), *plans.read_totals(sums[1:]))}
+    def derive(aggregates: list[pl.Series]) -> pl.Series:
+        total, n, *has_label = aggregates
+        means = plans.as_result({name: ratio(total.to_numpy(), *plans.read_totals([n]))})
+        return means if all(groups.any() for groups in has_label) else means.clear(len(means))
 
-    mean, (positive, *others) = derived(aggregates, derive).alias(name), bound
-    if others or positive is None:
-        return mean
-    return judged(
-        mean, [truth], inputs.get("weight"), lambda found: _require_label(found[0], positive)
-    )
+    mean = derived(sums + occurs, checks, derive).alias(name)
+    return mean if labels == [None] else judged(mean, [truth], weight, partial(_judge, labels))
 
 
 def _by_label(
@@ -114,57 +131,109 @@ def _by_label(
     return {Spelled(name): name for name in score}
 
 
-def _positive(name: str, truth: pl.Series) -> Label:
-    """The class that a score stands for when none is named."""
-    found = [None] if truth.dtype.is_nested() else number_labels([as_coded(truth)], None)[0].labels
-    if isinstance(truth.dtype, TEXT) or not set(found) <= {0, 1}:
+def _readable(labels: list[Any], truth: pl.Expr) -> list[Label]:
+    """The labels as Python's own types. A column's name may still spell a number."""
+    are_names = isinstance(labels[0], Spelled)
+    return labels if are_names else read_labels(labels, None, name_of(truth))
+
+
+def _zero_or_one_checks(
+    name: str, truth: pl.Expr, score: pl.Expr, is_counted: pl.Expr
+) -> list[Check]:
+    """A score that names no class stands for True or 1, unless the table says otherwise."""
+
+    def refuse(label: object) -> NoReturn:
         raise InputError(f"{name} needs label=: the class that the score stands for.")
-    return True if truth.dtype == pl.Boolean else 1
+
+    def inspect(table: pl.Series) -> None:
+        true_type = table.struct.schema[GROUP]
+        if not plans.is_number(true_type) and true_type != pl.Null:
+            refuse(true_type)
+        if twin := positive_twin(name_of(score), table.struct.fields):
+            raise InputError(
+                f"Score column {name_of(score)!r} stands beside {twin!r}, so it may be the "
+                "probability of class 0. Name its class: label=0 or label=1."
+            )
+
+    number = plans.floats(truth)
+    is_other = (number != 0) & (number != 1) & number.is_not_nan()
+    return [
+        plans.type_check(pl.struct(truth.alias(GROUP), cs.numeric()), inspect),
+        plans.row_check(number, is_other & is_counted, refuse),
+    ]
 
 
-def _require_label(true: pl.Series, label: Label) -> None:
-    """With a misspelt label every row would be a negative, and the loss would still look right."""
-    classes, (index,) = number_labels([as_coded(true)], [label])
-    if len(true) > 1 and index.all():
+def _probability_checks(
+    scores: list[pl.Expr], probabilities: list[pl.Expr], is_scored: pl.Expr
+) -> list[Check]:
+    def refuse_score(name: str, bad: float) -> NoReturn:
         raise InputError(
-            f"Column {true.name!r} never holds {label!r}, but {listed(classes.labels[1:])}. Mend "
+            f"Score column {name!r} holds {'a null or NaN' if math.isnan(bad) else bad}. "
+            "Probabilities lie in 0..1: convert logits or percentages, and drop rows without."
+        )
+
+    def refuse_total(total: float) -> NoReturn:
+        raise InputError(
+            f"The scores of a row add up to {total:.6g}, not 1. Pass a probability for every "
+            "class, or one score with label=."
+        )
+
+    checks = list(map(plans.number_check, scores))
+    for score in map(plans.floats, scores):
+        is_near = score.is_between(-CLIP_TOLERANCE, 1 + CLIP_TOLERANCE).fill_null(False)
+        checks.append(
+            plans.row_check(score, is_scored & ~is_near, partial(refuse_score, name_of(score)))
+        )
+    if len(scores) > 1:
+        total = pl.sum_horizontal(probabilities)
+        checks.append(
+            plans.row_check(total, is_scored & ((total - 1).abs() > SUM_TOLERANCE), refuse_total)
+        )
+    return checks
+
+
+def _epsilon(scores: list[pl.Expr]) -> pl.Expr:
+    """That of the widest float type among the scores."""
+
+    def widest(struct: pl.DataType) -> plans.Type:
+        dtypes = plans.field_types(struct)
+        return next((t for t in (pl.Float64, pl.Float32, pl.Float16) if t in dtypes), pl.Float64)
+
+    dtype, epsilon = plans.type_from(pl.struct(scores), widest), pl.lit(2.0**-52)
+    for narrow, bits in ((pl.Float32, 23), (pl.Float16, 10)):
+        epsilon = pl.when(dtype.matches(cs.by_dtype(narrow))).then(2.0**-bits).otherwise(epsilon)
+    return epsilon
+
+
+def _judge(labels: list[Any], found: list[pl.Series]) -> None:
+    """Hold the distinct true labels to the rules, beside the labels of the scores."""
+    (true,) = found
+    if true.is_empty():
+        return
+    classes, (numbers,) = number_labels([as_coded(true)], labels)
+    with _without_labels_argument():
+        scored = np.arange(len(labels))
+        check_labels(replace(classes, requested=None), numbers, scored, (true.name, None))
+    label, unscored = classes.labels[0], classes.labels[len(labels) :]
+    if len(labels) > 1 and unscored:
+        raise InputError(
+            f"Column {true.name!r} holds {listed(unscored)}, for which there is no score column. "
+            "Name each score column after its label, or map labels to columns in score=."
+        )
+    if len(unscored) == len(true) > 1:
+        raise InputError(
+            f"Column {true.name!r} never holds {label!r}, but {listed(unscored)}. Mend "
             f"the label or, if it is right, score the Boolean truth `column == {label!r}`."
         )
 
 
-def _true_classes(name: str, truth: pl.Series, labels: list[Any]) -> Array:
-    """The place of each row's score, or -1 without a truth. A single score's rest is place 1."""
-    column, true = as_coded(truth)
-    if labels == [None]:
-        labels = [_positive(name, pl.Series(column, true.compact().values))]
-    classes, (index,) = number_labels([(column, true)], labels)
-    if len(labels) > 1 and (unscored := classes.labels[len(labels) :]):
-        raise InputError(
-            f"Column {column!r} holds {listed(unscored)}, for which there is no score column. "
-            "Name each score column after its label, or map labels to columns in score=."
-        )
-    return index if len(labels) > 1 else np.minimum(index, 1)
-
-
-def _probabilities(scores: list[pl.Series], is_needed: Array) -> tuple[Array, float]:
-    """A row per class, and the epsilon of the scores' type."""
-    columns = [read_numbers(series_to_arrow(score), score.name) for score in scores]
-    floats = [column.dtype for column in columns if column.dtype.kind == "f"]
-    epsilon = float(np.finfo(np.result_type(*floats or [np.dtype(float)])).eps)
-    stacked = np.array(columns, float)
-    stacked[:, ~is_needed] = 1 / len(scores)
-    for score, values in zip(scores, stacked, strict=True):
-        if not 0 <= values.min(initial=0) <= values.max(initial=0) <= 1:
-            bad = values[~((values >= 0) & (values <= 1))][0]
-            raise InputError(
-                f"Score column {score.name!r} holds {'a null or NaN' if np.isnan(bad) else bad}. "
-                "Probabilities lie in 0..1: convert logits or percentages, and drop rows without."
-            )
-    if len(scores) == 1:
-        return np.concatenate([stacked, 1 - stacked]), epsilon
-    if len(bad := (sums := stacked.sum(axis=0))[abs(sums - 1) > SUM_TOLERANCE]):
-        raise InputError(
-            f"The scores of a row add up to {bad[0]:.6g}, not 1. Pass a probability for every "
-            "class, or one score with label=."
-        )
-    return stacked, epsilon
+@contextmanager
+def _without_labels_argument() -> Iterator[None]:
+    """The label rules advise `labels=`, which an expression of scores does not take."""
+    try:
+        yield
+    except InputError as error:
+        if "labels=" not in str(error):
+            raise
+        mend = "In an expression, score the Boolean truth `column == label` in place of labels=."
+        raise InputError(f"{error} {mend}") from None
