@@ -12,6 +12,7 @@ from loc_metrics.classification.single_label import per_class as per_class
 from loc_metrics.classification.single_label import summary as summary
 from loc_metrics.errors import InputError as InputError
 from loc_metrics.incompleteness.expected import expected_change as expected_change
+from loc_metrics.incompleteness.forecast import cafa_forecast as cafa_forecast
 from loc_metrics.incompleteness.grids import f1_grid as f1_grid
 from loc_metrics.incompleteness.grids import s2_grid as s2_grid
 from loc_metrics.incompleteness.ranking import simulate_ranking as simulate_ranking

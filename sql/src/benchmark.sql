@@ -45,15 +45,20 @@ CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true 
 {% set problems = [graph.problems, graph.no_match("loc__truth", "truth"), information_problems, empty] %}
 
 {% set no_predictions %}
-CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
     THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END
 {% endset %}
 
-{# loc__cuts(gid, space, cut): `threshold` is a number, or names a table from loc_cafa_summary. #}
-{% macro cuts(cut="min(cut)") %}
+{# loc__cuts(gid, space, cut): `threshold` is a number, or names a table from loc_cafa_summary. If it is null, the summary `otherwise` serves. #}
+{% macro cuts(cut="min(cut)", otherwise=none) %}
 loc__fixed AS (
     SELECT * EXCLUDE (loc__one)
+    {% if otherwise %}
+    FROM (SELECT unnest(k), namespace, coalesce(loc__numbers(threshold)[1], o.fmax_threshold) AS fmax_threshold
+        FROM {{ otherwise }} o JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+    {% else %}
     FROM (SELECT unnest(k), namespace, loc__numbers(threshold)[1] AS fmax_threshold FROM loc__groups, loc__spaces)
+    {% endif %}
 ),
 loc__cuts AS MATERIALIZED (
     SELECT gid, space, count(summary.k) AS found,
@@ -68,7 +73,7 @@ loc__cuts AS MATERIALIZED (
 ),
 {% endmacro %}
 
-{% set bad_cuts %}
+{% macro bad_cuts(is_missing="threshold IS NULL") %}
 (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
-    FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
-{% endset %}
+    FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR {{ is_missing }}) > 0)
+{% endmacro %}

@@ -29,10 +29,10 @@ loc__cells AS MATERIALIZED (
 loc__steps AS (
     SELECT *, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
     FROM (
-        SELECT gid, tid, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses
-        FROM (SELECT *, CASE WHEN {{ is_exact }} THEN s ELSE {{ judging.step_level }} END AS level FROM loc__judged)
+        SELECT gid, tid, rank AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses
+        FROM (SELECT *, CASE WHEN {{ is_exact }} THEN s ELSE {{ judging.step_rank }} END AS rank FROM loc__judged)
         SEMI JOIN loc__cells USING (gid, tid) SEMI JOIN loc__units USING (pid, space)
-        WHERE level > 0 GROUP BY gid, tid, level
+        WHERE rank > 0 GROUP BY gid, tid, rank
     )
     WINDOW down AS (PARTITION BY gid, tid {{ shared.down }})
 ),
@@ -43,7 +43,7 @@ loc__areas AS (
         coalesce(sum(hits * {{ formula("precision") }}), 0) + unfound * {{ formula("precision", tp="support", fp="negatives") }} AS precisions
     FROM loc__cells LEFT JOIN loc__steps USING (gid, tid) GROUP BY gid, space, tid, support, negatives
 ),
-{% call shared.result(order=["space", "tid"], problems=judging.problems + [term_problems]) %}
+{% call shared.result(order=["space", "tid"], problems=[judging.problems(), term_problems]) %}
 SELECT namespace, term, support, 1 - {{ shared.rate("outranked", "support * negatives") }} AS roc_auc,
     {{ shared.rate("precisions", "support") }} AS average_precision
 FROM loc__areas JOIN loc__groups USING (gid) JOIN loc__terms USING (space, tid)

@@ -156,7 +156,7 @@ loc__direct AS (
     WHERE {{ keep_zeros }} OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE {{ max_terms }} IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE {{ max_terms }} IS NOT NULL
@@ -164,15 +164,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE {{ propagation }} = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE {{ propagation }} = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE {{ propagation }} = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE {{ propagation }} = 'max'
         UNION ALL
         FROM loc__filled WHERE {{ propagation }} = 'fill'
     )

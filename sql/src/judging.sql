@@ -9,12 +9,12 @@
 {% set scope = "proteins := NULL, threshold_step := NULL, mode := 'full', separators := NULL" %}
 
 {# loc__judged: each propagated prediction for the benchmark's proteins, and whether it is true. #}
-{% macro judged(information="information") %}
+{% macro judged(information="information", truth="truth", more_terms=[]) %}
 loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
 {{ graph.given("predictions", "a.score") }}
-{{ parts.split("truth", "proteins") }}
+{{ parts.split(truth, "proteins") }}
 {{ graph.annotations("loc__known", "coalesce(known, 'loc__nothing_known')") }}
-{{ graph.graph(["loc__given", "loc__truth", "loc__known"]) }}
+{{ graph.graph(["loc__given", "loc__truth", "loc__known"] + more_terms) }}
 {{ benchmark.scored_terms(restricted=true, information=information) }}
 loc__ignored AS MATERIALIZED {{ graph.pairs("loc__known") }},
 loc__true AS MATERIALIZED (
@@ -31,7 +31,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 {% endmacro %}
 
@@ -41,7 +41,7 @@ sum(ia * (is_true AND {{ where }})::INTEGER) AS hit_ia, sum(ia * (NOT is_true AN
 {%- endmacro %}
 
 {# How many multiples of the step the score s passes. It is the nearest multiple, or one less. #}
-{% set step_level %}
+{% set step_rank %}
 {% set nearest = "round(loc__clipped(s) * %d / loc__cafa_stride(threshold_step))" | format(units) %}
 ({{ nearest }} - (loc__rounded({{ nearest }} * loc__cafa_stride(threshold_step) / {{ units }}, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER
 {%- endset %}
@@ -65,8 +65,10 @@ CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
     WHEN known IS NOT NULL AND ontology IS NOT NULL THEN {{ graph.no_match("loc__known", "known table") | trim }} END
 {% endset %}
 
-{% set problems = [graph.bad_propagation, graph.bad_scores, option_problems, graph.problems, graph.no_match("loc__truth", "truth"),
-    graph.false_rows("truth"), graph.false_rows("coalesce(known, 'loc__nothing_known')", "[]"), benchmark.empty, benchmark.no_predictions] %}
+{% macro problems(truth="truth") %}
+{{ [graph.bad_propagation, graph.bad_scores, option_problems, graph.problems, graph.no_match("loc__truth", "truth"),
+    graph.false_rows(truth), graph.false_rows("coalesce(known, 'loc__nothing_known')", "[]"), benchmark.empty, benchmark.no_predictions] | map("trim") | join(",\n") }}
+{% endmacro %}
 
 {% macro grid_problems(grid, is_stepped, is_exact) %}
 (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END

@@ -99,3 +99,13 @@ def test_groups_and_a_column_of_sizes(python_engine):
 def test_refusals(python_engine, table, new, message):
     with pytest.raises(lm.InputError, match=message):
         python_engine("simulate_ranking", table, new=new)
+
+
+def test_a_column_gives_each_model_its_own_recall_ratio(python_engine):
+    counts = pl.DataFrame({"model": ["x", "y"], "protein": 1, "tp": [6, 5], "fp": 20, "fn": 5})
+    counts = counts.with_columns(k=pl.Series([0.0, 2.0]))
+    found = python_engine("simulate_ranking", counts, new=4, recall_ratio="k", trials=50)
+    assert found["p_best"].to_list() == [0, 1]
+    assert found["mean_f1"].to_list() == pytest.approx([12 / 41, 18 / 39])
+    with pytest.raises(lm.InputError, match="not negative"):
+        python_engine("simulate_ranking", counts.with_columns(k=-1), new=4, recall_ratio="k")

@@ -34,7 +34,7 @@ def test_additions_and_removals_are_reported_apart(engine):
         removed_recall=0,
     )
     change = engine("observed_change", predictions, old, new, None, threshold=0.3)
-    assert change.columns[-3:] == ["expected_delta_f1", "removed_predicted", "removed_recall"]
+    assert change.columns[13:16] == ["expected_delta_f1", "removed_predicted", "removed_recall"]
     assert_has(change, removed_predicted=1, removed_recall=1)
     with pytest.raises(lm.InputError, match="share no annotated protein"):
         engine("annotation_growth", old, annotations("p:A"), None)
@@ -56,6 +56,26 @@ def test_the_closed_form_explains_the_observed_change(old, new, called):
     assert lm.formulas.delta_f1_from_counts(*counts, *moves) == pytest.approx(
         row["f1_new"] - row["f1_old"]
     )
+
+
+def test_the_pooled_counts_are_at_the_old_fmax_threshold_by_default(engine):
+    old, new = annotations("P:A Q:A"), annotations("P:A P:B")
+    predictions = annotations("P:A:0.9 P:B:0.4 Q:A:0.9")
+    information = pl.DataFrame({"term": ["A", "B"], "information": [1.0, 3.0]})
+    found = engine("observed_change", predictions, old, new, None, information=information)
+    assert_has(
+        found, added_predicted=0, f1_grown=0.8, fmax_old=1, fmax_grown=1, information_rho=1.5
+    )
+    # Q has no term left, so it is in the pooled counts but not in the new Fmax.
+    assert_has(found, f1_new=0.5, fmax_new=1, smin_new=0, delta_fmax=0, delta_smin=0)
+
+
+def test_scores_on_another_scale_need_thresholds_only_for_the_optima(engine):
+    inputs = annotations("P:A:7 P:B:-2"), annotations("P:A"), annotations("P:A P:B"), None
+    assert_has(engine("observed_change", *inputs, threshold=0), f1_grown=2 / 3, fmax_grown=None)
+    assert_has(engine("observed_change", *inputs, thresholds="exact"), f1_grown=2 / 3, fmax_grown=1)
+    with pytest.raises(lm.InputError, match="thresholds span"):
+        engine("observed_change", *inputs)
 
 
 def test_roots_information_and_new_proteins(engine):

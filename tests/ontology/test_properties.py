@@ -3,10 +3,11 @@ from collections import Counter
 from itertools import pairwise
 
 import polars as pl
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import loc_metrics as lm
 import oracles
 import strategies
 from engines import assert_same, frame, lazy, on_all_engines, sql
@@ -18,7 +19,7 @@ def test_propagation_equals_brute_force(drawn, propagation, data):
     table, dag = data.draw(strategies.annotations(terms, scored=True)), oracles.Dag(ontology)
     scores = dag.scores(table.filter(pl.col("score") > 0), propagation)
     expected = sorted(
-        (p, t, scores[p].get(t, 0)) for p, own in dag.sets(table).items() for t in own
+        (p, t, scores[p].get(t, 0)) for p, has in dag.sets(table).items() for t in has
     )
     assert on_all_engines("propagate", table, ontology, propagation=propagation).rows() == expected
     assert on_all_engines("propagate", table.drop("score"), ontology).rows() == [
@@ -88,15 +89,15 @@ def segments(dag, predictions, truth, options):
         scores = dag.scores(given, options["propagation"], options["max_terms"])
         for space in "mn":
             proteins = []
-            for p, own in sorted(dag.sets(true).items()):
+            for p, has in sorted(dag.sets(true).items()):
                 free = {t for t in scored - known[p] if dag.namespace[t] == space}
-                if own & free and p in (options["proteins"] or p):
+                if has & free and p in (options["proteins"] or p):
                     proteins.append(
-                        (free, own & free, {t: s for t, s in scores[p].items() if t in free})
+                        (free, has & free, {t: s for t, s in scores[p].items() if t in free})
                     )
             if proteins:
                 keys = {"namespace": space} | ({} if part == "whole" else {"part": part})
-                yield keys, [own for own in proteins if own[2] or options["mode"] == "full"]
+                yield keys, [row for row in proteins if row[2] or options["mode"] == "full"]
 
 
 def weighted_point(pairs, information, normalization):
@@ -110,19 +111,22 @@ def weighted_point(pairs, information, normalization):
     counted = [(t, p) for t, p in pairs if size(t | p) and (p or normalization != "pred")]
     shares = [(size(t - p) / size(t | p), size(p - t) / size(t | p)) for t, p in counted]
     return {
-        "micro": 2 * found / (2 * found + wrong + missed) if found + wrong + missed else None,
+        "information_micro_precision": oracles.share(found, found + wrong),
+        "information_micro_recall": oracles.share(found, found + missed),
+        "information_micro_f1": oracles.share(2 * found, 2 * found + wrong + missed),
         "normalized": math.hypot(*map(sum, zip(*shares, strict=True))) / len(shares)
         if shares
         else None,
     }
 
 
-def summarised(points, weighted):
+def summarised(points):
     def best(choose, rows, name):
         defined = (row for row in rows if row[name] is not None)
         return choose(defined, key=lambda row: round(row[name], 12), default={})
 
     top, nearest = best(max, points, "f1"), best(min, points, "s2")
+    micro = best(max, points, "information_micro_f1")
     line = [(p["recall"], p["precision"]) for p in points[::-1] if p["precision"] is not None]
     return {
         "fmax": top.get("f1"),
@@ -130,8 +134,11 @@ def summarised(points, weighted):
         "information_fmax": best(max, points, "information_f1").get("information_f1"),
         "smin": nearest.get("s2"),
         "smin_threshold": nearest.get("threshold"),
-        "normalized_smin": best(min, weighted, "normalized").get("normalized"),
-        "information_micro_fmax": best(max, weighted, "micro").get("micro"),
+        "normalized_smin": best(min, points, "normalized").get("normalized"),
+        "information_micro_fmax": micro.get("information_micro_f1"),
+        "information_micro_fmax_threshold": micro.get("threshold"),
+        "fmax_precision": top.get("precision"),
+        "fmax_recall": top.get("recall"),
         "aupr": sum((b[0] - a[0]) * (a[1] + b[1]) / 2 for a, b in pairwise(line)) if line else None,
     }
 
@@ -163,20 +170,21 @@ def test_cafa_equals_brute_force(drawn, data):
 
         def sets_at(threshold, proteins=proteins):
             return [
-                (true, {t for t, s in own.items() if s >= threshold}) for _, true, own in proteins
+                (true, {t for t, s in called.items() if s >= threshold})
+                for _, true, called in proteins
             ]
 
-        cuts = grid or sorted({s for *_, own in proteins for s in own.values()})
+        cuts = grid or sorted({s for *_, called in proteins for s in called.values()})
         points = [
-            keys | {"threshold": t} | oracles.cafa_point(sets_at(t), information, normalization)
+            keys
+            | {"threshold": t}
+            | oracles.cafa_point(sets_at(t), information, normalization)
+            | weighted_point(sets_at(t), information, normalization)
             for t in cuts
         ]
-        curve += points
-        weighted = [weighted_point(sets_at(t), information, normalization) for t in cuts]
-        coverage = oracles.share(sum(bool(own) for *_, own in proteins), len(proteins))
-        best.append(
-            keys | {"n": len(proteins), "coverage": coverage} | summarised(points, weighted)
-        )
+        curve += [{k: v for k, v in point.items() if k != "normalized"} for point in points]
+        coverage = oracles.share(sum(bool(called) for *_, called in proteins), len(proteins))
+        best.append(keys | {"n": len(proteins), "coverage": coverage} | summarised(points))
         counts += [
             keys | {"tp": len(t & p), "fp": len(p - t), "fn": len(t - p)} for t, p in sets_at(0.3)
         ]
@@ -189,8 +197,10 @@ def test_cafa_equals_brute_force(drawn, data):
     oracles.assert_rows(on_both_engines("cafa_summary", *inputs, **options), best)
     measure = data.draw(st.sampled_from(["fmax", "information_fmax", "normalized_smin", "aupr"]))
     parts = [[row[measure] for row in best if row.get("part") == part] for part in ("x", "y", None)]
-    parts = [[v or 0 for v in own] if "fmax" in measure else own for own in parts if own]
-    scores = [{"score": None if None in own else sum(own) / len(own)} for own in parts]
+    parts = [
+        [v or 0 for v in values] if "fmax" in measure else values for values in parts if values
+    ]
+    scores = [{"score": None if None in values else sum(values) / len(values)} for values in parts]
     oracles.assert_rows(on_both_engines("cafa_score", *inputs, measure=measure, **options), scores)
 
 
@@ -203,7 +213,9 @@ def test_terms_equal_scikit_learn(drawn, step, min_support, data):
     for keys, proteins in segments(dag, predictions, truth, options):
         for term in sorted(terms):
             rows = [
-                (term in true, own.get(term, 0)) for free, true, own in proteins if term in free
+                (term in true, called.get(term, 0))
+                for free, true, called in proteins
+                if term in free
             ]
             is_true, scores = [row[0] for row in rows], [rounded.get(s, s) for _, s in rows]
             if sum(is_true) >= min_support:
@@ -225,10 +237,10 @@ def test_benchmark_and_baseline_equal_brute_force(drawn, data):
     (ontology, terms), dag = drawn, oracles.Dag(drawn[0])
     old, new = (data.draw(strategies.annotations(terms)) for _ in range(2))
     before, gained = dag.sets(old), []
-    count = Counter(term for own in before.values() for term in own)
-    for protein, own in dag.sets(new).items():
+    count = Counter(term for has in before.values() for term in has)
+    for protein, has in dag.sets(new).items():
         had = {dag.namespace[term] for term in before[protein]}
-        for term in own - before[protein]:
+        for term in has - before[protein]:
             kind = "partial" if dag.namespace[term] in had else "limited" if had else "no"
             gained.append((kind, dag.namespace[term], protein, term))
     assert lazy("cafa_benchmark", old, new, ontology).rows() == sorted(gained)
@@ -250,9 +262,11 @@ def test_growth_and_observed_change_equal_brute_force(drawn, data):
     called, information = dag.sets(predictions.filter(pl.col("score") >= 0.29)), dict(table.rows())
     growth, change = [], []
     for space in "mn":
-        own = {t for t in terms if dag.namespace[t] == space and dag.parents[t]}
+        inside = {t for t in terms if dag.namespace[t] == space and dag.parents[t]}
         rows = [
-            (before[p] & own, after[p] & own, called[p] & own) for p in "PQRS" if before[p] & own
+            (before[p] & inside, after[p] & inside, called[p] & inside)
+            for p in "PQRS"
+            if before[p] & inside
         ]
         growth += [
             {
@@ -281,3 +295,54 @@ def test_growth_and_observed_change_equal_brute_force(drawn, data):
         "observed_change", predictions, old, new, ontology, threshold=0.29, information=table
     )
     oracles.assert_rows(observed, change)
+
+
+@settings(max_examples=12)
+@given(strategies.ontologies(), st.data())
+def test_observed_optima_equal_brute_force_on_the_old_benchmark(drawn, data):
+    ontology, terms = drawn
+    predictions, old, options = draw_evaluation(data, terms)
+    options["information"] = data.draw(strategies.information(terms))
+    options["thresholds"] = data.draw(st.sampled_from([None, "exact"]))
+    options["normalization"] = data.draw(st.sampled_from(["cafa", "pred", "gt"]))
+    new = data.draw(strategies.annotations(terms))
+    found = on_both_engines("observed_change", predictions, old, new, ontology, **options)
+    options.pop("group_by", None)
+    for row in found.iter_rows(named=True):
+        predicted, before = (
+            t.filter(pl.col("part").eq_missing(row["part"])).drop("part") if "part" in t else t
+            for t in (predictions, old)
+        )
+        limits = {name: options[name] for name in ("known", "terms", "proteins", "include_roots")}
+        listing = lm.cafa_per_protein(
+            old.with_columns(score=1.0),
+            old,
+            ontology,
+            threshold=1,
+            group_by=["part"] * ("part" in old),
+            **limits,
+        )
+        members = listing.filter(
+            pl.col(k).eq_missing(row[k]) for k in ("part", "namespace") if k in row
+        )
+        for stage, truth in {"old": before, "grown": pl.concat([before, new]), "new": new}.items():
+            chosen = options | {"proteins": members["protein"].to_list()}
+            segment = (s for s in segments(oracles.Dag(ontology), predicted, truth, chosen))
+            proteins = next((p for keys, p in segment if keys["namespace"] == row["namespace"]), [])
+            cuts = {s for *_, called in proteins for s in called.values()}
+            points = [
+                oracles.cafa_point(
+                    [
+                        (true, {t for t, s in called.items() if s >= cut})
+                        for _, true, called in proteins
+                    ],
+                    dict(options["information"].rows()),
+                    options["normalization"],
+                )
+                for cut in (cuts if options["thresholds"] else [0.1, 0.29, 0.3, 0.57, 1])
+            ]
+            for name, measure, best in (("fmax", "f1", max), ("smin", "s2", min)):
+                expected = best(
+                    (p[measure] for p in points if p[measure] is not None), default=None
+                )
+                assert row[f"{name}_{stage}"] == oracles.close(expected)

@@ -16,6 +16,12 @@ from loc_metrics.measures.declaration import measure
 from loc_metrics.sources import Data, Frame, open_source
 
 
+def read_removals(removed: float, removed_ratio: float) -> tuple[float, float]:
+    if (lost := one_number("removed", removed)) > 1:
+        raise InputError(f"removed= is a share of the known annotations, up to 1, not {lost:g}.")
+    return lost, one_number("removed_ratio", removed_ratio)
+
+
 @measure(chart="expected_change")
 def expected_change(
     data: Data,
@@ -43,9 +49,7 @@ def expected_change(
     """
     rhos = in_range("rho", read_numbers_argument("rho", rho))
     factor = one_number("recall_ratio", recall_ratio)
-    lost, lost_factor = one_number("removed", removed), one_number("removed_ratio", removed_ratio)
-    if lost > 1:
-        raise InputError(f"removed= is a share of the known annotations, up to 1, not {lost:g}.")
+    lost, lost_factor = read_removals(removed, removed_ratio)
 
     def extend(table: pl.DataFrame) -> pl.DataFrame:
         precision, recall = (number_column(table, name)[:, None] for name in RATES)

@@ -8,7 +8,7 @@ import polars as pl
 from loc_metrics import formulas
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.checks import one_number, require_filled
+from loc_metrics.core.checks import number_column, one_number, require_filled
 from loc_metrics.core.groups import require_free_names, to_series
 from loc_metrics.core.rates import ratio
 from loc_metrics.core.seeds import Seeds, tails
@@ -42,7 +42,7 @@ def simulate_ranking(
     *,
     new: New,
     group_by: str | Sequence[str] = (),
-    recall_ratio: float = 1,
+    recall_ratio: float | str = 1,
     trials: int = 10_000,
     seed: int | None = None,
     level: float = 0.95,
@@ -58,7 +58,8 @@ def simulate_ranking(
         model: The column that names the model.
         unit: The column that names what gains annotations, such as the protein.
         new: How many each unit gains: a number, a column, or a sample of sizes to draw from.
-        recall_ratio: The recall on the new annotations over the present recall.
+        recall_ratio: The recall on the new annotations over the present recall: a number, or a
+            column, so that the models can differ.
         trials: How many times the annotations grow.
 
     >>> counts = pl.DataFrame({"model": ["x", "y"], "protein": 1, "tp": [3, 2], "fp": 1, "fn": 1})
@@ -66,11 +67,12 @@ def simulate_ranking(
     ('x', 0.75, 1.0)
     """
     require_size("trials", trials, MOST_TRIALS)
-    one_number("recall_ratio", recall_ratio)
+    if not isinstance(recall_ratio, str):
+        one_number("recall_ratio", recall_ratio)
     groups = [name for name in group_columns(group_by) if name != model]
     require_free_names([*groups, model], COLUMNS)
     seeds, cuts = Seeds(seed), tails(level)
-    numbers = ["tp", "fp", "fn", *size_columns(new)]
+    numbers = ["tp", "fp", "fn", *size_columns(new, recall_ratio)]
 
     def rank_group(number: int, table: pl.DataFrame) -> Array:
         shape = _models_by_units(table, model, unit)
@@ -80,9 +82,15 @@ def simulate_ranking(
             raise InputError(f"Column {new!r} must give a unit the same size for every model.")
         # A unit without annotations has no recall of its own, and takes its model's.
         recall, pooled = formulas.recall(tp, fn), formulas.recall(tp.sum(1), fn.sum(1))
-        rate = np.nan_to_num(
-            np.where(np.isnan(recall), pooled[:, None], recall) * recall_ratio
-        ).clip(0, 1)
+        is_column = isinstance(recall_ratio, str)
+        factor = (
+            number_column(table, str(recall_ratio)).reshape(shape)
+            if is_column
+            else float(recall_ratio)
+        )
+        rate = np.nan_to_num(np.where(np.isnan(recall), pooled[:, None], recall) * factor).clip(
+            0, 1
+        )
         added, predicted = _grow(sizes, rate, fp, trials, seeds, number)
         totals = tp.sum(1), fp.sum(1), fn.sum(1)
         after = formulas.f1(

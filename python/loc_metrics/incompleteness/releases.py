@@ -1,8 +1,10 @@
 """What really changed between two releases of annotations."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +16,22 @@ from loc_metrics.core.rates import ratio
 from loc_metrics.counting.job import group_columns
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import measure
-from loc_metrics.ontology.arguments import ARGUMENTS, Ids
-from loc_metrics.ontology.cafa import protein_counts
+from loc_metrics.metrics import HIGHER, LOWER, Metric
+from loc_metrics.ontology.arguments import (
+    ARGUMENTS,
+    Ids,
+    Mode,
+    Normalization,
+    Propagation,
+    Thresholds,
+    read_grid,
+)
+from loc_metrics.ontology.benchmark import Benchmark
+from loc_metrics.ontology.cafa import held_units, protein_counts
+from loc_metrics.ontology.curves import record, trace
 from loc_metrics.ontology.evaluation import (
     Evaluation,
+    ScoredTerms,
     Settings,
     namespace_thresholds,
     prepare,
@@ -25,7 +39,14 @@ from loc_metrics.ontology.evaluation import (
     without,
 )
 from loc_metrics.ontology.inputs import load_annotations, over_annotations
-from loc_metrics.ontology.results import outline_of, over_evaluation
+from loc_metrics.ontology.resampling import (
+    Weighable,
+    combined,
+    optima,
+    over_proteins,
+    weighable_curves,
+)
+from loc_metrics.ontology.results import Arguments, outline_of, over_evaluation
 from loc_metrics.ontology.submissions import Submission
 from loc_metrics.ontology.vocabulary import index_of
 from loc_metrics.sources import Data, Frame
@@ -34,10 +55,24 @@ GROWTH_COLUMNS = (
     *("namespace", "protein", "known", "added", "removed", "rho"),
     *("known_information", "added_information"),
 )
+STAGES = ("old", "grown", "new")
+OPTIMA = {f"{name}_{stage}": (name, stage) for name in ("fmax", "smin") for stage in STAGES}
+METRICS = [
+    *(replace(record(name), name=column) for column, (name, _) in OPTIMA.items()),
+    Metric("delta_fmax", HIGHER, "optimum", (-1, 1)),
+    Metric("delta_smin", LOWER, "optimum", (-math.inf, math.inf)),
+]
 CHANGE_COLUMNS = (
     *("namespace", "known", "added", "added_predicted", "removed", "rho", "new_recall"),
     *("f1_old", "f1_grown", "f1_new", "s2_old", "s2_grown", "s2_new", "expected_delta_f1"),
-    *("removed_predicted", "removed_recall"),
+    *(
+        "removed_predicted",
+        "removed_recall",
+        *OPTIMA,
+        "information_rho",
+        "delta_fmax",
+        "delta_smin",
+    ),
 )
 
 
@@ -99,74 +134,140 @@ def annotation_growth(
     )
 
 
-@measure(keys=["namespace"], arguments=ARGUMENTS)
+def _study(options: Arguments, *request: Any) -> Frame:
+    grid = read_grid(options["thresholds"], options["threshold_step"], is_searched=True)
+    later = _later_release(options)
+
+    def weigh(evaluation: Evaluation, scored: ScoredTerms) -> Iterator[Weighable]:
+        def chosen(stages: list[str], *curves: dict[str, Array]) -> dict[str, Array]:
+            found = _optima(dict(zip(stages, map(optima, curves), strict=True)))
+            return {k: v for k, v in found.items() if evaluation.weights is not None or "fmax" in k}
+
+        by_stage = {
+            stage: weighable_curves(replace(evaluation, benchmark=benchmark), scored, grid)
+            for stage, benchmark in _stages(evaluation, later()).items()
+        }
+        for segment in evaluation.benchmark.scored_segments:
+            curves = {stage: each[segment] for stage, each in by_stage.items() if segment in each}
+            yield combined(partial(chosen, list(curves)), *curves.values())
+
+    options = {**options, "truth": options["old"]}
+    return over_proteins(options, *request, weigh=weigh, later=lambda: [later()])
+
+
+@measure(
+    keys=["namespace"],
+    metrics=METRICS,
+    main=["delta_fmax", "delta_smin"],
+    study=_study,
+    arguments=ARGUMENTS,
+)
 def observed_change(
     predictions: Data,
     old: Data,
     new: Data,
     ontology: Data | None,
     *,
-    threshold: float | Data,
+    threshold: float | Data | None = None,
     information: Data | None = None,
     group_by: str | Sequence[str] = (),
     include_roots: bool = False,
+    thresholds: Thresholds = None,
+    known: Data | None = None,
+    terms: Ids | None = None,
+    max_terms: int | None = None,
+    propagation: Propagation = "max",
+    normalization: Normalization = "cafa",
+    proteins: Ids | None = None,
+    threshold_step: float | None = None,
+    mode: Mode = "full",
     separators: str | None = None,
     positions: Ids | None = None,
 ) -> Frame:
-    """How F1 and S2 moved between two releases, beside the change that the closed form expects.
+    """How Fmax, Smin and the pooled F1 and S2 moved between two releases.
 
-    Counts are pooled over the old benchmark's proteins. "Grown" is the old release plus what was
-    added, which is what `expected_delta_f1` forecasts; "new" also lacks what was removed.
-    `new_recall` and `removed_recall` are the shares of the added and of the removed terms that had
-    been predicted, and null if there are none. S2 is null without `information`.
+    All is taken on the old benchmark's proteins. "Grown" is the old release plus what was added,
+    and "new" also lacks what was removed. Each Fmax and Smin is at its own best threshold, and
+    `delta_fmax` and `delta_smin` go from old to grown, as those of `cafa_forecast` do. The other
+    columns pool the proteins' counts at one threshold. `new_recall` and `removed_recall` are the
+    shares of the added and of the removed terms that had been predicted. What needs `information`
+    is null without it.
 
     Args:
-        threshold: The score from which a term counts as predicted, or a result of `cafa_summary`.
+        threshold: For the pooled counts, the score from which a term counts as predicted, or a
+            result of `cafa_summary`. By default it is that of the old Fmax.
         group_by: Columns to score apart, beside `model`. One that the releases have splits them.
 
     >>> old = pl.DataFrame({"protein": ["P"], "term": ["A"]})
     >>> new = pl.DataFrame({"protein": ["P", "P"], "term": ["A", "B"]})
     >>> predictions = new.with_columns(score=0.9)
-    >>> observed_change(predictions, old, new, None, threshold=0.5)["f1_grown"].item()
-    1.0
+    >>> observed_change(predictions, old, new, None).select("rho", "fmax_grown").row(0)
+    (1.0, 1.0)
     """
     arguments = {**locals(), "truth": old}
-
-    @cache
-    def later() -> pl.DataFrame:
-        """With the group columns that it has, so that each part meets its own later rows."""
-        layout = Settings.among(arguments).layout
-        return load_annotations(new, layout, ["model", *group_columns(group_by)])
+    grid, later = read_grid(thresholds, threshold_step, is_searched=True), _later_release(arguments)
+    # The pooled counts need no grid, so scores on another scale only leave the optima null.
+    needs_grid = threshold is None or thresholds is not None or threshold_step is not None
 
     def evaluate(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
-        before, after = evaluation.benchmark, _later_keys(evaluation, later())
-        grown = np.sort(np.append(before.truth, without(after, before.truth)))
-        segment, units = before.members
-        segments, place, n = np.unique(segment, return_inverse=True, return_counts=True)
-        stages = {
-            stage: replace(before, truth=keys, fixed_members=before.is_member)
-            for stage, keys in {"old": before.truth, "grown": grown, "new": after}.items()
-        }
-        tables = []
+        before, stages, tables = evaluation.benchmark, _stages(evaluation, later()), []
+        segments = before.scored_segments
         for scored in evaluation.score_each(submissions):
-            chosen = namespace_thresholds(threshold, scored.submission, evaluation)
-            pooled = {
-                stage: {
-                    name: sum_by(place, values[units], len(segments))
-                    for name, values in protein_counts(benchmark, scored, chosen).items()
+            best = {}
+            if needs_grid or grid.suits(scored.score):
+                is_exact = grid.thresholds is None
+                curves = trace([*stages.values()], is_exact, mode, normalization, scored.at(grid))
+                best = {s: c.summary(segments) for s, c in zip(stages, curves, strict=True)}
+            if threshold is None:
+                chosen = np.full(before.segments, np.inf)
+                chosen[segments] = np.fmin(best["old"]["fmax_threshold"], np.inf)
+            else:
+                chosen = namespace_thresholds(threshold, scored.submission, evaluation)
+            units = held_units(evaluation, scored)
+            place, pooled = segments.searchsorted(before.segment[units]), {}
+            for stage, benchmark in stages.items():
+                counts = protein_counts(
+                    replace(benchmark, fixed_members=before.is_member), scored, chosen
+                )
+                pooled[stage] = {
+                    k: sum_by(place, v[units], len(segments)) for k, v in counts.items()
                 }
-                for stage, benchmark in stages.items()
-            }
-            tables.append(
-                evaluation.table(scored.submission, segments, CHANGE_COLUMNS, _change(pooled, n))
-            )
+            columns = _change(pooled, np.bincount(place, minlength=len(segments)))
+            columns |= {k: np.broadcast_to(v, len(segments)) for k, v in _optima(best).items()}
+            tables.append(evaluation.table(scored.submission, segments, CHANGE_COLUMNS, columns))
             scored.submission.done()
         return pl.concat(tables)
 
-    def outline(groups: pl.DataFrame) -> pl.DataFrame:
-        return outline_of(CHANGE_COLUMNS)(groups).cast({"removed_predicted": pl.Int64})
+    return over_evaluation(arguments, evaluate, outline_of(CHANGE_COLUMNS), lambda: [later()])
 
-    return over_evaluation(arguments, evaluate, outline, lambda: [later()])
+
+def _later_release(arguments: Arguments) -> Callable[[], pl.DataFrame]:
+    """With the group columns that it has, so that each part meets its own later rows."""
+    keys = ["model", *group_columns(arguments["group_by"])]
+    return cache(lambda: load_annotations(arguments["new"], Settings.among(arguments).layout, keys))
+
+
+def _stages(evaluation: Evaluation, later: pl.DataFrame) -> dict[str, Benchmark]:
+    """The truth of each stage. As in any benchmark, a protein that has no term left drops out."""
+    before = evaluation.benchmark
+    after = without(_later_keys(evaluation, later), before.ignored)
+    after = after[before.is_member[before.unit_of(*np.divmod(after, before.graph.terms))]]
+    grown = np.sort(np.append(before.truth, without(after, before.truth)))
+    return {
+        "old": before,
+        "grown": replace(before, truth=grown),
+        "new": replace(before, truth=after),
+    }
+
+
+def _optima(best: Mapping[str, Mapping[str, Array]]) -> dict[str, Array]:
+    """The columns of Fmax and Smin, from the summaries of the stages that have one."""
+    missing = np.nan * best["old"]["fmax"] if best else np.array(np.nan)
+    found = {
+        column: best[stage][name] if stage in best else missing
+        for column, (name, stage) in OPTIMA.items()
+    }
+    return found | {f"delta_{n}": found[f"{n}_grown"] - found[f"{n}_old"] for n in ("fmax", "smin")}
 
 
 def _later_keys(evaluation: Evaluation, later: pl.DataFrame) -> Array:
@@ -191,6 +292,10 @@ def _change(pooled: dict[str, dict[str, Array]], n: Array) -> dict[str, Array]:
         "removed_predicted": lost,
         "removed_recall": ratio(lost, removed),
         "rho": rho,
+        "information_rho": ratio(
+            *(pooled[stage]["known_information"] for stage in ("grown", "old"))
+        )
+        - 1,
         "new_recall": ratio(predicted, added),
         "expected_delta_f1": formulas.delta_f1(
             formulas.precision(tp, fp), formulas.recall(tp, fn), rho
@@ -199,6 +304,6 @@ def _change(pooled: dict[str, dict[str, Array]], n: Array) -> dict[str, Array]:
     for stage, counts in pooled.items():
         columns[f"f1_{stage}"] = formulas.f1(counts["tp"], counts["fp"], counts["fn"])
         columns[f"s2_{stage}"] = formulas.s2(
-            counts["remaining_uncertainty"] / n, counts["misinformation"] / n
+            ratio(counts["remaining_uncertainty"], n), ratio(counts["misinformation"], n)
         )
     return columns

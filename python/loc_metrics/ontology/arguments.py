@@ -70,6 +70,11 @@ class Grid:
     thresholds: Array | None
     is_stepped: bool = False
 
+    def suits(self, score: Array) -> bool:
+        """Whether multiples of a step are of any use for these scores."""
+        assert self.thresholds is not None
+        return not len(score) or bool(score.min() >= 0 and self.thresholds[0] <= score.max() <= 1)
+
     def ranks(self, score: Array, owner: str) -> tuple[Array, Array]:
         """Each score's rank, which is how many thresholds it passes, and those thresholds."""
         if self.thresholds is None:

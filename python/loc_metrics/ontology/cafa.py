@@ -53,6 +53,7 @@ SUMMARY_COLUMNS = (
     *("namespace", "n", "fmax", "fmax_threshold", "coverage", "information_fmax"),
     *("information_fmax_threshold", "smin", "smin_threshold", "unknown_terms"),
     *("normalized_smin", "information_micro_fmax", "aupr"),
+    *("fmax_precision", "fmax_recall", "information_micro_fmax_threshold"),
 )
 PROTEIN_COLUMNS = (
     *("namespace", "protein", "tp", "fp", "fn"),
@@ -93,7 +94,7 @@ def cafa_curve(
 
     The benchmark is the proteins with a true term in the namespace. Precision is averaged over
     those with a prediction at the threshold, and is null if there are none; all else is averaged
-    over the whole benchmark. The last six columns are null without `information`.
+    over the whole benchmark. The last nine columns are null without `information`.
 
     >>> truth = pl.DataFrame({"protein": ["P", "Q"], "term": ["A", "B"]})
     >>> predictions = pl.DataFrame({"protein": ["P"], "term": ["A"], "score": [0.9]})
@@ -249,11 +250,8 @@ def cafa_per_protein(
             if grid is not None:
                 _, steps = scored.at(grid)
                 chosen = np.append(steps, np.inf)[steps.searchsorted(chosen)]
-            segment, units = benchmark.members
-            if mode == "partial":
-                anywhere = protein_counts(benchmark, scored, np.full(len(chosen), -np.inf))
-                is_covered = (anywhere["tp"] + anywhere["fp"])[units] > 0
-                segment, units = segment[is_covered], units[is_covered]
+            units = held_units(evaluation, scored)
+            segment = benchmark.segment[units]
             counts = {k: v[units] for k, v in protein_counts(benchmark, scored, chosen).items()}
             columns: Columns = {**evaluation.unit_columns(units), **counts}
             tables.append(evaluation.table(scored.submission, segment, PROTEIN_COLUMNS, columns))
@@ -265,6 +263,16 @@ def cafa_per_protein(
         count,
         outline_of(PROTEIN_COLUMNS, read_layout(separators, positions), protein=truth),
     )
+
+
+def held_units(evaluation: Evaluation, scored: ScoredTerms) -> Array:
+    """The units that a model is held to, by segment."""
+    benchmark = evaluation.benchmark
+    _, units = benchmark.members
+    if evaluation.settings.mode == "full":
+        return units
+    anywhere = protein_counts(benchmark, scored, np.full(benchmark.segments, -np.inf))
+    return np.asarray(units[(anywhere["tp"] + anywhere["fp"])[units] > 0])
 
 
 def protein_counts(

@@ -33,8 +33,9 @@ MODELS_IN_FLIGHT = 32
 INFORMATION_MEASURES = (
     *("information_precision", "information_recall", "information_f1"),
     *("remaining_uncertainty", "misinformation", "s2"),
+    *("information_micro_precision", "information_micro_recall", "information_micro_f1"),
 )
-WEIGHTED = (*INFORMATION_MEASURES, "normalized_s2", "information_micro_f1")
+WEIGHTED = (*INFORMATION_MEASURES, "normalized_s2")
 # Each optimum, the measure that it is of, and which way is better.
 OPTIMA = {
     "fmax": ("f1", HIGHER),
@@ -105,55 +106,68 @@ def stack_columns(blocks: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
 
 
+def average_rates(
+    precisions: Array,
+    recalls: Array,
+    with_precision: Array,
+    covered: Array,
+    n: Array,
+    normalization: str,
+) -> dict[str, Array]:
+    """From the sums of the proteins' rates, and the numbers of proteins that they may be over."""
+    precision = ratio(precisions, n if normalization == "gt" else with_precision).clip(0, 1)
+    recall = ratio(recalls, covered if normalization == "pred" else n).clip(0, 1)
+    return {
+        "precision": precision,
+        "recall": recall,
+        "f1": formulas.harmonic_mean(precision, recall),
+    }
+
+
+def average_distances(found: Array, wrong: Array, known: Array, n: Array) -> dict[str, Array]:
+    """From the information of n proteins' true positives, false positives and true terms."""
+    ru, mi = ratio(remainder(known, found), n), ratio(wrong, n)
+    return {"remaining_uncertainty": ru, "misinformation": mi, "s2": formulas.s2(ru, mi)}
+
+
+def _micro_rates(prefix: str, tp: Array, fp: Array, known: Array) -> dict[str, Array]:
+    fn = remainder(known, tp)
+    return {
+        f"{prefix}_precision": formulas.precision(tp, fp),
+        f"{prefix}_recall": formulas.recall(tp, fn),
+        f"{prefix}_f1": formulas.f1(tp, fp, fn),
+    }
+
+
 def curve_measures(
     sums: Mapping[str, Array], totals: Mapping[str, Array], normalization: str
 ) -> dict[str, Array]:
     """The measures at each threshold, from the sums of `unit_changes` and the totals."""
-    covered, tp, n = sums["covered"], sums["tp"], totals["n"]
-    is_over_covered = normalization == "pred"
-    recall_over = covered if is_over_covered else n
-
-    def averages(prefix: str, with_precision: Array) -> dict[str, Array]:
-        precision_over = n if normalization == "gt" else with_precision
-        precision = ratio(sums[f"{prefix}precision"], precision_over).clip(0, 1)
-        recall = ratio(sums[f"{prefix}recall"], recall_over).clip(0, 1)
-        values = (precision, recall, formulas.harmonic_mean(precision, recall))
-        return {
-            prefix + name: v for name, v in zip(("precision", "recall", "f1"), values, strict=True)
-        }
-
-    fn = remainder(totals["known"], tp)
+    covered, n = sums["covered"], totals["n"]
     measures = {
         "coverage": ratio(covered, n).clip(0, 1),
-        **averages("", covered),
-        "micro_precision": formulas.precision(tp, sums["fp"]),
-        "micro_recall": formulas.recall(tp, fn),
-        "micro_f1": formulas.f1(tp, sums["fp"], fn),
+        **average_rates(sums["precision"], sums["recall"], covered, covered, n, normalization),
+        **_micro_rates("micro", sums["tp"], sums["fp"], totals["known"]),
     }
     if "found" not in sums:
-        return measures | dict.fromkeys(WEIGHTED, np.full(tp.shape, np.nan))
+        return measures | dict.fromkeys(WEIGHTED, np.full(covered.shape, np.nan))
     found, wrong, known = sums["found"], sums["misinformation"], totals["known_information"]
-    ru = ratio(
-        remainder(sums["covered_information"] if is_over_covered else known, found), recall_over
-    )
-    mi = ratio(wrong, recall_over)
+    weighed = sums["information_precision"], sums["information_recall"], sums["informative"]
+    rates = average_rates(*weighed, covered, n, normalization)
+    is_over_covered = normalization == "pred"
+    over = (sums["covered_information"], covered) if is_over_covered else (known, n)
     # All the information of a protein with no prediction remains.
-    missed = (
-        0
-        if is_over_covered
-        else remainder(totals["with_information"], sums["covered_with_information"])
-    )
+    uncovered = remainder(totals["with_information"], sums["covered_with_information"])
+    missed = 0 if is_over_covered else uncovered
     normalized = (sums["normalized_ru"] + missed, sums["normalized_mi"])
     return {
         **measures,
-        **averages("information_", sums["informative"]),
-        "remaining_uncertainty": ru,
-        "misinformation": mi,
-        "s2": formulas.s2(ru, mi),
+        **{f"information_{name}": values for name, values in rates.items()},
+        **average_distances(found, wrong, *over),
+        **_micro_rates("information_micro", found, wrong, known),
         "normalized_s2": formulas.s2(
             *(ratio(v, sums["normalizable"] + missed) for v in normalized)
         ),
-        "information_micro_f1": formulas.f1(found, wrong, remainder(known, found)),
     }
 
 
@@ -201,11 +215,16 @@ class Curves:
 
     def summary(self, segments: Array) -> dict[str, Array]:
         bounds = (self.segment.searchsorted(segments, side) for side in ("left", "right"))
-        curves = (
-            {name: values[start:end] for name, values in self.columns.items()}
-            for start, end in zip(*bounds, strict=True)
-        )
-        best = [summary_measures(curve["threshold"], curve) for curve in curves]
+        best = []
+        for start, end in zip(*bounds, strict=True):
+            curve = {name: values[start:end] for name, values in self.columns.items()}
+            optima = summary_measures(curve["threshold"], curve)
+            # An Fmax that is undefined has a NaN threshold, which sorts past the end.
+            point = curve["threshold"].searchsorted(optima["fmax_threshold"])
+            rates = {
+                f"fmax_{n}": np.append(curve[n], np.nan)[point] for n in ("precision", "recall")
+            }
+            best.append(optima | rates)
         return {
             "n": self.n[segments],
             "coverage": ratio(self.covered, self.n)[segments],

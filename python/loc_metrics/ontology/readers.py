@@ -15,7 +15,7 @@ from loc_metrics.sources.locations import Path
 def read_obo(
     path: Path, *, encoding: str | None = None, storage_options: StorageOptions | None = None
 ) -> pl.DataFrame:
-    """An OBO file as `term, parent, namespace, live_term`, with a row per edge.
+    """An OBO file as `term, parent, namespace, live_term, name`, with a row per edge.
 
     The edges are `is_a` and `part_of` within one namespace. A root has a null parent. So has a
     retired id, whose `live_term` comes from `alt_id` or `replaced_by`, or is null. A cycle is

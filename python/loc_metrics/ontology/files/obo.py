@@ -10,6 +10,7 @@ from loc_metrics.sources.data_file import DataFile, blaming
 
 TAGS = (
     "id",
+    "name",
     "namespace",
     "default-namespace",
     "is_a",
@@ -19,12 +20,14 @@ TAGS = (
     "replaced_by",
     "is_obsolete",
 )
-UNUSED_CLAUSE = "^(name|def|synonym|xref|comment|subset|property_value|creat(ed_by|ion_date)):"
+UNUSED_CLAUSE = "^(def|synonym|xref|comment|subset|property_value|creat(ed_by|ion_date)):"
 PART_OF = r"^(?:part_of|BFO:0000050)(?:\s+|$)"
 WORD = r"(?:\\.|[^\s!{\\])+"
 PHRASE = rf"{WORD}(?:[ \t]+{WORD})*"
 # Such a clause holds only for those of the term that meet a condition.
 CONDITIONAL = r"^[^!{]*\{[^}]*\bgci_(?:relation|filler)\s*="
+# A name may hold braces itself, so only qualifiers at its end and a comment are cut off.
+AFTER_NAME = r"(?:\s+\{[^}]*=[^}]*\})?(?:\s+!.*)?$"
 ESCAPES = {r"\W": " ", r"\n": "\n", r"\t": "\t", "\\\\": "\\", "\\": ""}
 HEADING = r"^\s*\[\w+\]\s*(!.*)?$"
 TEXT, TAG, VALUE = pl.col("text"), pl.col("tag"), pl.col("value")
@@ -77,7 +80,8 @@ def parse_obo(file: DataFile, encoding: str | None) -> pl.DataFrame:
         .unique()
     )
     table = every.join(edges, on="term", how="left")
-    return table.select("term", "parent", "namespace", "live_term").sort(pl.all())
+    table = table.join(pairs(TAG == "name", "name").unique("term", keep="first"), "term", "left")
+    return table.select("term", "parent", "namespace", "live_term", "name").sort(pl.all())
 
 
 def _clauses(batch: Lines) -> pl.DataFrame:
@@ -105,6 +109,8 @@ def _clauses(batch: Lines) -> pl.DataFrame:
         tag=pl.when(is_heading).then(TAG.str.extract(r"^\[\w+\]", 0)).otherwise(TAG),
         value=pl.when(TAG.str.ends_with("namespace"))
         .then(VALUE.str.extract(f"^{PHRASE}", 0))
+        .when(TAG == "name")
+        .then(VALUE.str.replace(AFTER_NAME, ""))
         .otherwise(value.str.extract(f"^{WORD}", 0)),
     )
     refuse_lines(lines, ~is_heading & VALUE.is_null(), "a value after the tag")

@@ -6,7 +6,7 @@ from loc_metrics.errors import import_extra
 
 import_extra("altair", "plot")
 
-from loc_metrics.output.plot.cafa import cafa_curve
+from loc_metrics.output.plot.cafa import cafa_curve, cafa_forecast
 from loc_metrics.output.plot.changes import (
     annotation_growth,
     expected_change,
@@ -34,6 +34,7 @@ __all__ = [
     "annotation_growth",
     "bootstrap",
     "cafa_curve",
+    "cafa_forecast",
     "calibration_curve",
     "compare",
     "confusion_matrix",

@@ -1,6 +1,6 @@
 """The charts of a CAFA evaluation."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import altair as alt
 import polars as pl
@@ -9,10 +9,10 @@ from loc_metrics.errors import InputError, require_choice
 from loc_metrics.output.plot.data import (
     UNIT_SCALE,
     Chart,
+    as_text,
     chart_of,
     colour,
     panels,
-    spelt,
     thinned,
     with_groups,
 )
@@ -40,7 +40,7 @@ def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
         raise InputError(f"Column {measure!r} is all null. The ru-mi curve needs information=.")
     best = pl.col(measure).arg_max() if kind == "pr" else pl.col(measure).arg_min()
     table = (
-        table.with_columns(namespace=spelt([table["namespace"]], table.height, ""))
+        table.with_columns(namespace=as_text([table["namespace"]], table.height, ""))
         .drop_nulls([x, y])
         .with_columns(is_best=(pl.int_range(pl.len()) == best).over(LINE))
     )
@@ -67,6 +67,46 @@ def cafa_curve(result: Frame, kind: Literal["pr", "ru-mi"] = "pr") -> Chart:
     chart = panels(layers, table, "namespace")
     is_shared = kind == "pr" or chart is layers
     resolved: Chart = chart if is_shared else chart.resolve_scale(x="independent", y="independent")
+    return resolved
+
+
+def cafa_forecast(result: Frame, measure: Literal["fmax", "smin"] | None = None) -> Chart:
+    """Each model's Fmax and Smin against rho, from today's value, between its worst and best.
+
+    By default both are drawn, or Fmax alone if there is no Smin.
+    """
+    if measure is None:
+        fmax = cafa_forecast(result, "fmax")
+        has_smin = result.lazy().select(pl.col("smin").is_not_null().any()).collect().item()
+        return alt.vconcat(fmax, cafa_forecast(result, "smin")) if has_smin else fmax  # type: ignore[arg-type]
+    require_choice("measure", measure, ("fmax", "smin"))
+    fields = {measure: "value", f"worst_{measure}": "worst", f"best_{measure}": "best"}
+    table, groups = with_groups(
+        result, "namespace", ["rho", "recall_ratio", f"delta_{measure}", *fields]
+    )
+    table = table.with_columns(namespace=as_text([table["namespace"]], table.height, ""))
+    table = table.rename(fields).drop_nulls("value")
+    if table.is_empty():
+        raise InputError(f"Column {measure!r} is all null. Smin needs information=.")
+    lines = [*LINE, "recall_ratio"]
+    now = pl.col("value") - pl.col(f"delta_{measure}")
+    today = table.filter((pl.col("rho") > 0).all().over(lines)).unique(lines, maintain_order=True)
+    table = pl.concat([today.with_columns(rho=0.0, value=now, worst=now, best=now), table])
+    x = alt.X("rho:Q", title="New annotations, as a share of the known").axis(format="%")
+    y = alt.Y("value:Q", title=measure.capitalize(), scale=alt.Scale(zero=False))
+    base = chart_of(table).encode(x=x, **colour(table, "group", groups))
+    band = base.transform_filter(alt.datum.recall_ratio == table["recall_ratio"][0])
+    dashes = alt.StrokeDash("recall_ratio:N", title="Recall ratio")
+    several: dict[str, Any] = {"strokeDash": dashes} if table["recall_ratio"].n_unique() > 1 else {}
+    layers = alt.layer(
+        band.mark_area(opacity=0.15).encode(
+            y=alt.Y("worst:Q", title=measure.capitalize()), y2="best:Q"
+        ),
+        base.mark_line().encode(y=y, **several),
+        base.mark_point(filled=True, opacity=1).encode(y=y),
+    )
+    chart = panels(layers, table, "namespace")
+    resolved: Chart = chart if chart is layers else chart.resolve_scale(y="independent")
     return resolved
 
 

@@ -6,11 +6,11 @@ import polars as pl
 
 from loc_metrics import formulas
 from loc_metrics.errors import require_columns
-from loc_metrics.output.plot.data import Chart, chart_of, panels, spelt, with_groups
+from loc_metrics.output.plot.data import Chart, as_text, chart_of, panels, with_groups
 from loc_metrics.sources import Frame
 
 MOST_BARS = 30
-KINDS = {"added": "#4c78a8", "removed": "#f58518"}
+COLOURS = {"added": "#4c78a8", "removed": "#f58518"}
 
 
 def expected_change(result: Frame, relative: bool = False) -> Chart:
@@ -46,22 +46,22 @@ def annotation_growth(result: Frame) -> Chart:
 
     The last bars hold the largest 1%, and the counts are on a square-root scale.
     """
-    table, _ = with_groups(result, "namespace", list(KINDS))
-    top = max(int(table[kind].quantile(0.99) or 0) for kind in KINDS)
+    table, _ = with_groups(result, "namespace", list(COLOURS))
+    top = max(int(table[change].quantile(0.99) or 0) for change in COLOURS)
     width = top // MOST_BARS + 1
-    terms, is_removed = pl.col("terms"), pl.col("kind") == "removed"
+    terms, is_removed = pl.col("terms"), pl.col("change") == "removed"
     bars = (
-        table.unpivot(list(KINDS), index="namespace", variable_name="kind", value_name="terms")
-        .group_by("namespace", "kind", terms.clip(0, top) // width * width)
+        table.unpivot(list(COLOURS), index="namespace", variable_name="change", value_name="terms")
+        .group_by("namespace", "change", terms.clip(0, top) // width * width)
         .len("proteins")
         # The two bars of a bin stand on either side of its middle.
         .with_columns(start=terms + (width - 1) / 2 - 0.45 * width * ~is_removed)
         .with_columns(end=pl.col("start") + 0.45 * width)
         .sort("namespace", "start")
     )
-    bars = bars.with_columns(namespace=spelt([bars["namespace"]], bars.height, ""))
+    bars = bars.with_columns(namespace=as_text([bars["namespace"]], bars.height, ""))
     title = f"Terms added or removed (the last bars: {top // width * width} or more)"
-    colours = alt.Scale(domain=list(KINDS), range=list(KINDS.values()))
+    colours = alt.Scale(domain=list(COLOURS), range=list(COLOURS.values()))
     histogram = (
         chart_of(bars, 300, 220)
         .mark_rect()
@@ -72,7 +72,7 @@ def annotation_growth(result: Frame) -> Chart:
             x2="end:Q",
             y=alt.Y("proteins:Q", title="Proteins (square-root scale)").scale(type="sqrt"),
             y2=alt.datum(0),
-            color=alt.Color("kind:N", title=None, scale=colours),
+            color=alt.Color("change:N", title=None, scale=colours),
         )
     )
     chart: Chart = panels(histogram, bars, "namespace")
