@@ -535,7 +535,7 @@ loc__direct AS (
     WHERE True OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE NULL IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
@@ -543,15 +543,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -4665,7 +4665,7 @@ loc__direct AS (
     WHERE False OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
@@ -4673,15 +4673,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -4694,7 +4694,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__leveled AS NOT MATERIALIZED (
@@ -4717,26 +4717,27 @@ loc__leveled AS NOT MATERIALIZED (
     SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__direct_kept)
     )))))))))))))))))))
 ),
 
-loc__levels AS (
-    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+loc__ranks AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS rank FROM loc__leveled
 ),
+
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+        SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
             sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
-        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+        FROM loc__judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
     )
     WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
     SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
-        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
         true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
         (either0 = 0 AND either > 0)::INTEGER AS normalizable,
         ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
@@ -4771,7 +4772,7 @@ loc__sums AS MATERIALIZED (
         sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
         sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
         sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
-        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
+        sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
@@ -4780,12 +4781,12 @@ loc__sizes AS MATERIALIZED (
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
-        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
     FROM loc__groups JOIN (
-        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
         FROM loc__units GROUP BY part, space
     ) whole USING (part)
-    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
 ),
 loc__curve AS (
     SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
@@ -4802,8 +4803,10 @@ loc__curve AS (
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
         miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
         -- All the information of a protein with no prediction remains.
-        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
         (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
         (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
     FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
@@ -4821,7 +4824,8 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['namespace', 'threshold', 'n', 'coverage', 'precision', 'recall', 'f1',
              'micro_precision', 'micro_recall', 'micro_f1', 'information_precision',
-             'information_recall', 'information_f1', 'remaining_uncertainty', 'misinformation', 's2'])[1]
+             'information_recall', 'information_f1', 'remaining_uncertainty', 'misinformation', 's2',
+             'information_micro_precision', 'information_micro_recall', 'information_micro_f1'])[1]
             || ''' is named like a column of the result. Rename it.',
         CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
@@ -4881,7 +4885,7 @@ loc__checked AS MATERIALIZED (
                     AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
             )),
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
@@ -4897,10 +4901,10 @@ loc__checked AS MATERIALIZED (
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
         (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
                 || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
-            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+            FROM loc__ranges WHERE thresholds IS NULL AND true AND (lowest < 0 OR highest > 1)),
         (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
                 || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
-            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
+            FROM loc__ranges WHERE NOT (coalesce(thresholds::VARCHAR = 'exact', false) OR NOT true) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
@@ -4919,6 +4923,9 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
         "remaining_uncertainty",
         "misinformation",
         "s2",
+        "information_micro_precision",
+        "information_micro_recall",
+        "information_micro_f1",
     FROM (
         FROM (FROM loc__measures JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
         WHERE (FROM loc__checked)
@@ -5085,7 +5092,7 @@ loc__direct AS (
     WHERE False OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
@@ -5093,15 +5100,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -5114,7 +5121,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__leveled AS NOT MATERIALIZED (
@@ -5137,26 +5144,27 @@ loc__leveled AS NOT MATERIALIZED (
     SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__direct_kept)
     )))))))))))))))))))
 ),
 
-loc__levels AS (
-    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+loc__ranks AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS rank FROM loc__leveled
 ),
+
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+        SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
             sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
-        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+        FROM loc__judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
     )
     WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
     SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
-        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
         true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
         (either0 = 0 AND either > 0)::INTEGER AS normalizable,
         ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
@@ -5191,7 +5199,7 @@ loc__sums AS MATERIALIZED (
         sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
         sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
         sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
-        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
+        sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
@@ -5200,12 +5208,12 @@ loc__sizes AS MATERIALIZED (
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
-        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
     FROM loc__groups JOIN (
-        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
         FROM loc__units GROUP BY part, space
     ) whole USING (part)
-    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
 ),
 loc__curve AS (
     SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
@@ -5222,8 +5230,10 @@ loc__curve AS (
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
         miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
         -- All the information of a protein with no prediction remains.
-        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
         (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
         (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
     FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
@@ -5236,24 +5246,27 @@ loc__measures AS (
 ),
 
 loc__optima AS (
-    SELECT gid, space, fmax, information_fmax, smin,
+    SELECT gid, space, fmax, information_fmax, smin, information_micro_fmax,
         min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
         min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
         min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
-        min(normalized_s2) AS normalized_smin, max(information_micro_f1) AS information_micro_fmax,
+        min(cut) FILTER (information_micro_f1 >= information_micro_fmax - 1e-12) AS information_micro_fmax_threshold,
+        arg_min(y, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_precision,
+        arg_min(recall, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_recall, min(normalized_s2) AS normalized_smin,
         CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
     FROM (
-        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin,
+        SELECT *, max(f1) OVER whole AS fmax, max(information_f1) OVER whole AS information_fmax, min(s2) OVER whole AS smin,
+            max(information_micro_f1) OVER whole AS information_micro_fmax,
             "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
-        FROM loc__measures WINDOW own AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+        FROM loc__measures WINDOW whole AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
     )
-    GROUP BY gid, space, fmax, information_fmax, smin
+    GROUP BY gid, space, fmax, information_fmax, smin, information_micro_fmax
 ),
 loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
 
 -- A term that is not live counts once in a group: in its namespace, or in the first if that is not scored.
 loc__unknown AS (
-    SELECT gid, coalesce(own.space, earliest) AS space, count(*) AS unknown_terms
+    SELECT gid, coalesce(home.space, earliest) AS space, count(*) AS unknown_terms
     FROM (
         SELECT gid, term FROM (SELECT DISTINCT k, term FROM loc__given ANTI JOIN loc__live USING (term))
         JOIN loc__sources USING (k) JOIN loc__links USING (link) JOIN loc__groups USING (mid, part)
@@ -5265,7 +5278,7 @@ loc__unknown AS (
     LEFT JOIN (
         SELECT DISTINCT gid, term, space FROM (FROM loc__ontology ANTI JOIN loc__live USING (term)) o
         JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM o.namespace JOIN loc__sizes USING (space)
-    ) own USING (gid, term)
+    ) home USING (gid, term)
     GROUP BY ALL
 ),
 loc__checked AS MATERIALIZED (
@@ -5274,7 +5287,8 @@ loc__checked AS MATERIALIZED (
         'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
             ['namespace', 'n', 'fmax', 'fmax_threshold', 'coverage', 'information_fmax',
              'information_fmax_threshold', 'smin', 'smin_threshold', 'unknown_terms',
-             'normalized_smin', 'information_micro_fmax', 'aupr'])[1]
+             'normalized_smin', 'information_micro_fmax', 'aupr', 'fmax_precision', 'fmax_recall',
+             'information_micro_fmax_threshold'])[1]
             || ''' is named like a column of the result. Rename it.',
         CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
         (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
@@ -5334,7 +5348,7 @@ loc__checked AS MATERIALIZED (
                     AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
             )),
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
@@ -5352,16 +5366,17 @@ loc__checked AS MATERIALIZED (
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
         (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
                 || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
-            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+            FROM loc__ranges WHERE thresholds IS NULL AND true AND (lowest < 0 OR highest > 1)),
         (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
                 || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
-            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
+            FROM loc__ranges WHERE NOT (coalesce(thresholds::VARCHAR = 'exact', false) OR NOT true) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT unnest(k), namespace, n, fmax, fmax_threshold, reached::DOUBLE / nullif(n, 0) AS coverage, information_fmax, information_fmax_threshold,
-        smin, smin_threshold, coalesce(unknown_terms, 0) AS unknown_terms, normalized_smin, information_micro_fmax, aupr
+        smin, smin_threshold, coalesce(unknown_terms, 0) AS unknown_terms, normalized_smin, information_micro_fmax, aupr,
+        fmax_precision, fmax_recall, information_micro_fmax_threshold
     FROM (
         FROM (FROM loc__summary JOIN loc__groups USING (gid) JOIN loc__spaces USING (space) LEFT JOIN loc__unknown USING (gid, space))
         WHERE (FROM loc__checked)
@@ -5528,7 +5543,7 @@ loc__direct AS (
     WHERE False OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
@@ -5536,15 +5551,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -5557,7 +5572,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__leveled AS NOT MATERIALIZED (
@@ -5580,26 +5595,27 @@ loc__leveled AS NOT MATERIALIZED (
     SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
     SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
-    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__own)
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__direct_kept)
     )))))))))))))))))))
 ),
 
-loc__levels AS (
-    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS level FROM loc__leveled
+loc__ranks AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS rank FROM loc__leveled
 ),
+
 loc__steps AS (
     SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
         coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
     FROM (
-        SELECT gid, pid, space, level AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+        SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
             sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
-        FROM loc__judged JOIN loc__levels USING (s) GROUP BY gid, pid, space, level
+        FROM loc__judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
     )
     WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 loc__changes AS (
     SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
-        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_weighty,
+        covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
         true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
         (either0 = 0 AND either > 0)::INTEGER AS normalizable,
         ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
@@ -5634,7 +5650,7 @@ loc__sums AS MATERIALIZED (
         sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
         sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
         sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
-        sum(coalesce(sum(covered_weighty), 0)::DOUBLE) OVER down AS covered_weighty
+        sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
     FROM loc__changes GROUP BY gid, space, s
     WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
@@ -5643,12 +5659,12 @@ loc__sizes AS MATERIALIZED (
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
         CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
-        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_weighty, 0), whole.weighty) ELSE whole.weighty END AS weighty,
+        CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
     FROM loc__groups JOIN (
-        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS weighty
+        SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
         FROM loc__units GROUP BY part, space
     ) whole USING (part)
-    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_weighty'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
 ),
 loc__curve AS (
     SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
@@ -5665,8 +5681,10 @@ loc__curve AS (
         loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
         miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
         -- All the information of a protein with no prediction remains.
-        CASE normalization WHEN 'pred' THEN 0 ELSE weighty - covered_weighty END AS missed,
+        CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
         (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+        (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
         (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
     FROM loc__sums JOIN loc__sizes USING (gid, space)
     WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
@@ -5679,22 +5697,25 @@ loc__measures AS (
 ),
 
 loc__optima AS (
-    SELECT gid, space, fmax, information_fmax, smin,
+    SELECT gid, space, fmax, information_fmax, smin, information_micro_fmax,
         min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
         min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
         min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
-        min(normalized_s2) AS normalized_smin, max(information_micro_f1) AS information_micro_fmax,
+        min(cut) FILTER (information_micro_f1 >= information_micro_fmax - 1e-12) AS information_micro_fmax_threshold,
+        arg_min(y, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_precision,
+        arg_min(recall, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_recall, min(normalized_s2) AS normalized_smin,
         CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
     FROM (
-        SELECT *, max(f1) OVER own AS fmax, max(information_f1) OVER own AS information_fmax, min(s2) OVER own AS smin,
+        SELECT *, max(f1) OVER whole AS fmax, max(information_f1) OVER whole AS information_fmax, min(s2) OVER whole AS smin,
+            max(information_micro_f1) OVER whole AS information_micro_fmax,
             "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
-        FROM loc__measures WINDOW own AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+        FROM loc__measures WINDOW whole AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
     )
-    GROUP BY gid, space, fmax, information_fmax, smin
+    GROUP BY gid, space, fmax, information_fmax, smin, information_micro_fmax
 ),
 loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space)),
 
-loc__shares AS (
+loc__values AS (
     SELECT gid, CASE measure
         WHEN 'fmax' THEN coalesce(fmax, 0)
         WHEN 'information_fmax' THEN coalesce(information_fmax, 0)
@@ -5702,7 +5723,7 @@ loc__shares AS (
         WHEN 'smin' THEN smin
         WHEN 'normalized_smin' THEN normalized_smin
         WHEN 'aupr' THEN aupr
-    END AS share
+    END AS value
     FROM loc__summary
 ),
 loc__checked AS MATERIALIZED (
@@ -5775,7 +5796,7 @@ loc__checked AS MATERIALIZED (
                     AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
             )),
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
@@ -5793,17 +5814,17 @@ loc__checked AS MATERIALIZED (
             THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
         (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
                 || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
-            FROM loc__ranges WHERE thresholds IS NULL AND (lowest < 0 OR highest > 1)),
+            FROM loc__ranges WHERE thresholds IS NULL AND true AND (lowest < 0 OR highest > 1)),
         (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
                 || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
-            FROM loc__ranges WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
+            FROM loc__ranges WHERE NOT (coalesce(thresholds::VARCHAR = 'exact', false) OR NOT true) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT'))
     ) AS problem)
 )
 
 SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     SELECT unnest(k), score
     FROM (
-        FROM (FROM (SELECT gid, CASE WHEN count(share) = count(*) THEN avg(share) END AS score FROM loc__shares GROUP BY gid) JOIN loc__groups USING (gid))
+        FROM (FROM (SELECT gid, CASE WHEN count(value) = count(*) THEN avg(value) END AS score FROM loc__values GROUP BY gid) JOIN loc__groups USING (gid))
         WHERE (FROM loc__checked)
         ORDER BY k ASC NULLS LAST
     ) loc__row
@@ -5967,7 +5988,7 @@ loc__direct AS (
     WHERE False OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
@@ -5975,15 +5996,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -5996,7 +6017,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__fixed AS (
@@ -6085,7 +6106,7 @@ loc__checked AS MATERIALIZED (
                     AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
             )),
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         (SELECT 'Information must be finite and not negative.' FROM loc__information
             HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
@@ -6117,528 +6138,6 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_per_protein IS 'Each benchmark protein''s counts at one threshold.';
-
--- Incomplete annotations.
-
-CREATE OR REPLACE MACRO loc_expected_change(
-    data, rho, recall_ratio := 1, removed := 0, removed_ratio := 1
-) AS TABLE WITH RECURSIVE
-loc__rates AS (
-    SELECT *,
-        CASE WHEN (t."precision")::DOUBLE >= 0 AND (t."precision")::DOUBLE <= 1 THEN t."precision"
-            WHEN t."precision"::VARCHAR NOT LIKE '%nan' THEN error('precision must be between 0 and 1, not ' || t."precision" || '.')
-        END AS loc__precision,
-        CASE WHEN (t."recall")::DOUBLE >= 0 AND (t."recall")::DOUBLE <= 1 THEN t."recall"
-            WHEN t."recall"::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t."recall" || '.')
-        END AS loc__recall,
-    FROM (
-        -- Without unnest, a single rho stays a constant.
-        SELECT *, loc__numbers(rho)[1] AS loc__rho FROM query_table(data) WHERE len(loc__numbers(rho)) = 1
-        UNION ALL
-        SELECT *, unnest(loc__numbers(rho)) FROM query_table(data) WHERE len(loc__numbers(rho)) > 1
-    ) t
-),
-loc__changes AS (
-    SELECT *, ((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER, 0)) AS loc__change FROM loc__rates
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        (SELECT 'Column ''' || list_min(list_filter(struct_keys(loc__given), lambda name:
-                lower(name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')))
-                || ''' is named like a column of the result. Rename it.'
-            FROM query_table(data) loc__given LIMIT 1),
-        CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda share: share::DOUBLE >= 0 AND share::DOUBLE < 'inf'::DOUBLE)), false)
-            THEN 'rho must be finite and not negative.'
-            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.'
-            WHEN NOT coalesce(removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed must be finite and not negative.'
-            WHEN NOT coalesce(removed_ratio::DOUBLE >= 0 AND removed_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed_ratio must be finite and not negative.'
-            WHEN removed::DOUBLE > 1 THEN 'removed is a share of the known annotations, up to 1, not ' || removed || '.' END
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
-    loc__change::DOUBLE / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
-    CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
-FROM loc__changes
-WHERE (FROM loc__checked);
-COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when annotations are added and removed.';
-
-CREATE OR REPLACE MACRO loc_annotation_growth(
-    old, new, ontology, information := NULL, include_roots := false, include_new_proteins :=
-    false, separators := NULL
-) AS TABLE WITH RECURSIVE
-loc__truth AS MATERIALIZED (SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
-    FROM (SELECT *, 1 AS loc__one FROM query_table(old)) loc__table) a),
-
-loc__later AS MATERIALIZED (SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
-    FROM (SELECT *, 1 AS loc__one FROM query_table(new)) loc__table) a),
-
-loc__flat AS MATERIALIZED (
-    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
-    FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later)
-),
-loc__ontology AS MATERIALIZED (
-    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
-    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
-),
--- A term that takes part in an edge is live, even if the table does not say so.
-loc__nodes AS MATERIALIZED (
-    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
-    FROM loc__ontology
-    WHERE live_term = term OR (live_term IS NULL
-        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
-    GROUP BY term
-),
--- As a join condition, the namespace would make the planner pair all its terms first.
-loc__edges AS MATERIALIZED (
-    SELECT c.tid AS child, p.tid AS parent
-    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
-),
-loc__terms AS MATERIALIZED (
-    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
-        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
-    FROM loc__nodes
-),
-loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
-loc__live AS MATERIALIZED (
-    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
-),
-loc__closure(tid, ancestor) AS MATERIALIZED (
-    SELECT tid, tid FROM loc__nodes
-    UNION
-    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
-),
-
-loc__proteins AS MATERIALIZED (
-    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
-    FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE include_new_proteins)
-),
-
-loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
-loc__information AS MATERIALIZED (
-    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
-    FROM query_table(coalesce(information, 'loc__no_information')) i
-),
-loc__scored AS MATERIALIZED (
-    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
-    FROM loc__terms LEFT JOIN loc__information USING (term)
-    WHERE (include_roots OR NOT is_root)
-),
-
-loc__both AS MATERIALIZED (
-    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
-        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
-    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
-        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
-    JOIN loc__scored USING (tid)
-),
-loc__true AS (FROM loc__both WHERE was),
-loc__units AS MATERIALIZED (
-    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
-    JOIN loc__proteins p USING (pid)
-),
-
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
-            FROM (
-                SELECT name FROM (
-                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
-                    FROM (
-                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
-                            list_transform(['protein', 'entryid', 'term'] || [], lambda other: lower(other))) AS DOUBLE)
-                        FROM (SELECT *, 1 AS loc__one FROM query_table(old))
-                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
-                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
-                )
-                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
-                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
-            )),
-        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
-            FROM (
-                SELECT name FROM (
-                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
-                    FROM (
-                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
-                            list_transform(['protein', 'entryid', 'term'] || [], lambda other: lower(other))) AS DOUBLE)
-                        FROM (SELECT *, 1 AS loc__one FROM query_table(new))
-                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
-                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
-                )
-                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
-                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
-            )),
-        (SELECT min('The term ''' || term || ''' looks like several. Name the characters between them with separators.')
-            FROM loc__flat WHERE (ontology IS NULL OR term NOT IN (SELECT term FROM loc__live))
-                AND (regexp_matches(term, '[A-Za-z]:\d+\W+[A-Za-z]+:\d') OR term IN (
-                    SELECT whole FROM (
-                        SELECT term AS whole, unnest(regexp_split_to_array(term, '\s*[,;|]\s*')) AS piece
-                        FROM loc__flat WHERE regexp_matches(term, '\s*[,;|]\s*')
-                    ) GROUP BY whole HAVING bool_and(piece = '' OR piece IN (SELECT term FROM loc__ontology))))),
-        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
-            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
-        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
-            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
-        (SELECT 'Information must be finite and not negative.' FROM loc__information
-            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
-        (SELECT min('The information table gives several values for ''' || term || '''.')
-            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
-        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
-            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
-        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
-            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
-        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
-            THEN 'The two releases share no annotated protein. Check that the ids match.' END
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT namespace, protein, n_true AS known, added, removed, added::DOUBLE / nullif(n_true, 0) AS rho,
-        true_ia AS known_information, added_ia AS added_information
-    FROM (
-        FROM (FROM (
-                SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
-                    sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
-                FROM loc__both GROUP BY pid, space
-            ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
-            WHERE n_true > 0 OR include_new_proteins)
-        WHERE (FROM loc__checked)
-        ORDER BY space ASC NULLS LAST, pid ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_annotation_growth IS 'How many terms each protein had, gained and lost between two releases, ancestors included.';
-
-CREATE OR REPLACE MACRO loc_observed_change(
-    predictions, old, new, ontology, threshold, information := NULL, group_by := [],
-    include_roots := false, separators := NULL
-) AS TABLE WITH RECURSIVE
-loc__given AS MATERIALIZED (
-    SELECT k, protein, term, s FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-            1 AS named,
-            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term,
-            loc__number(a.score, 'score') AS s
-        FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
-    FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) loc__table) a
-    )
-),
-loc__given_keys AS MATERIALIZED (
-    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
-),
-
-loc__whole_truth AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term,
-        -- Only a result of cafa_benchmark has both these columns.
-        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
-    FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
-    FROM (SELECT *, 1 AS loc__one FROM query_table(old)) loc__table) a
-),
-loc__listed_proteins AS (SELECT unnest(loc__names(NULL)) AS protein),
-loc__chosen_proteins AS MATERIALIZED (
-    SELECT protein::VARCHAR AS spelling, contains(typeof(marks), 'namespace') AS has_namespace,
-        cast_to_type(marks, {'loc__one': 1, 'namespace': ''}).namespace AS namespace
-    FROM (
-        SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, struct_pack(*COLUMNS(lambda name: name IN ('namespace', 'loc__one'))) AS marks
-        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(NULL, 'loc__listed_proteins')))
-    )
-),
-loc__truth AS MATERIALIZED (
-    FROM loc__whole_truth WHERE NULL IS NULL OR protein::VARCHAR IN (SELECT spelling FROM loc__chosen_proteins)
-),
-loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
-loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
-    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
-loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
-    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
-loc__links AS MATERIALIZED (
-    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
-    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
-),
-loc__source_links AS MATERIALIZED (
-    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
-    JOIN (FROM loc__links WHERE part = link) USING (shared)
-),
-loc__models AS MATERIALIZED (
-    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
-        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
-        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
-            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
-    )
-),
-loc__sources AS MATERIALIZED (
-    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
-    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
-),
--- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
-loc__groups AS MATERIALIZED (
-    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
-        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
-        FROM (
-            SELECT unnest(k) FROM loc__given_keys WHERE false
-            UNION ALL BY NAME
-            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
-            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
-        )
-    )
-),
-loc__proteins AS MATERIALIZED (
-    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
-    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
-),
-
-loc__later AS MATERIALIZED (
-    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
-        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term
-    FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
-    FROM (SELECT *, 1 AS loc__one FROM query_table(new)) loc__table) a
-),
-loc__later_keys AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS lid FROM loc__later GROUP BY k),
-loc__spelt_later AS (SELECT loc__id::INTEGER AS lid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
-    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT lid AS loc__id, unnest(k) FROM loc__later_keys))),
--- A later row belongs to the parts that agree with it in the keys that both releases have.
-loc__later_parts AS (
-    SELECT k, part FROM loc__later_keys
-    JOIN (SELECT lid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_later) USING (lid)
-    JOIN (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_later LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts) USING (shared)
-),
-loc__flat AS MATERIALIZED (
-    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
-    FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later UNION SELECT DISTINCT term FROM loc__given)
-),
-loc__ontology AS MATERIALIZED (
-    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
-    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
-),
--- A term that takes part in an edge is live, even if the table does not say so.
-loc__nodes AS MATERIALIZED (
-    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
-    FROM loc__ontology
-    WHERE live_term = term OR (live_term IS NULL
-        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
-    GROUP BY term
-),
--- As a join condition, the namespace would make the planner pair all its terms first.
-loc__edges AS MATERIALIZED (
-    SELECT c.tid AS child, p.tid AS parent
-    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
-    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
-),
-loc__terms AS MATERIALIZED (
-    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
-        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
-    FROM loc__nodes
-),
-loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
-loc__live AS MATERIALIZED (
-    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
-),
-loc__closure(tid, ancestor) AS MATERIALIZED (
-    SELECT tid, tid FROM loc__nodes
-    UNION
-    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
-),
-
-loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
-loc__information AS MATERIALIZED (
-    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
-    FROM query_table(coalesce(information, 'loc__no_information')) i
-),
-loc__scored AS MATERIALIZED (
-    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
-    FROM loc__terms LEFT JOIN loc__information USING (term)
-    WHERE (include_roots OR NOT is_root)
-),
-
-loc__both AS MATERIALIZED (
-    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
-    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
-        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
-    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM (FROM loc__later JOIN loc__later_parts USING (k)) a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part = a.part
-        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
-    JOIN loc__scored USING (tid)
-),
-loc__true AS (FROM loc__both WHERE was),
-loc__units AS MATERIALIZED (
-    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
-    JOIN loc__proteins p USING (pid)
-),
-
-loc__direct AS (
-    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
-    FROM loc__given a JOIN loc__sources o USING (k)
-    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
-    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
-    WHERE False OR s <> 0 OR is_signed
-    GROUP BY gid, pid, tid
-),
-loc__own AS MATERIALIZED (
-    FROM loc__direct WHERE NULL IS NULL
-    UNION ALL
-    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE NULL IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= NULL
-),
--- A score climbs until it meets a term that has its own.
-loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE 'max' = 'fill'
-    UNION
-    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
-),
-loc__propagated AS (
-    SELECT gid, pid, tid, max(s) AS s
-    FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE 'max' = 'max'
-        UNION ALL
-        FROM loc__filled WHERE 'max' = 'fill'
-    )
-    GROUP BY ALL
-),
-
-loc__fixed AS (
-    SELECT * EXCLUDE (loc__one)
-    FROM (SELECT unnest(k), namespace, loc__numbers(threshold)[1] AS fmax_threshold FROM loc__groups, loc__spaces)
-),
-loc__cuts AS MATERIALIZED (
-    SELECT gid, space, count(summary.k) AS found,
-        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
-    FROM loc__groups g JOIN (SELECT DISTINCT part, space, namespace FROM loc__units JOIN loc__spaces USING (space)) spaces USING (part)
-    LEFT JOIN (
-        SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
-            t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
-        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(threshold, 'loc__fixed'))) t
-    ) summary ON summary.k = g.k AND summary.namespace IS NOT DISTINCT FROM spaces.namespace
-    GROUP BY gid, space
-),
-
-loc__outcomes AS (
-    SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
-    FROM (
-        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted
-        FROM loc__both JOIN loc__proteins USING (pid) JOIN loc__groups USING (part)
-        UNION ALL
-        SELECT gid, pid, space, tid, ia, false, false, true
-        FROM loc__propagated JOIN loc__scored USING (tid) JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut
-    ) SEMI JOIN loc__units USING (pid, space)
-    GROUP BY gid, pid, space, tid
-),
-loc__pooled AS (
-    SELECT gid, space, count(DISTINCT pid) AS n, count(*) FILTER (was) AS n_true,
-        count(*) FILTER (predicted AND was) AS tp_old,
-        count(*) FILTER (predicted AND NOT was) AS fp_old,
-        count(*) FILTER (NOT predicted AND was) AS fn_old,
-        sum(ia * (NOT predicted AND was)::INTEGER) AS ru_old,
-        sum(ia * (predicted AND NOT was)::INTEGER) AS mi_old,
-        count(*) FILTER (predicted AND (was OR stays)) AS tp_grown,
-        count(*) FILTER (predicted AND NOT (was OR stays)) AS fp_grown,
-        count(*) FILTER (NOT predicted AND (was OR stays)) AS fn_grown,
-        sum(ia * (NOT predicted AND (was OR stays))::INTEGER) AS ru_grown,
-        sum(ia * (predicted AND NOT (was OR stays))::INTEGER) AS mi_grown,
-        count(*) FILTER (predicted AND stays) AS tp_new,
-        count(*) FILTER (predicted AND NOT stays) AS fp_new,
-        count(*) FILTER (NOT predicted AND stays) AS fn_new,
-        sum(ia * (NOT predicted AND stays)::INTEGER) AS ru_new,
-        sum(ia * (predicted AND NOT stays)::INTEGER) AS mi_new,
-        count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed
-    FROM loc__outcomes GROUP BY gid, space
-),
-loc__rated AS (
-    SELECT *, added::DOUBLE / n_true AS growth,
-        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision,
-        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
-    FROM loc__pooled
-),
-loc__checked AS MATERIALIZED (
-    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
-    FROM (SELECT coalesce(
-        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
-            ['namespace', 'known', 'added', 'added_predicted', 'removed', 'rho', 'new_recall',
-             'f1_old', 'f1_grown', 'f1_new', 's2_old', 's2_grown', 's2_new', 'expected_delta_f1',
-             'removed_predicted', 'removed_recall'])[1]
-            || ''' is named like a column of the result. Rename it.',
-        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
-            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
-        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
-            FROM (
-                SELECT name FROM (
-                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
-                    FROM (
-                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
-                            list_transform(['protein', 'entryid', 'term'] || ['model'] || loc__names(group_by), lambda other: lower(other))) AS DOUBLE)
-                        FROM (SELECT *, 1 AS loc__one FROM query_table(old))
-                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
-                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
-                )
-                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
-                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
-            )),
-        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
-            FROM (
-                SELECT name FROM (
-                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
-                    FROM (
-                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
-                            list_transform(['protein', 'entryid', 'term'] || ['model'] || loc__names(group_by), lambda other: lower(other))) AS DOUBLE)
-                        FROM (SELECT *, 1 AS loc__one FROM query_table(new))
-                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
-                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
-                )
-                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
-                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
-            )),
-        (SELECT min('The term ''' || term || ''' looks like several. Name the characters between them with separators.')
-            FROM loc__flat WHERE (ontology IS NULL OR term NOT IN (SELECT term FROM loc__live))
-                AND (regexp_matches(term, '[A-Za-z]:\d+\W+[A-Za-z]+:\d') OR term IN (
-                    SELECT whole FROM (
-                        SELECT term AS whole, unnest(regexp_split_to_array(term, '\s*[,;|]\s*')) AS piece
-                        FROM loc__flat WHERE regexp_matches(term, '\s*[,;|]\s*')
-                    ) GROUP BY whole HAVING bool_and(piece = '' OR piece IN (SELECT term FROM loc__ontology))))),
-        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
-            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
-        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
-            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
-        (SELECT 'Information must be finite and not negative.' FROM loc__information
-            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
-        (SELECT min('The information table gives several values for ''' || term || '''.')
-            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
-        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
-            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
-        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
-            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
-        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
-            THEN 'The two releases share no annotated protein. Check that the ids match.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
-            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
-        (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
-            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR threshold IS NULL) > 0)
-    ) AS problem)
-)
-
-SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
-    SELECT unnest(k), namespace, n_true AS known, added, tp_grown - tp_old AS added_predicted, removed, growth AS rho,
-        (tp_grown - tp_old)::DOUBLE / nullif(added, 0) AS new_recall,
-        (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS f1_old,
-        (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS f1_grown,
-        (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS f1_new,
-        (sqrt((ru_old::DOUBLE / n)::DOUBLE * (ru_old::DOUBLE / n)::DOUBLE + (mi_old::DOUBLE / n)::DOUBLE * (mi_old::DOUBLE / n)::DOUBLE)) AS s2_old,
-        (sqrt((ru_grown::DOUBLE / n)::DOUBLE * (ru_grown::DOUBLE / n)::DOUBLE + (mi_grown::DOUBLE / n)::DOUBLE * (mi_grown::DOUBLE / n)::DOUBLE)) AS s2_grown,
-        (sqrt((ru_new::DOUBLE / n)::DOUBLE * (ru_new::DOUBLE / n)::DOUBLE + (mi_new::DOUBLE / n)::DOUBLE * (mi_new::DOUBLE / n)::DOUBLE)) AS s2_new,
-        ((2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * growth::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * 0 * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER, 0))
-            AS expected_delta_f1,
-        tp_grown - tp_new AS removed_predicted, (tp_grown - tp_new)::DOUBLE / nullif(removed, 0) AS removed_recall
-    FROM (
-        FROM (FROM loc__rated JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
-        WHERE (FROM loc__checked)
-        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
-    ) loc__row
-);
-COMMENT ON MACRO TABLE loc_observed_change IS 'How F1 and S2 moved between two releases, beside the change that the closed form expects.';
 
 -- The term-centric CAFA measures. The proteins with no prediction for a term tie at 0, so their numbers follow from the totals.
 
@@ -6799,7 +6298,7 @@ loc__direct AS (
     WHERE False OR s <> 0 OR is_signed
     GROUP BY gid, pid, tid
 ),
-loc__own AS MATERIALIZED (
+loc__direct_kept AS MATERIALIZED (
     FROM loc__direct WHERE max_terms IS NULL
     UNION ALL
     SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
@@ -6807,15 +6306,15 @@ loc__own AS MATERIALIZED (
 ),
 -- A score climbs until it meets a term that has its own.
 loc__filled(gid, pid, tid, s) AS (
-    SELECT gid, pid, tid, s FROM loc__own WHERE propagation = 'fill'
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
     UNION
     FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
-    ANTI JOIN (FROM loc__own WHERE NOT is_blank) USING (gid, pid, tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
 ),
 loc__propagated AS (
     SELECT gid, pid, tid, max(s) AS s
     FROM (
-        SELECT gid, pid, ancestor AS tid, s FROM loc__own JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
         UNION ALL
         FROM loc__filled WHERE propagation = 'fill'
     )
@@ -6828,7 +6327,7 @@ loc__judged AS NOT MATERIALIZED (
 ),
 loc__ranges AS MATERIALIZED (
     SELECT mid, min(s) AS lowest, max(s) AS highest
-    FROM loc__own JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
 ),
 
 loc__held AS MATERIALIZED (
@@ -6848,10 +6347,10 @@ loc__cells AS MATERIALIZED (
 loc__steps AS (
     SELECT *, sum(hits) OVER down AS tp, sum(misses) OVER down AS fp
     FROM (
-        SELECT gid, tid, level AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses
-        FROM (SELECT *, CASE WHEN (threshold_step IS NULL) THEN s ELSE (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER END AS level FROM loc__judged)
+        SELECT gid, tid, rank AS s, count(*) FILTER (is_true) AS hits, count(*) FILTER (NOT is_true) AS misses
+        FROM (SELECT *, CASE WHEN (threshold_step IS NULL) THEN s ELSE (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER END AS rank FROM loc__judged)
         SEMI JOIN loc__cells USING (gid, tid) SEMI JOIN loc__units USING (pid, space)
-        WHERE level > 0 GROUP BY gid, tid, level
+        WHERE rank > 0 GROUP BY gid, tid, rank
     )
     WINDOW down AS (PARTITION BY gid, tid ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
 ),
@@ -6926,7 +6425,7 @@ loc__checked AS MATERIALIZED (
                     AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
             )),
         CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
-        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__own JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
             THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
         CASE WHEN NOT coalesce(min_support >= 1 AND min_support % 1 = 0, false) THEN 'min_support must be a whole number from 1 up.' END,
         (SELECT min('A score is ' || lowest || ', but a missing prediction scores 0 and would outrank it. Turn the scores into probabilities first.')
@@ -6950,3 +6449,1003 @@ SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
     ) loc__row
 );
 COMMENT ON MACRO TABLE loc_cafa_per_term IS 'Each term''s ROC AUC and average precision over the benchmark''s proteins.';
+
+-- Incomplete annotations.
+
+CREATE OR REPLACE MACRO loc_expected_change(
+    data, rho, recall_ratio := 1, removed := 0, removed_ratio := 1
+) AS TABLE WITH RECURSIVE
+loc__rates AS (
+    SELECT *,
+        CASE WHEN (t."precision")::DOUBLE >= 0 AND (t."precision")::DOUBLE <= 1 THEN t."precision"
+            WHEN t."precision"::VARCHAR NOT LIKE '%nan' THEN error('precision must be between 0 and 1, not ' || t."precision" || '.')
+        END AS loc__precision,
+        CASE WHEN (t."recall")::DOUBLE >= 0 AND (t."recall")::DOUBLE <= 1 THEN t."recall"
+            WHEN t."recall"::VARCHAR NOT LIKE '%nan' THEN error('recall must be between 0 and 1, not ' || t."recall" || '.')
+        END AS loc__recall,
+    FROM (
+        -- Without unnest, a single rho stays a constant.
+        SELECT *, loc__numbers(rho)[1] AS loc__rho FROM query_table(data) WHERE len(loc__numbers(rho)) = 1
+        UNION ALL
+        SELECT *, unnest(loc__numbers(rho)) FROM query_table(data) WHERE len(loc__numbers(rho)) > 1
+    ) t
+),
+loc__changes AS (
+    SELECT *, ((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * loc__rho::DOUBLE * (2 * (recall_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * removed::DOUBLE * (2 * (removed_ratio::DOUBLE * loc__recall::DOUBLE) - 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) + (2 * loc__recall::DOUBLE + 2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0) * (loc__rho::DOUBLE - removed::DOUBLE) = 0)::INTEGER, 0) * (loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((loc__precision::DOUBLE <= 1::DOUBLE / nullif(1 + recall_ratio::DOUBLE * loc__rho::DOUBLE, 0) + 1e-12 AND recall_ratio::DOUBLE * loc__recall::DOUBLE <= 1.000000000001 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= removed::DOUBLE + 1e-12 AND removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= loc__recall::DOUBLE + 1e-12 AND removed::DOUBLE - removed::DOUBLE * (removed_ratio::DOUBLE * loc__recall::DOUBLE) <= 1 - loc__recall::DOUBLE + 1e-12)::INTEGER, 0)) AS loc__change FROM loc__rates
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        (SELECT 'Column ''' || list_min(list_filter(struct_keys(loc__given), lambda name:
+                lower(name) IN ('rho', 'delta_f1', 'relative_delta_f1', 'feasible')))
+                || ''' is named like a column of the result. Rename it.'
+            FROM query_table(data) loc__given LIMIT 1),
+        CASE WHEN NOT coalesce(list_bool_and(list_transform(loc__numbers(rho), lambda rate: rate::DOUBLE >= 0 AND rate::DOUBLE < 'inf'::DOUBLE)), false)
+            THEN 'rho must be finite and not negative.'
+            WHEN NOT coalesce(recall_ratio::DOUBLE >= 0 AND recall_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'recall_ratio must be finite and not negative.'
+            WHEN NOT coalesce(removed::DOUBLE >= 0 AND removed::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed must be finite and not negative.'
+            WHEN NOT coalesce(removed_ratio::DOUBLE >= 0 AND removed_ratio::DOUBLE < 'inf'::DOUBLE, false) THEN 'removed_ratio must be finite and not negative.'
+            WHEN removed::DOUBLE > 1 THEN 'removed is a share of the known annotations, up to 1, not ' || removed || '.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: NOT starts_with(name, 'loc__')), loc__rho AS rho, loc__change AS delta_f1,
+    loc__change::DOUBLE / nullif((2 * loc__precision::DOUBLE * loc__recall::DOUBLE / nullif(loc__precision::DOUBLE + loc__recall::DOUBLE + (loc__precision::DOUBLE + loc__recall::DOUBLE = 0)::INTEGER, 0)), 0) AS relative_delta_f1,
+    CASE WHEN loc__precision + loc__recall IS NOT NULL THEN loc__change IS NOT NULL END AS feasible
+FROM loc__changes
+WHERE (FROM loc__checked);
+COMMENT ON MACRO TABLE loc_expected_change IS 'Add the change in F1 to expect when annotations are added and removed.';
+
+CREATE OR REPLACE MACRO loc_annotation_growth(
+    old, new, ontology, information := NULL, include_roots := false, include_new_proteins :=
+    false, separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__truth AS MATERIALIZED (SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(old)) loc__table) a),
+
+loc__later AS MATERIALIZED (SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(new)) loc__table) a),
+
+loc__flat AS MATERIALIZED (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__later)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__proteins AS MATERIALIZED (
+    SELECT protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY protein)::INTEGER AS pid, 1 AS part, 1 AS link
+    FROM (SELECT DISTINCT protein FROM loc__truth UNION SELECT DISTINCT protein FROM loc__later WHERE include_new_proteins)
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+),
+
+loc__both AS MATERIALIZED (
+    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) a
+    FULL JOIN (SELECT DISTINCT pid, ancestor AS tid FROM loc__later a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) b USING (pid, tid)
+    JOIN loc__scored USING (tid)
+),
+
+loc__true AS (FROM loc__both WHERE was),
+loc__units AS MATERIALIZED (
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
+),
+
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+            FROM (
+                SELECT name FROM (
+                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+                    FROM (
+                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                            list_transform(['protein', 'entryid', 'term'] || [], lambda other: lower(other))) AS DOUBLE)
+                        FROM (SELECT *, 1 AS loc__one FROM query_table(old))
+                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+                )
+                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
+            )),
+        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+            FROM (
+                SELECT name FROM (
+                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+                    FROM (
+                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                            list_transform(['protein', 'entryid', 'term'] || [], lambda other: lower(other))) AS DOUBLE)
+                        FROM (SELECT *, 1 AS loc__one FROM query_table(new))
+                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+                )
+                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
+            )),
+        (SELECT min('The term ''' || term || ''' looks like several. Name the characters between them with separators.')
+            FROM loc__flat WHERE (ontology IS NULL OR term NOT IN (SELECT term FROM loc__live))
+                AND (regexp_matches(term, '[A-Za-z]:\d+\W+[A-Za-z]+:\d') OR term IN (
+                    SELECT whole FROM (
+                        SELECT term AS whole, unnest(regexp_split_to_array(term, '\s*[,;|]\s*')) AS piece
+                        FROM loc__flat WHERE regexp_matches(term, '\s*[,;|]\s*')
+                    ) GROUP BY whole HAVING bool_and(piece = '' OR piece IN (SELECT term FROM loc__ontology))))),
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
+            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
+            THEN 'The two releases share no annotated protein. Check that the ids match.' END
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT namespace, protein, n_true AS known, added, removed, added::DOUBLE / nullif(n_true, 0) AS rho,
+        true_ia AS known_information, added_ia AS added_information
+    FROM (
+        FROM (FROM (
+                SELECT pid, space, count(*) FILTER (was) AS n_true, count(*) FILTER (NOT was) AS added, count(*) FILTER (NOT stays) AS removed,
+                    sum(ia * was::INTEGER) AS true_ia, sum(ia * (NOT was)::INTEGER) AS added_ia
+                FROM loc__both GROUP BY pid, space
+            ) JOIN loc__spaces USING (space) JOIN loc__proteins USING (pid)
+            WHERE n_true > 0 OR include_new_proteins)
+        WHERE (FROM loc__checked)
+        ORDER BY space ASC NULLS LAST, pid ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_annotation_growth IS 'How many terms each protein had, gained and lost between two releases, ancestors included.';
+
+CREATE OR REPLACE MACRO loc_observed_change(
+    predictions, old, new, ontology, threshold := NULL, information := NULL, group_by := [],
+    include_roots := false, thresholds := NULL, known := NULL, terms := NULL, max_terms := NULL,
+    propagation := 'max', normalization := 'cafa', proteins := NULL, threshold_step := NULL,
+    mode := 'full', separators := NULL
+) AS TABLE WITH RECURSIVE
+loc__later AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term
+    FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(new)) loc__table) a
+),
+loc__nothing_known AS (SELECT '' AS protein, '' AS term WHERE false),
+loc__given AS MATERIALIZED (
+    SELECT k, protein, term, s FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+            1 AS named,
+            coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term,
+            loc__number(a.score, 'score') AS s
+        FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(predictions)) loc__table) a
+    )
+),
+loc__given_keys AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS sid, min(s) < 0 AS is_signed FROM loc__given GROUP BY k
+),
+
+loc__whole_truth AS MATERIALIZED (
+    SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k,
+        coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term,
+        -- Only a result of cafa_benchmark has both these columns.
+        struct_pack(*COLUMNS(lambda name: name IN ('knowledge', 'namespace', 'loc__one'))) AS marks
+    FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(old)) loc__table) a
+),
+loc__listed_proteins AS (SELECT unnest(loc__names(proteins)) AS protein),
+loc__chosen_proteins AS MATERIALIZED (
+    SELECT protein::VARCHAR AS spelling, contains(typeof(marks), 'namespace') AS has_namespace,
+        cast_to_type(marks, {'loc__one': 1, 'namespace': ''}).namespace AS namespace
+    FROM (
+        SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, struct_pack(*COLUMNS(lambda name: name IN ('namespace', 'loc__one'))) AS marks
+        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(proteins, 'loc__listed_proteins')))
+    )
+),
+loc__truth AS MATERIALIZED (
+    FROM loc__whole_truth WHERE proteins IS NULL OR protein::VARCHAR IN (SELECT spelling FROM loc__chosen_proteins)
+),
+loc__parts AS MATERIALIZED (SELECT k, row_number() OVER (ORDER BY k)::INTEGER AS part FROM loc__truth GROUP BY k),
+loc__spelt_parts AS (SELECT loc__id::INTEGER AS part, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT part AS loc__id, unnest(k) FROM loc__parts))),
+loc__spelt_sources AS (SELECT loc__id::INTEGER AS sid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT sid AS loc__id, unnest(k) FROM loc__given_keys))),
+loc__links AS MATERIALIZED (
+    SELECT part, shared, min(part) OVER (PARTITION BY shared) AS link
+    FROM (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_sources LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts)
+),
+loc__source_links AS MATERIALIZED (
+    SELECT sid, link FROM (SELECT sid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_sources)
+    JOIN (FROM loc__links WHERE part = link) USING (shared)
+),
+loc__models AS MATERIALIZED (
+    SELECT sid, min(sid) OVER (PARTITION BY k) AS mid FROM (
+        SELECT loc__sid AS sid, struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k
+        FROM (SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM (FROM loc__parts LIMIT 1) t, loc__given_keys s))
+    )
+),
+loc__sources AS MATERIALIZED (
+    SELECT k, mid, link, bool_or(is_signed) OVER (PARTITION BY mid) AS is_signed
+    FROM loc__given_keys JOIN loc__models USING (sid) LEFT JOIN loc__source_links USING (sid)
+),
+-- The empty half of the union puts the predictions' columns first, and `named` makes a misspelt one an error.
+loc__groups AS MATERIALIZED (
+    SELECT k, row_number() OVER ()::INTEGER AS gid, mid, part FROM (
+        SELECT struct_pack(*COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))) AS k, struct_pack(*COLUMNS(loc__keys(group_by))) AS named, loc__sid AS mid, loc__part AS part
+        FROM (
+            SELECT unnest(k) FROM loc__given_keys WHERE false
+            UNION ALL BY NAME
+            SELECT loc__part, loc__sid, COLUMNS(lambda name: lower(name) IN list_transform(['model', 'loc__one'] || loc__names(group_by), lambda wanted: lower(wanted)))
+            FROM (SELECT t.part AS loc__part, s.sid AS loc__sid, unnest(t.k), unnest(s.k) FROM loc__parts t, (FROM loc__given_keys WHERE sid IN (SELECT mid FROM loc__models)) s)
+        )
+    )
+),
+loc__proteins AS MATERIALIZED (
+    SELECT k AS part_key, protein, protein::VARCHAR AS spelling, row_number() OVER (ORDER BY part, protein)::INTEGER AS pid, part, link
+    FROM (SELECT DISTINCT k, protein FROM loc__truth) JOIN loc__parts USING (k) JOIN loc__links USING (part)
+),
+
+loc__known AS MATERIALIZED (SELECT coalesce(a.protein, error('Column ''protein'' holds a null or NaN. Drop those rows.')) AS protein, coalesce(a.loc__term, error('Column ''term'' holds a null or NaN. Drop those rows.')) AS term FROM (SELECT *, struct_extract_at(struct_pack(*COLUMNS('(?i)^(protein|EntryID)$')), 1) AS protein, unnest(loc__term_list(loc__table.term, separators)) AS loc__term
+    FROM (SELECT *, 1 AS loc__one FROM query_table(coalesce(known, 'loc__nothing_known'))) loc__table) a),
+
+loc__flat AS MATERIALIZED (
+    SELECT term, NULL AS parent, NULL AS namespace, term AS live_term
+    FROM (SELECT DISTINCT term FROM loc__given UNION SELECT DISTINCT term FROM loc__truth UNION SELECT DISTINCT term FROM loc__known UNION SELECT DISTINCT term FROM loc__later)
+),
+loc__ontology AS MATERIALIZED (
+    SELECT o.term::VARCHAR AS term, o.parent::VARCHAR AS parent, o.namespace::VARCHAR AS namespace, o.live_term::VARCHAR AS live_term
+    FROM query_table(coalesce(ontology, 'loc__flat')) o WHERE o.term IS NOT NULL
+),
+-- A term that takes part in an edge is live, even if the table does not say so.
+loc__nodes AS MATERIALIZED (
+    SELECT term, any_value(namespace) AS namespace, row_number() OVER (ORDER BY term)::INTEGER AS tid
+    FROM loc__ontology
+    WHERE live_term = term OR (live_term IS NULL
+        AND (parent IN (SELECT term FROM loc__ontology) OR term IN (SELECT parent FROM loc__ontology)))
+    GROUP BY term
+),
+-- As a join condition, the namespace would make the planner pair all its terms first.
+loc__edges AS MATERIALIZED (
+    SELECT c.tid AS child, p.tid AS parent
+    FROM loc__ontology o JOIN loc__nodes c ON c.term = o.term JOIN loc__nodes p ON p.term = o.parent
+    GROUP BY c.tid, p.tid HAVING bool_and(c.namespace IS NOT DISTINCT FROM p.namespace)
+),
+loc__terms AS MATERIALIZED (
+    SELECT *, dense_rank() OVER (ORDER BY namespace NULLS LAST)::INTEGER AS space,
+        ontology IS NOT NULL AND tid NOT IN (SELECT child FROM loc__edges) AS is_root
+    FROM loc__nodes
+),
+loc__spaces AS (SELECT DISTINCT space, namespace FROM loc__terms),
+loc__live AS MATERIALIZED (
+    SELECT DISTINCT o.term, n.tid FROM loc__ontology o JOIN loc__nodes n ON n.term = coalesce(o.live_term, o.term)
+),
+loc__closure(tid, ancestor) AS MATERIALIZED (
+    SELECT tid, tid FROM loc__nodes
+    UNION
+    SELECT tid, parent FROM loc__closure JOIN loc__edges ON child = ancestor
+),
+
+loc__no_information AS (SELECT '' AS term, 0 AS information WHERE false),
+loc__information AS MATERIALIZED (
+    SELECT DISTINCT i.term::VARCHAR AS term, loc__number(i.information, 'information')::DOUBLE AS ia
+    FROM query_table(coalesce(information, 'loc__no_information')) i
+),
+loc__listed AS (SELECT unnest(loc__names(terms)) AS term),
+loc__scored AS MATERIALIZED (
+    SELECT tid, space, CASE WHEN information IS NOT NULL THEN coalesce(ia, 0) END AS ia
+    FROM loc__terms LEFT JOIN loc__information USING (term)
+    WHERE (include_roots OR NOT is_root)
+        AND (terms IS NULL OR tid IN (SELECT l.tid FROM query_table(loc__table_name(terms, 'loc__listed')) chosen
+            JOIN loc__live l ON l.term = chosen.term::VARCHAR))
+),
+
+loc__ignored AS MATERIALIZED (SELECT DISTINCT pid, ancestor AS tid FROM loc__known a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND true
+    JOIN loc__live USING (term) JOIN loc__closure USING (tid)),
+loc__true AS MATERIALIZED (
+    FROM (SELECT DISTINCT pid, ancestor AS tid FROM loc__truth a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part_key = a.k
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) JOIN loc__scored USING (tid) ANTI JOIN loc__ignored USING (pid, tid)
+    WHERE NOT EXISTS (FROM loc__chosen_proteins WHERE has_namespace) OR (pid, space) IN (
+        SELECT (pid, space) FROM loc__chosen_proteins c JOIN loc__proteins USING (spelling)
+        JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM c.namespace)
+),
+loc__units AS MATERIALIZED (
+    SELECT u.*, p.part FROM (SELECT pid, space, count(*) AS n_true, sum(ia) AS true_ia FROM loc__true GROUP BY pid, space) u
+    JOIN loc__proteins p USING (pid)
+),
+
+loc__direct AS (
+    SELECT gid, pid, tid, max(s) AS s, bool_and(s = 0 AND NOT is_signed) AS is_blank
+    FROM loc__given a JOIN loc__sources o USING (k)
+    JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.link = o.link
+    JOIN loc__groups USING (mid, part) JOIN loc__live USING (term)
+    WHERE False OR s <> 0 OR is_signed
+    GROUP BY gid, pid, tid
+),
+loc__direct_kept AS MATERIALIZED (
+    FROM loc__direct WHERE max_terms IS NULL
+    UNION ALL
+    SELECT gid, pid, tid, s, is_blank FROM loc__direct JOIN loc__terms USING (tid) WHERE max_terms IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY gid, pid, space ORDER BY s DESC, tid) <= max_terms
+),
+-- A score climbs until it meets a term that has its own.
+loc__filled(gid, pid, tid, s) AS (
+    SELECT gid, pid, tid, s FROM loc__direct_kept WHERE propagation = 'fill'
+    UNION
+    FROM (SELECT gid, pid, parent AS tid, s FROM loc__filled JOIN loc__edges ON child = tid)
+    ANTI JOIN (FROM loc__direct_kept WHERE NOT is_blank) USING (gid, pid, tid)
+),
+loc__propagated AS (
+    SELECT gid, pid, tid, max(s) AS s
+    FROM (
+        SELECT gid, pid, ancestor AS tid, s FROM loc__direct_kept JOIN loc__closure USING (tid) WHERE propagation = 'max'
+        UNION ALL
+        FROM loc__filled WHERE propagation = 'fill'
+    )
+    GROUP BY ALL
+),
+
+loc__judged AS NOT MATERIALIZED (
+    SELECT gid, pid, c.space, tid, s, c.ia, t.tid IS NOT NULL AS is_true
+    FROM loc__propagated JOIN loc__scored c USING (tid) LEFT JOIN loc__true t USING (pid, tid) ANTI JOIN loc__ignored USING (pid, tid)
+),
+loc__ranges AS MATERIALIZED (
+    SELECT mid, min(s) AS lowest, max(s) AS highest
+    FROM loc__direct_kept JOIN loc__terms USING (tid) JOIN loc__groups USING (gid) SEMI JOIN loc__units USING (pid, space) GROUP BY mid
+),
+
+loc__later_keys AS MATERIALIZED (SELECT k, row_number() OVER ()::INTEGER AS lid FROM loc__later GROUP BY k),
+loc__spelt_later AS (SELECT loc__id::INTEGER AS lid, struct_pack(*COLUMNS(* EXCLUDE (loc__id))) AS k
+    FROM (SELECT COLUMNS(*)::VARCHAR FROM (SELECT lid AS loc__id, unnest(k) FROM loc__later_keys))),
+-- A later row belongs to the parts that agree with it in the keys that both releases have.
+loc__later_parts AS (
+    SELECT k, part FROM loc__later_keys
+    JOIN (SELECT lid, cast_to_type(k, (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_later) USING (lid)
+    JOIN (SELECT part, cast_to_type(cast_to_type(k, (SELECT k FROM loc__spelt_later LIMIT 1)), (SELECT k FROM loc__spelt_parts LIMIT 1)) AS shared FROM loc__spelt_parts) USING (shared)
+),
+loc__both AS MATERIALIZED (
+    SELECT pid, tid, space, ia, a.tid IS NOT NULL AS was, b.tid IS NOT NULL AS stays
+    FROM (SELECT pid, tid FROM loc__true) a
+    FULL JOIN (FROM (SELECT DISTINCT pid, ancestor AS tid FROM (FROM loc__later JOIN loc__later_parts USING (k)) a JOIN loc__proteins p ON spelling = a.protein::VARCHAR AND p.part = a.part
+        JOIN loc__live USING (term) JOIN loc__closure USING (tid)) ANTI JOIN loc__ignored USING (pid, tid)) b USING (pid, tid)
+    JOIN loc__scored USING (tid)
+),
+
+loc__staged AS MATERIALIZED (
+    SELECT gid, pid, j.space, tid, s, j.ia, is_true AS was, coalesce(stays, false) AS stays
+    FROM (FROM loc__judged SEMI JOIN loc__units USING (pid, space)) j LEFT JOIN loc__both USING (pid, tid)
+),
+loc__held AS (SELECT DISTINCT gid, space FROM loc__groups JOIN loc__units USING (part)),
+loc__leveled AS NOT MATERIALIZED (
+    FROM (
+    SELECT * REPLACE (loc__advanced(level, 1, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 64, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 128, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 256, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 512, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 1024, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 2048, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 4096, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 8192, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 16384, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 32768, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 65536, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT * REPLACE (loc__advanced(level, 131072, s, loc__numbers(thresholds), typeof(s) = 'FLOAT') AS level) FROM (
+    SELECT *, 0 AS level FROM (SELECT DISTINCT s FROM loc__direct_kept)
+    )))))))))))))))))))
+),
+
+loc__ranks AS (
+    SELECT s, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s WHEN thresholds IS NULL THEN (round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) - (loc__rounded(round(loc__clipped(s) * 1000000000000::DOUBLE / loc__cafa_stride(threshold_step)) * loc__cafa_stride(threshold_step)::DOUBLE / 1000000000000, typeof(s) = 'FLOAT') > loc__clipped(s))::INTEGER)::INTEGER ELSE level END AS rank FROM loc__leveled
+),
+
+loc__old AS MATERIALIZED (
+    WITH loc__stage_judged AS (SELECT *, was AS is_true FROM loc__staged),
+    loc__stage_units AS (
+        SELECT pid, space, part, count(*) AS n_true, sum(ia) AS true_ia
+        FROM loc__both JOIN loc__units USING (pid, space) WHERE was GROUP BY pid, space, part
+    ),
+    loc__steps AS (
+        SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+            coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+        FROM (
+            SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+                sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
+            FROM loc__stage_judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
+        )
+        WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ),
+    loc__changes AS (
+        SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+            covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
+            true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+            (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+            ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+            ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
+            (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+            ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+                - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+            ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+                - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+        FROM loc__steps JOIN loc__stage_units USING (pid, space)
+        UNION ALL BY NAME
+        SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+    ),
+    loc__sums AS MATERIALIZED (
+        SELECT gid, space, s,
+            sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+            sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+            sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+            sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+            sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+            sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+            sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+            sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+            sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+            sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+            sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+            sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+            sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+            sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+            sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
+        FROM loc__changes GROUP BY gid, space, s
+        WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ),
+    loc__sizes AS MATERIALIZED (
+        SELECT gid, space, coalesce(covered, 0) AS reached,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
+        FROM loc__groups JOIN (
+            SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
+            FROM loc__stage_units GROUP BY part, space
+        ) whole USING (part)
+        LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    ),
+    loc__curve AS (
+        SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+            CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+            CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+            covered::DOUBLE / nullif(n, 0) AS coverage,
+            loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+            loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
+            (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+            (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+            loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+            loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+            loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+            miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+            -- All the information of a protein with no prediction remains.
+            CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
+            (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
+            (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+        FROM loc__sums JOIN loc__sizes USING (gid, space)
+        WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+    ),
+    loc__measures AS (
+        SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+            (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+            (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+        FROM loc__curve c
+    ),
+
+    loc__optima AS (
+        SELECT gid, space, fmax, information_fmax, smin, information_micro_fmax,
+            min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
+            min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
+            min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
+            min(cut) FILTER (information_micro_f1 >= information_micro_fmax - 1e-12) AS information_micro_fmax_threshold,
+            arg_min(y, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_precision,
+            arg_min(recall, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_recall, min(normalized_s2) AS normalized_smin,
+            CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
+        FROM (
+            SELECT *, max(f1) OVER whole AS fmax, max(information_f1) OVER whole AS information_fmax, min(s2) OVER whole AS smin,
+                max(information_micro_f1) OVER whole AS information_micro_fmax,
+                "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+            FROM loc__measures WINDOW whole AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+        )
+        GROUP BY gid, space, fmax, information_fmax, smin, information_micro_fmax
+    ),
+    loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space))
+    SELECT gid, space, fmax_threshold, fmax AS fmax_old, smin AS smin_old
+    FROM loc__summary JOIN loc__groups USING (gid) LEFT JOIN loc__ranges USING (mid)
+    -- The pooled counts need no grid, so scores on another scale only leave the optima null.
+    WHERE (threshold IS NULL OR thresholds IS NOT NULL OR threshold_step IS NOT NULL) OR coalesce(lowest >= 0 AND highest BETWEEN 0.01 AND 1, true)
+),
+loc__grown AS MATERIALIZED (
+    WITH loc__stage_judged AS (SELECT *, (was OR stays) AS is_true FROM loc__staged),
+    loc__stage_units AS (
+        SELECT pid, space, part, count(*) AS n_true, sum(ia) AS true_ia
+        FROM loc__both JOIN loc__units USING (pid, space) WHERE (was OR stays) GROUP BY pid, space, part
+    ),
+    loc__steps AS (
+        SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+            coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+        FROM (
+            SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+                sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
+            FROM loc__stage_judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
+        )
+        WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ),
+    loc__changes AS (
+        SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+            covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
+            true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+            (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+            ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+            ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
+            (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+            ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+                - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+            ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+                - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+        FROM loc__steps JOIN loc__stage_units USING (pid, space)
+        UNION ALL BY NAME
+        SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+    ),
+    loc__sums AS MATERIALIZED (
+        SELECT gid, space, s,
+            sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+            sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+            sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+            sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+            sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+            sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+            sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+            sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+            sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+            sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+            sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+            sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+            sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+            sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+            sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
+        FROM loc__changes GROUP BY gid, space, s
+        WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ),
+    loc__sizes AS MATERIALIZED (
+        SELECT gid, space, coalesce(covered, 0) AS reached,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
+        FROM loc__groups JOIN (
+            SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
+            FROM loc__stage_units GROUP BY part, space
+        ) whole USING (part)
+        LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    ),
+    loc__curve AS (
+        SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+            CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+            CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+            covered::DOUBLE / nullif(n, 0) AS coverage,
+            loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+            loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
+            (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+            (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+            loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+            loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+            loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+            miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+            -- All the information of a protein with no prediction remains.
+            CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
+            (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
+            (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+        FROM loc__sums JOIN loc__sizes USING (gid, space)
+        WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+    ),
+    loc__measures AS (
+        SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+            (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+            (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+        FROM loc__curve c
+    ),
+
+    loc__optima AS (
+        SELECT gid, space, fmax, information_fmax, smin, information_micro_fmax,
+            min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
+            min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
+            min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
+            min(cut) FILTER (information_micro_f1 >= information_micro_fmax - 1e-12) AS information_micro_fmax_threshold,
+            arg_min(y, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_precision,
+            arg_min(recall, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_recall, min(normalized_s2) AS normalized_smin,
+            CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
+        FROM (
+            SELECT *, max(f1) OVER whole AS fmax, max(information_f1) OVER whole AS information_fmax, min(s2) OVER whole AS smin,
+                max(information_micro_f1) OVER whole AS information_micro_fmax,
+                "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+            FROM loc__measures WINDOW whole AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+        )
+        GROUP BY gid, space, fmax, information_fmax, smin, information_micro_fmax
+    ),
+    loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space))
+    SELECT gid, space, fmax_threshold, fmax AS fmax_grown, smin AS smin_grown
+    FROM loc__summary JOIN loc__groups USING (gid) LEFT JOIN loc__ranges USING (mid)
+    -- The pooled counts need no grid, so scores on another scale only leave the optima null.
+    WHERE (threshold IS NULL OR thresholds IS NOT NULL OR threshold_step IS NOT NULL) OR coalesce(lowest >= 0 AND highest BETWEEN 0.01 AND 1, true)
+),
+loc__new AS MATERIALIZED (
+    WITH loc__stage_judged AS (SELECT *, stays AS is_true FROM loc__staged),
+    loc__stage_units AS (
+        SELECT pid, space, part, count(*) AS n_true, sum(ia) AS true_ia
+        FROM loc__both JOIN loc__units USING (pid, space) WHERE stays GROUP BY pid, space, part
+    ),
+    loc__steps AS (
+        SELECT *, coalesce(sum(hits) OVER above, 0) AS tp0, coalesce(sum(misses) OVER above, 0) AS fp0,
+            coalesce(sum(hit_ia) OVER above, 0) AS found0, coalesce(sum(miss_ia) OVER above, 0) AS wrong0
+        FROM (
+            SELECT gid, pid, space, rank AS s, count(*) FILTER (is_true AND true) AS hits, count(*) FILTER (NOT is_true AND true) AS misses,
+                sum(ia * (is_true AND true)::INTEGER) AS hit_ia, sum(ia * (NOT is_true AND true)::INTEGER) AS miss_ia
+            FROM loc__stage_judged JOIN loc__ranks USING (s) GROUP BY gid, pid, space, rank
+        )
+        WINDOW above AS (PARTITION BY gid, pid, space ORDER BY s DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ),
+    loc__changes AS (
+        SELECT gid, space, s, hits, misses, hit_ia, miss_ia, (tp0 + fp0 = 0)::INTEGER AS covered,
+            covered * n_true AS covered_true, covered * true_ia AS covered_ia, covered * (true_ia > 0)::INTEGER AS covered_informed,
+            true_ia + wrong0 + miss_ia AS either, (1 - covered) * (true_ia + wrong0) AS either0,
+            (either0 = 0 AND either > 0)::INTEGER AS normalizable,
+            ((true_ia - found0 - hit_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce(((true_ia - found0)::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_ru,
+            ((wrong0 + miss_ia)::DOUBLE / nullif(either::DOUBLE, 0))
+                - coalesce((wrong0::DOUBLE / nullif(either0::DOUBLE, 0)), 0) AS normalized_mi,
+            (found0 + wrong0 = 0 AND hit_ia + miss_ia > 0)::INTEGER AS informative,
+            ((tp0 + hits)::DOUBLE / nullif((tp0 + hits)::DOUBLE + (fp0 + misses)::DOUBLE, 0))
+                - coalesce((tp0::DOUBLE / nullif(tp0::DOUBLE + fp0::DOUBLE, 0)), 0) AS precisions,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS recalls,
+            ((found0 + hit_ia)::DOUBLE / nullif((found0 + hit_ia)::DOUBLE + (wrong0 + miss_ia)::DOUBLE, 0))
+                - coalesce((found0::DOUBLE / nullif(found0::DOUBLE + wrong0::DOUBLE, 0)), 0) AS ia_precisions,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (true_ia - hit_ia)::DOUBLE, 0)) AS ia_recalls
+        FROM loc__steps JOIN loc__stage_units USING (pid, space)
+        UNION ALL BY NAME
+        SELECT gid, space, unnest(range(1, len(loc__cafa_grid(thresholds, threshold_step)) + 1))::INTEGER AS s FROM loc__groups, loc__spaces WHERE NOT coalesce(thresholds::VARCHAR = 'exact', false)
+    ),
+    loc__sums AS MATERIALIZED (
+        SELECT gid, space, s,
+            sum(coalesce(sum(hits), 0)::DOUBLE) OVER down AS hits,
+            sum(coalesce(sum(misses), 0)::DOUBLE) OVER down AS misses,
+            sum(coalesce(sum(hit_ia), 0)::DOUBLE) OVER down AS hit_ia,
+            sum(coalesce(sum(miss_ia), 0)::DOUBLE) OVER down AS miss_ia,
+            sum(coalesce(sum(informative), 0)::DOUBLE) OVER down AS informative,
+            sum(coalesce(sum(precisions), 0)::DOUBLE) OVER down AS precisions,
+            sum(coalesce(sum(recalls), 0)::DOUBLE) OVER down AS recalls,
+            sum(coalesce(sum(ia_precisions), 0)::DOUBLE) OVER down AS ia_precisions,
+            sum(coalesce(sum(ia_recalls), 0)::DOUBLE) OVER down AS ia_recalls,
+            sum(coalesce(sum(normalizable), 0)::DOUBLE) OVER down AS normalizable,
+            sum(coalesce(sum(normalized_ru), 0)::DOUBLE) OVER down AS normalized_ru,
+            sum(coalesce(sum(normalized_mi), 0)::DOUBLE) OVER down AS normalized_mi,
+            sum(coalesce(sum(covered), 0)::DOUBLE) OVER down AS covered,
+            sum(coalesce(sum(covered_true), 0)::DOUBLE) OVER down AS covered_true,
+            sum(coalesce(sum(covered_ia), 0)::DOUBLE) OVER down AS covered_ia,
+            sum(coalesce(sum(covered_informed), 0)::DOUBLE) OVER down AS covered_informed
+        FROM loc__changes GROUP BY gid, space, s
+        WINDOW down AS (PARTITION BY gid, space ORDER BY s DESC ROWS UNBOUNDED PRECEDING)
+    ),
+    loc__sizes AS MATERIALIZED (
+        SELECT gid, space, coalesce(covered, 0) AS reached,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered, 0), whole.n) ELSE whole.n END AS n,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_true, 0), whole.n_true) ELSE whole.n_true END AS n_true,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_ia, 0), whole.true_ia) ELSE whole.true_ia END AS true_ia,
+            CASE mode WHEN 'partial' THEN cast_to_type(coalesce(covered_informed, 0), whole.informed) ELSE whole.informed END AS informed,
+        FROM loc__groups JOIN (
+            SELECT part, space, count(*) AS n, sum(n_true) AS n_true, sum(true_ia) AS true_ia, count(*) FILTER (true_ia > 0) AS informed
+            FROM loc__stage_units GROUP BY part, space
+        ) whole USING (part)
+        LEFT JOIN (SELECT gid, space, max(COLUMNS(['covered', 'covered_true', 'covered_ia', 'covered_informed'])) FROM loc__sums GROUP BY gid, space) USING (gid, space)
+    ),
+    loc__curve AS (
+        SELECT gid, space, n, CASE WHEN coalesce(thresholds::VARCHAR = 'exact', false) THEN s::DOUBLE ELSE loc__cafa_grid(thresholds, threshold_step)[s::BIGINT] END AS cut,
+            CASE normalization WHEN 'pred' THEN covered ELSE n END AS averaged,
+            CASE WHEN information IS NOT NULL THEN averaged END AS weighed,
+            covered::DOUBLE / nullif(n, 0) AS coverage,
+            loc__clipped(precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN n ELSE covered END, 0)) AS "precision",
+            loc__clipped(recalls::DOUBLE / nullif(averaged, 0)) AS recall,
+            (hits::DOUBLE / nullif(hits::DOUBLE + misses::DOUBLE, 0)) AS micro_precision,
+            (hits::DOUBLE / nullif(hits::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_recall,
+            (2 * hits::DOUBLE / nullif(2 * hits::DOUBLE + misses::DOUBLE + (n_true - hits)::DOUBLE, 0)) AS micro_f1,
+            loc__clipped(ia_precisions::DOUBLE / nullif(CASE normalization WHEN 'gt' THEN weighed ELSE informative END, 0)) AS information_precision,
+            loc__clipped(ia_recalls::DOUBLE / nullif(weighed, 0)) AS information_recall,
+            loc__remainder(CASE normalization WHEN 'pred' THEN covered_ia ELSE true_ia END, hit_ia)::DOUBLE / nullif(weighed, 0) AS remaining_uncertainty,
+            miss_ia::DOUBLE / nullif(weighed, 0) AS misinformation,
+            -- All the information of a protein with no prediction remains.
+            CASE normalization WHEN 'pred' THEN 0 ELSE informed - covered_informed END AS missed,
+            (sqrt((loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped((normalized_ru + missed)::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE + (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE * (loc__clipped(normalized_mi::DOUBLE / nullif(normalizable + missed, 0)))::DOUBLE)) AS normalized_s2,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + miss_ia::DOUBLE, 0)) AS information_micro_precision,
+            (hit_ia::DOUBLE / nullif(hit_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_recall,
+            (2 * hit_ia::DOUBLE / nullif(2 * hit_ia::DOUBLE + miss_ia::DOUBLE + (loc__remainder(true_ia, hit_ia))::DOUBLE, 0)) AS information_micro_f1
+        FROM loc__sums JOIN loc__sizes USING (gid, space)
+        WHERE coalesce(thresholds::VARCHAR = 'exact', false) OR s > 0
+    ),
+    loc__measures AS (
+        SELECT *, (2 * c."precision"::DOUBLE * recall::DOUBLE / nullif(c."precision"::DOUBLE + recall::DOUBLE + (c."precision"::DOUBLE + recall::DOUBLE = 0)::INTEGER, 0)) AS f1,
+            (2 * information_precision::DOUBLE * information_recall::DOUBLE / nullif(information_precision::DOUBLE + information_recall::DOUBLE + (information_precision::DOUBLE + information_recall::DOUBLE = 0)::INTEGER, 0)) AS information_f1,
+            (sqrt(remaining_uncertainty::DOUBLE * remaining_uncertainty::DOUBLE + misinformation::DOUBLE * misinformation::DOUBLE)) AS s2
+        FROM loc__curve c
+    ),
+
+    loc__optima AS (
+        SELECT gid, space, fmax, information_fmax, smin, information_micro_fmax,
+            min(cut) FILTER (f1 >= fmax - 1e-12) AS fmax_threshold,
+            min(cut) FILTER (information_f1 >= information_fmax - 1e-12) AS information_fmax_threshold,
+            min(cut) FILTER (s2 <= smin + 1e-12 * greatest(1, smin)) AS smin_threshold,
+            min(cut) FILTER (information_micro_f1 >= information_micro_fmax - 1e-12) AS information_micro_fmax_threshold,
+            arg_min(y, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_precision,
+            arg_min(recall, cut) FILTER (f1 >= fmax - 1e-12) AS fmax_recall, min(normalized_s2) AS normalized_smin,
+            CASE WHEN count(y) > 0 THEN coalesce(sum(((recall::DOUBLE - x0::DOUBLE) * (y::DOUBLE + y0::DOUBLE)::DOUBLE / nullif(2, 0))), 0) END AS aupr
+        FROM (
+            SELECT *, max(f1) OVER whole AS fmax, max(information_f1) OVER whole AS information_fmax, min(s2) OVER whole AS smin,
+                max(information_micro_f1) OVER whole AS information_micro_fmax,
+                "precision" AS y, lag("precision") OVER down AS y0, lag(recall) OVER down AS x0
+            FROM loc__measures WINDOW whole AS (PARTITION BY gid, space), down AS (PARTITION BY gid, space ORDER BY cut DESC)
+        )
+        GROUP BY gid, space, fmax, information_fmax, smin, information_micro_fmax
+    ),
+    loc__summary AS (FROM loc__sizes LEFT JOIN loc__optima USING (gid, space))
+    SELECT gid, space, fmax_threshold, fmax AS fmax_new, smin AS smin_new
+    FROM loc__summary JOIN loc__groups USING (gid) LEFT JOIN loc__ranges USING (mid)
+    -- The pooled counts need no grid, so scores on another scale only leave the optima null.
+    WHERE (threshold IS NULL OR thresholds IS NOT NULL OR threshold_step IS NOT NULL) OR coalesce(lowest >= 0 AND highest BETWEEN 0.01 AND 1, true)
+),
+loc__fixed AS (
+    SELECT * EXCLUDE (loc__one)
+    FROM (SELECT unnest(k), namespace, coalesce(loc__numbers(threshold)[1], o.fmax_threshold) AS fmax_threshold
+        FROM (SELECT gid, space, fmax_threshold FROM loc__held LEFT JOIN loc__old USING (gid, space)) o JOIN loc__groups USING (gid) JOIN loc__spaces USING (space))
+),
+loc__cuts AS MATERIALIZED (
+    SELECT gid, space, count(summary.k) AS found,
+        coalesce(loc__rounded(min(cut), typeof((SELECT s FROM loc__given LIMIT 1)) = 'FLOAT'), 'inf'::DOUBLE) AS cut
+    FROM loc__groups g JOIN (SELECT DISTINCT part, space, namespace FROM loc__units JOIN loc__spaces USING (space)) spaces USING (part)
+    LEFT JOIN (
+        SELECT cast_to_type(struct_pack(*COLUMNS(*)), (SELECT k FROM loc__groups LIMIT 1)) AS k,
+            t.namespace::VARCHAR AS namespace, t.fmax_threshold::DOUBLE AS cut
+        FROM (SELECT *, 1 AS loc__one FROM query_table(loc__table_name(threshold, 'loc__fixed'))) t
+    ) summary ON summary.k = g.k AND summary.namespace IS NOT DISTINCT FROM spaces.namespace
+    GROUP BY gid, space
+),
+
+loc__outcomes AS (
+    SELECT gid, pid, space, tid, any_value(ia) AS ia, bool_or(was) AS was, bool_or(stays) AS stays, bool_or(predicted) AS predicted
+    FROM (
+        SELECT gid, pid, space, tid, ia, was, stays, false AS predicted
+        FROM loc__both JOIN loc__units USING (pid, space) JOIN loc__groups USING (part)
+        WHERE mode = 'full' OR (gid, pid, space) IN (SELECT (gid, pid, space) FROM loc__staged)
+        UNION ALL
+        SELECT gid, pid, space, tid, ia, false, false, true FROM loc__staged JOIN loc__cuts USING (gid, space) WHERE s::DOUBLE >= cut
+    )
+    GROUP BY gid, pid, space, tid
+),
+loc__pooled AS (
+    SELECT gid, space, count(DISTINCT pid) AS n, count(*) FILTER (was) AS n_true,
+        count(*) FILTER (predicted AND was) AS tp_old,
+        count(*) FILTER (predicted AND NOT was) AS fp_old,
+        count(*) FILTER (NOT predicted AND was) AS fn_old,
+        sum(ia * (NOT predicted AND was)::INTEGER) AS ru_old,
+        sum(ia * (predicted AND NOT was)::INTEGER) AS mi_old,
+        count(*) FILTER (predicted AND (was OR stays)) AS tp_grown,
+        count(*) FILTER (predicted AND NOT (was OR stays)) AS fp_grown,
+        count(*) FILTER (NOT predicted AND (was OR stays)) AS fn_grown,
+        sum(ia * (NOT predicted AND (was OR stays))::INTEGER) AS ru_grown,
+        sum(ia * (predicted AND NOT (was OR stays))::INTEGER) AS mi_grown,
+        count(*) FILTER (predicted AND stays) AS tp_new,
+        count(*) FILTER (predicted AND NOT stays) AS fp_new,
+        count(*) FILTER (NOT predicted AND stays) AS fn_new,
+        sum(ia * (NOT predicted AND stays)::INTEGER) AS ru_new,
+        sum(ia * (predicted AND NOT stays)::INTEGER) AS mi_new,
+        count(*) FILTER (stays AND NOT was) AS added, count(*) FILTER (was AND NOT stays) AS removed,
+        sum(ia * (NOT was AND stays)::INTEGER)::DOUBLE / nullif(sum(ia * was::INTEGER), 0) AS information_rho
+    FROM loc__held LEFT JOIN loc__outcomes USING (gid, space) GROUP BY gid, space
+),
+loc__rated AS (
+    SELECT *, added::DOUBLE / nullif(n_true, 0) AS growth,
+        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fp_old::DOUBLE, 0)) AS old_precision,
+        (tp_old::DOUBLE / nullif(tp_old::DOUBLE + fn_old::DOUBLE, 0)) AS old_recall
+    FROM loc__pooled
+),
+loc__checked AS MATERIALIZED (
+    SELECT CASE WHEN problem IS NULL THEN true ELSE error(problem) END
+    FROM (SELECT coalesce(
+        'Column ''' || list_intersect(list_transform(loc__names(group_by), lambda name: lower(name)),
+            ['namespace', 'known', 'added', 'added_predicted', 'removed', 'rho', 'new_recall',
+             'f1_old', 'f1_grown', 'f1_new', 's2_old', 's2_grown', 's2_new', 'expected_delta_f1',
+             'removed_predicted', 'removed_recall', 'fmax_old', 'fmax_grown', 'fmax_new', 'smin_old',
+             'smin_grown', 'smin_new', 'information_rho', 'delta_fmax', 'delta_smin'])[1]
+            || ''' is named like a column of the result. Rename it.',
+        CASE WHEN propagation NOT IN ('max', 'fill') THEN 'propagation must be ''max'' or ''fill''.' END,
+        (SELECT 'Column ''score'' holds a null or NaN. Drop those rows.' FROM loc__given
+            HAVING count(*) FILTER (s IS NULL OR isnan(s)) > 0),
+        (SELECT min('proteins has the namespace ' || coalesce('''' || namespace || '''', 'NULL') || ', but the ontology does not. Spell it alike, or drop that column.')
+            FROM loc__chosen_proteins c ANTI JOIN loc__spaces n ON n.namespace IS NOT DISTINCT FROM c.namespace WHERE has_namespace),
+        CASE WHEN max_terms < 1 THEN 'max_terms must be a whole number from 1 up.'
+            WHEN mode NOT IN ('full', 'partial') THEN 'mode must be ''full'' or ''partial''.'
+            WHEN NOT threshold_step BETWEEN 4e-06 AND 1
+                THEN 'threshold_step must be a number from 0.000004 to 1.'
+            WHEN proteins IS NOT NULL AND NOT EXISTS (FROM loc__truth)
+                THEN 'No protein of proteins is in the truth. Check that the ids are spelt alike.'
+            WHEN known IS NULL AND EXISTS (FROM loc__truth WHERE contains(typeof(marks), 'namespace')
+                    AND cast_to_type(marks, {'loc__one': 1, 'knowledge': ''}).knowledge = 'partial')
+                THEN 'The truth holds only what proteins with partial knowledge gained. Pass the old release as known, or drop the rows whose knowledge is ''partial''.'
+            WHEN known IS NOT NULL AND NOT EXISTS (FROM loc__known WHERE protein::VARCHAR IN (SELECT protein::VARCHAR FROM loc__whole_truth))
+                THEN 'No protein of known is in the truth. Check that the ids are spelt alike, or leave known out if nothing was known.'
+            WHEN known IS NOT NULL AND ontology IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__known JOIN loc__live USING (term))
+            THEN 'No term of the known table is in the ontology. Check that the ids are spelt alike.' END END,
+        (SELECT min('The term ''' || term || ''' looks like several. Name the characters between them with separators.')
+            FROM loc__flat WHERE (ontology IS NULL OR term NOT IN (SELECT term FROM loc__live))
+                AND (regexp_matches(term, '[A-Za-z]:\d+\W+[A-Za-z]+:\d') OR term IN (
+                    SELECT whole FROM (
+                        SELECT term AS whole, unnest(regexp_split_to_array(term, '\s*[,;|]\s*')) AS piece
+                        FROM loc__flat WHERE regexp_matches(term, '\s*[,;|]\s*')
+                    ) GROUP BY whole HAVING bool_and(piece = '' OR piece IN (SELECT term FROM loc__ontology))))),
+        (SELECT min('The ontology has a cycle through ''' || term || '''. Remove one of its edges.')
+            FROM loc__edges JOIN loc__closure c ON c.tid = parent AND ancestor = child JOIN loc__nodes n ON n.tid = child),
+        CASE WHEN NOT EXISTS (FROM loc__truth JOIN loc__live USING (term))
+            THEN 'No term of the truth is in the ontology. Check that the ids are spelt alike.' END,
+        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+            FROM (
+                SELECT name FROM (
+                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+                    FROM (
+                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                            list_transform(['protein', 'entryid', 'term'] || ['model'] || loc__names(group_by), lambda other: lower(other))) AS DOUBLE)
+                        FROM (SELECT *, 1 AS loc__one FROM query_table(old))
+                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+                )
+                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
+            )),
+        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+            FROM (
+                SELECT name FROM (
+                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+                    FROM (
+                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                            list_transform(['protein', 'entryid', 'term'] || [], lambda other: lower(other))) AS DOUBLE)
+                        FROM (SELECT *, 1 AS loc__one FROM query_table(coalesce(known, 'loc__nothing_known')))
+                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+                )
+                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
+            )),
+        CASE WHEN NOT EXISTS (FROM loc__units) THEN 'The benchmark is empty: every true term is a root, is in known, or is not in terms.' END,
+        CASE WHEN NOT EXISTS (FROM (SELECT DISTINCT pid, space FROM loc__direct_kept JOIN loc__terms USING (tid)) JOIN loc__units USING (pid, space))
+            THEN 'No prediction is for a protein of the benchmark and a term of its ontology, with a score above 0. Check that the ids are spelt alike.' END,
+        (SELECT min('Column ''' || name || ''' holds 0 and 1, but every row of annotations counts as true. If 0 means false, keep only the rows with 1. If not, drop that column.')
+            FROM (
+                SELECT name FROM (
+                    SELECT name, min(flag) AS lowest, max(flag) AS highest, bool_and(flag IN (0, 1)) AS is_flag
+                    FROM (
+                        SELECT COLUMNS('(?i)^(protein|EntryID)$') AS loc__protein, try_cast(COLUMNS(lambda name: lower(name) NOT IN
+                            list_transform(['protein', 'entryid', 'term'] || ['model'] || loc__names(group_by), lambda other: lower(other))) AS DOUBLE)
+                        FROM (SELECT *, 1 AS loc__one FROM query_table(new))
+                    ) UNPIVOT (flag FOR name IN (COLUMNS(lambda name: NOT starts_with(name, 'loc__protein'))))
+                    WHERE name <> 'loc__one' AND NOT isnan(flag) GROUP BY name, loc__protein
+                )
+                GROUP BY name HAVING bool_and(is_flag) AND min(lowest) = 0
+                    AND (bool_or(lowest < highest) OR lower(name) IN ('label', 'truth', 'true', 'is_true', 'target', 'y', 'y_true', 'value', 'score'))
+            )),
+        (SELECT 'Information must be finite and not negative.' FROM loc__information
+            HAVING count(*) FILTER (ia IS NULL OR ia < 0) > 0 OR NOT isfinite(sum(ia))),
+        (SELECT min('The information table gives several values for ''' || term || '''.')
+            FROM (SELECT term FROM loc__information GROUP BY term HAVING count(*) > 1)),
+        CASE WHEN information IS NOT NULL THEN CASE WHEN NOT EXISTS (FROM loc__information JOIN loc__live USING (term))
+            THEN 'No term of the information table is in the ontology. Check that the ids are spelt alike.' END END,
+        CASE WHEN NOT EXISTS (FROM loc__later JOIN loc__live USING (term))
+            THEN 'No term of the new release is in the ontology. Check that the ids are spelt alike.' END,
+        CASE WHEN NOT EXISTS (FROM loc__both JOIN loc__units USING (pid, space) WHERE stays)
+            THEN 'The two releases share no annotated protein. Check that the ids match.' END,
+        CASE WHEN len(loc__numbers(thresholds)) = 1 AND loc__numbers(thresholds)[1] > 0 AND loc__numbers(thresholds)[1] <= 0.01
+            THEN 'thresholds is one threshold, which looks like a step. For its multiples pass threshold_step; for the measures at it, use loc_cafa_curve.' END,
+        CASE WHEN normalization NOT IN ('cafa', 'pred', 'gt') THEN 'normalization must be ''cafa'', ''pred'' or ''gt''.'
+            WHEN thresholds IS NOT NULL AND threshold_step IS NOT NULL THEN 'Pass thresholds or threshold_step, not both.'
+            WHEN typeof(thresholds) = 'VARCHAR' AND thresholds::VARCHAR <> 'exact' THEN 'thresholds takes numbers, or ''exact''.' END,
+        CASE WHEN typeof(thresholds) <> 'VARCHAR' THEN CASE WHEN (thresholds IS NOT NULL AND coalesce(len(loc__numbers(thresholds)), 0) NOT BETWEEN 1 AND 250000)
+            OR list_contains(loc__numbers(thresholds), 'nan'::DOUBLE)
+            THEN 'thresholds takes 1 to 250000 numbers, none of them NaN.' END END,
+        (SELECT min('A score is ' || CASE WHEN lowest < 0 THEN lowest ELSE highest END
+                || ', but the thresholds span 0..1. Rescale the scores, or pass thresholds on their scale, or ''exact''.')
+            FROM loc__ranges WHERE thresholds IS NULL AND (threshold IS NULL OR thresholds IS NOT NULL OR threshold_step IS NOT NULL) AND (lowest < 0 OR highest > 1)),
+        (SELECT min('Every score of a model is below the lowest threshold, ' || loc__cafa_grid(thresholds, threshold_step)[1] || ': the highest is ' || highest
+                || '. Pass a smaller threshold_step, or thresholds := ''exact''.')
+            FROM loc__ranges WHERE NOT (coalesce(thresholds::VARCHAR = 'exact', false) OR NOT (threshold IS NULL OR thresholds IS NOT NULL OR threshold_step IS NOT NULL)) AND highest::DOUBLE < loc__rounded(loc__cafa_grid(thresholds, threshold_step)[1], typeof(highest) = 'FLOAT')),
+        (SELECT 'threshold needs one row for each group and namespace. Pass a number, or the loc_cafa_summary of these predictions.'
+            FROM loc__cuts HAVING count(*) FILTER (found <> 1 OR isnan(cut) OR false) > 0)
+    ) AS problem)
+)
+
+SELECT COLUMNS(lambda name: name <> 'loc__one') FROM (
+    SELECT unnest(k), namespace, n_true AS known, added, tp_grown - tp_old AS added_predicted, removed, growth AS rho,
+        (tp_grown - tp_old)::DOUBLE / nullif(added, 0) AS new_recall,
+        (2 * tp_old::DOUBLE / nullif(2 * tp_old::DOUBLE + fp_old::DOUBLE + fn_old::DOUBLE, 0)) AS f1_old,
+        (2 * tp_grown::DOUBLE / nullif(2 * tp_grown::DOUBLE + fp_grown::DOUBLE + fn_grown::DOUBLE, 0)) AS f1_grown,
+        (2 * tp_new::DOUBLE / nullif(2 * tp_new::DOUBLE + fp_new::DOUBLE + fn_new::DOUBLE, 0)) AS f1_new,
+        (sqrt((ru_old::DOUBLE / n)::DOUBLE * (ru_old::DOUBLE / n)::DOUBLE + (mi_old::DOUBLE / n)::DOUBLE * (mi_old::DOUBLE / n)::DOUBLE)) AS s2_old,
+        (sqrt((ru_grown::DOUBLE / n)::DOUBLE * (ru_grown::DOUBLE / n)::DOUBLE + (mi_grown::DOUBLE / n)::DOUBLE * (mi_grown::DOUBLE / n)::DOUBLE)) AS s2_grown,
+        (sqrt((ru_new::DOUBLE / n)::DOUBLE * (ru_new::DOUBLE / n)::DOUBLE + (mi_new::DOUBLE / n)::DOUBLE * (mi_new::DOUBLE / n)::DOUBLE)) AS s2_new,
+        ((2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * growth::DOUBLE * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * 0 * (2 * (1 * old_recall::DOUBLE) - 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0)))::DOUBLE / nullif(2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) + (2 * old_recall::DOUBLE + 2 * old_precision::DOUBLE * old_recall::DOUBLE / nullif(old_precision::DOUBLE + old_recall::DOUBLE + (old_precision::DOUBLE + old_recall::DOUBLE = 0)::INTEGER, 0) * (growth::DOUBLE - 0) = 0)::INTEGER, 0) * (old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER::DOUBLE / nullif((old_precision::DOUBLE <= 1::DOUBLE / nullif(1 + 1 * growth::DOUBLE, 0) + 1e-12 AND 1 * old_recall::DOUBLE <= 1.000000000001 AND 0 * (1 * old_recall::DOUBLE) <= 0 + 1e-12 AND 0 * (1 * old_recall::DOUBLE) <= old_recall::DOUBLE + 1e-12 AND 0 - 0 * (1 * old_recall::DOUBLE) <= 1 - old_recall::DOUBLE + 1e-12)::INTEGER, 0))
+            AS expected_delta_f1,
+        tp_grown - tp_new AS removed_predicted, (tp_grown - tp_new)::DOUBLE / nullif(removed, 0) AS removed_recall,
+        fmax_old, fmax_grown, fmax_new, smin_old, smin_grown, smin_new, information_rho,
+        fmax_grown - fmax_old AS delta_fmax, smin_grown - smin_old AS delta_smin
+    FROM (
+        FROM (FROM loc__rated JOIN loc__groups USING (gid) JOIN loc__spaces USING (space)
+            LEFT JOIN (SELECT * EXCLUDE (fmax_threshold) FROM loc__old) USING (gid, space)
+            LEFT JOIN (SELECT * EXCLUDE (fmax_threshold) FROM loc__grown) USING (gid, space)
+            LEFT JOIN (SELECT * EXCLUDE (fmax_threshold) FROM loc__new) USING (gid, space))
+        WHERE (FROM loc__checked)
+        ORDER BY k ASC NULLS LAST, space ASC NULLS LAST
+    ) loc__row
+);
+COMMENT ON MACRO TABLE loc_observed_change IS 'How Fmax, Smin and the pooled F1 and S2 moved between two releases.';

@@ -108,7 +108,12 @@ def test_the_forecast_equals_a_recount(
     assert_same(lm.cafa_forecast(*inputs, rho=0, **settings).select(today.columns), today)
 
 
-@given(st.integers(1, 9), st.integers(0, 30), st.integers(0, 9), st.tuples(SHARES, RATIOS, SHARES, RATIOS))
+@given(
+    st.integers(1, 9),
+    st.integers(0, 30),
+    st.integers(0, 9),
+    st.tuples(SHARES, RATIOS, SHARES, RATIOS),
+)
 def test_one_protein_at_one_threshold_follows_the_closed_form(tp, fp, fn, change):
     truth = pl.DataFrame({"protein": "P", "term": range(tp + fn)})
     predictions = pl.DataFrame({"protein": "P", "term": range(-fp, tp), "score": 0.5})

@@ -146,10 +146,14 @@ def load_vocabulary(ontology: Data | None, terms: Callable[[], Iterable[pl.Serie
     """Without an ontology, the terms in use are flat labels."""
     if ontology is None:
         return flat_vocabulary(*terms())
+    return build_vocabulary(load_ontology(ontology))
+
+
+def load_ontology(ontology: Data) -> pl.DataFrame:
     source = open_source(ontology)
-    if (text := field_files(source, ONTOLOGY_COLUMNS)) is None:
-        return build_vocabulary(source.read(ONTOLOGY_COLUMNS))
-    return build_vocabulary(load_obo(text))
+    if (text := field_files(source, ONTOLOGY_COLUMNS)) is not None:
+        return load_obo(text)
+    return source.read([*ONTOLOGY_COLUMNS, *{"name"}.intersection(source.names(ONTOLOGY_COLUMNS))])
 
 
 def load_obo(source: FileSource) -> pl.DataFrame:

@@ -132,6 +132,9 @@ def cafa_report(
     proteins: Ids | None = None,
     threshold_step: float | None = None,
     mode: Mode = "full",
+    information_rho: float | None = None,
+    separators: str | None = None,
+    positions: Ids | None = None,
     resamples: int = 1000,
     level: float = 0.95,
     seed: int | None = 0,
@@ -139,12 +142,13 @@ def cafa_report(
     """Make an HTML page on a CAFA evaluation, which opens with its findings.
 
     For each namespace it names the best model and says whether its lead is real. It has Fmax and
-    Smin with intervals, the curves, the weakest terms, and the effect of incomplete annotations.
+    Smin with intervals, the curves, the weakest terms, and the forecast of `cafa_forecast`.
 
     Args:
         metric: What decides which model is best. All but "fmax" and "aupr" need `information`.
         rho: The new annotations to imagine, as a share of the known ones.
         recall_ratio: The recall on the new annotations over the present recall.
+        information_rho: The new information, as a share of the known. By default it is rho.
     """
     arguments = dict(locals())
     save = page_saver(output, level)
