@@ -159,6 +159,24 @@ def test_a_merged_cell_fills_its_range(tmp_path):
     assert_same(lm.summary(path, group_by="model"), lm.summary(table, group_by="model"))
 
 
+def test_merged_cells_in_a_header_and_in_a_note(tmp_path):
+    rows = [
+        ["Truth", "Prediction", "From", None],
+        [None, None, "site", "lab"],
+        ["a", "a", "x", "y"],
+    ]
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", data=rows))
+    for cells in ("A1:A2", "B1:B2", "C1:D1"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    assert lm.confusion_matrix(path).rows() == [("a", "a", 1)]
+    book["data"].append(["Source: lab"])
+    book["data"].merge_cells("A4:C4")
+    book.save(path)
+    with pytest.raises(lm.InputError, match="a note"):
+        lm.confusion_matrix(path)
+
+
 @pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
 def test_every_excel_error_is_a_missing_value(tmp_path, error):
     path = workbook(tmp_path / "t.xlsx", data=[["truth", "prediction"], [1, 1], [0, error]])

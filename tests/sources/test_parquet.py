@@ -180,8 +180,8 @@ def test_arrow_streams():
         for data in (arrow, sliced, arrow.to_reader(100), pandas, connection.from_arrow(arrow)):
             assert_same(lm.per_class(data, **OPTIONS), expected)
         assert lm.summary(connection.from_arrow(arrow).limit(0))["n"].item() == 0
-    with pytest.raises(lm.InputError, match="Cannot read a dict"):
-        lm.summary({"truth": ["a"]})
+    with pytest.raises(lm.InputError, match="Cannot read a set"):
+        lm.summary({"truth"})
 
 
 @pytest.mark.parametrize("labels", [[1, 2], ["1", "2"], [False, True]])

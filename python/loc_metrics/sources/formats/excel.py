@@ -44,8 +44,14 @@ class Excel(Delimited):
             raise InputError(
                 f"The sheets {listed(best)} all have the columns. Save each as a file of its own."
             )
-        _refuse_marked_cells(headers[best[0]])
-        yield sheets[best[0]]
+        header = headers[best[0]]
+        # Names that are merged down over two rows are in both.
+        if (below := header.text[header.end :]).strip() and fits[best[0]] > 1:
+            lower = find_header(below, options, request.columns)
+            if header.line and lower.start == 0 and wanted & set(header.names) <= set(lower.names):
+                header = lower
+        _refuse_marked_cells(header)
+        yield header.text
 
 
 @lru_cache(1)
@@ -128,8 +134,10 @@ def _refuse_marked_cells(header: Header) -> None:
 def _text(sheet: Any, error_type: type) -> bytes:
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges:
-        for row in rows[top : bottom + 1]:
-            row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
+        # A title or a note is alone in its row, and is known by that.
+        if top < len(rows) and (bottom > top or rows[top].count("") < len(rows[top]) - 1):
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
 
     def shown(value: object) -> object:
         """Excel has only floats."""
