@@ -111,6 +111,8 @@ VISITS = {
     "1,000 × 20, 2% of them broken": Visits(correlation=0.01, broken=0.02, effect=0.15),
     "1,000 × 20, errors at 1%": Visits(rate=0.01, effect=0.06),
     "1,000 × 20, errors at 50%": Visits(rate=0.5, correlation=0.2, effect=0.2),
+    "300 × 20, correlation 0.95": Visits(300, correlation=0.95, rate=0.4, effect=0.6),
+    "20 × 1,000, correlation 0.01": Visits(20, 1000, 0.01, 0.25),
     "200 × 100, correlation 0.05": Visits(200, 100, effect=0.3),
     "60 × 300, correlation 0.02": Visits(60, 300, 0.02, 0.1),
     "1,000 × 20, columns of the rows": Visits(correlation=0.1, by_row=True, effect=0.06),

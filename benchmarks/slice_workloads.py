@@ -25,7 +25,7 @@ def path_of(rows, columns, is_text):
 
 
 def grouping_sets(path, by, depth):
-    sets = (f"({', '.join(own)})" for k in range(depth + 1) for own in combinations(by, k))
+    sets = (f"({', '.join(names)})" for k in range(depth + 1) for names in combinations(by, k))
     return query(
         f"""SELECT count(*) AS n, avg((truth = prediction)::INTEGER) AS accuracy
             FROM '{path()}' GROUP BY GROUPING SETS ({", ".join(sets)})"""

@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 import loc_metrics as lm
 from engines import ENGINES, assert_same, cli, cli_table
 from loc_metrics.analysis.slicing import lattice
+from loc_metrics.metrics import CLASS_METRICS, LOWER, class_metric
 from tables import assert_has
 
 START = datetime.datetime(2024, 3, 30, 23, 59, 58)
@@ -72,10 +73,10 @@ def in_duckdb(table, condition):
 def assert_each_row_is_its_conditions(table, by, of, options, engine, depth=2):
     found = ENGINES[engine]("slices", table, by=by, of=of, depth=depth, bins=3, **options)
     rows = dict.fromkeys(range(depth + 1), 0)
-    for (condition, size), own in found.group_by("slice", "depth"):
+    for (condition, size), result in found.group_by("slice", "depth"):
         chosen = table.filter(pl.sql_expr(condition))
         assert chosen.equals(in_duckdb(table, condition)), condition
-        assert_same(own.drop("slice", "depth"), of(chosen, **options), check_dtypes=False)
+        assert_same(result.drop("slice", "depth"), of(chosen, **options), check_dtypes=False)
         rows[size] += chosen.height
     assert rows == {size: table.height * math.comb(len(by), size) for size in rows}
 
@@ -83,8 +84,8 @@ def assert_each_row_is_its_conditions(table, by, of, options, engine, depth=2):
 def table_with(columns, seed, rows):
     random = np.random.default_rng(seed)
     facets = {
-        name: own.extend_constant(None, 1).gather(random.integers(0, len(own) + 1, rows))
-        for name, own in columns.items()
+        name: values.extend_constant(None, 1).gather(random.integers(0, len(values) + 1, rows))
+        for name, values in columns.items()
     }
     labels = {side: random.choice(["a", "b"], rows) for side in ("truth", "prediction")}
     return pl.DataFrame(
@@ -222,12 +223,14 @@ def population(seed, rows=40_000, planted=(), is_correlated=False, rate=0.1):
     for copy, original in ("cb", "ed", "gf") * is_correlated:
         columns[copy] = np.where(random.random(rows) < 0.8, columns[original], columns[copy])
     rates = np.full(rows, rate)
-    for values, own in planted:
-        rates[np.all([columns[name] == value for name, value in values.items()], axis=0)] = own
+    for values, planted_rate in planted:
+        rates[np.all([columns[name] == value for name, value in values.items()], axis=0)] = (
+            planted_rate
+        )
     truth = random.integers(0, 2, rows)
     wrong = {"prediction": random.random(rows) < rates, "old": random.random(rows) < rate}
     return pl.DataFrame(
-        {**columns, "truth": truth, **{name: truth ^ own for name, own in wrong.items()}}
+        {**columns, "truth": truth, **{name: truth ^ flips for name, flips in wrong.items()}}
     )
 
 
@@ -281,11 +284,11 @@ def test_values_equal_the_metric_and_fishers_test(python_engine, metric, label):
     def errors_and_rows(rows):
         if label is None:
             return (rows["truth"] != rows["prediction"]).sum(), rows.height
-        own = lm.per_class(rows, labels=[label]).row(0, named=True)
+        counts = lm.per_class(rows, labels=[label]).row(0, named=True)
         wrong, right = {"recall": ("fn", "tp"), "precision": ("fp", "tp"), "fpr": ("fp", "tn")}[
             metric
         ]
-        return own[wrong], own[wrong] + own[right]
+        return counts[wrong], counts[wrong] + counts[right]
 
     (wrong, n), (others_wrong, others) = errors_and_rows(inside), errors_and_rows(outside)
     rates = [rate if metric == "fpr" else 1 - rate for rate in (wrong / n, others_wrong / others)]
@@ -317,6 +320,124 @@ def test_a_regression_by_mcnemars_test(python_engine):
     assert lm.weak_slices(everywhere, by=BY, baseline="old")["slice"].to_list() == ["TRUE"]
 
 
+def test_kosinskis_test_is_a_score_test_with_a_continuity_correction():
+    """If the models never fire together, it is the two-sample test with Yates' correction."""
+    truth = [1] * 60 + [0] * 40 + [1] * 170 + [0] * 30
+    table = pl.DataFrame({"truth": truth, "prediction": [1] * 100 + [0] * 200, "lot": 1})
+    table = table.with_columns(old=1 - pl.col("prediction"))
+    found = lm.weak_slices(table, by="lot", baseline="old", metric="precision", label=1)
+    p = stats.chi2_contingency([[60, 40], [170, 30]], correction=True).pvalue / 2
+    assert found["p_adjusted"].item() == pytest.approx(p * 2, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("name", [n for n, m in CLASS_METRICS.items() if m.statistic == "rate"])
+def test_every_rate_follows_from_its_record(name):
+    table, record = population(2, 6000, [({"b": 1}, 0.3)]), CLASS_METRICS[name]
+    found = lm.weak_slices(table, by="b", metric=name, label=1)
+    inside, outside = (
+        lm.per_class(rows, labels=[1]).row(0, named=True)
+        for rows in (table.filter(b=1), table.filter(pl.col("b") != 1))
+    )
+    n = sum(inside[outcome] for outcome in record.denominator)
+    assert_has(found, slice="b = 1", n=n, estimate=record.of(inside), reference=record.of(outside))
+
+
+def test_a_new_rate_needs_only_its_record(monkeypatch):
+    def fdr(tp, fp):
+        return fp / (tp + fp)
+
+    record = class_metric(fdr, LOWER, numerator=("fp",), denominator=("tp", "fp"))
+    monkeypatch.setitem(CLASS_METRICS, "fdr", record)
+    table = population(2, 6000, [({"b": 1}, 0.3)])
+    found = lm.weak_slices(table, by="b", metric="fdr", label=1)
+    rows = table.filter(b=1, prediction=1)
+    assert_has(found, slice="b = 1", n=rows.height, estimate=1 - rows["truth"].mean())
+
+
+@pytest.mark.parametrize("baseline", [None, "old"])
+def test_a_least_difference_by_the_likelihood_ratio(baseline):
+    table, margin = population(3, 6000, [({"b": 1}, 0.25)]), 0.08
+    wrong = table.select("b", pl.col("prediction", "old") != pl.col("truth"))
+    inside, outside = wrong.filter(b=1), wrong.filter(pl.col("b") != 1)
+    errors, others = inside["prediction"].sum() - 0.5, outside["prediction"].sum() + 0.5
+    worse = inside.filter(prediction=True, old=False).height - 0.5
+    better = inside.filter(prediction=False, old=True).height
+
+    def deviance(q):
+        if baseline:
+            observed = [worse, better, inside.height - worse - better]
+            expected = np.array([q + margin, q, 1 - 2 * q - margin]) * inside.height
+        else:
+            observed = [errors, inside.height - errors, others, outside.height - others]
+            sizes = np.repeat([inside.height, outside.height], 2)
+            expected = np.array([q + margin, 1 - q - margin, q, 1 - q]) * sizes
+        return stats.power_divergence(observed, expected, lambda_="log-likelihood").statistic
+
+    least = optimize.minimize_scalar(deviance, bounds=(0.01, 0.4), options={"xatol": 1e-10}).fun
+    found = lm.weak_slices(table, by="b", baseline=baseline, min_difference=margin)
+    p = stats.norm.sf(math.sqrt(least)) * (4 if baseline else 3)
+    assert found.select("slice", "p_adjusted").row(0) == ("b = 1", pytest.approx(p, 1e-6, 0))
+    assert lm.weak_slices(table, by="b", baseline=baseline, min_difference=0.15).is_empty()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"baseline": "old"},
+        {"metric": "recall", "label": 1, "min_difference": 0.02},
+        {"baseline": "old", "metric": "precision", "label": 1},
+    ],
+)
+def test_copies_of_a_row_in_one_unit_count_as_one_row(python_engine, options):
+    table = population(4, 2000, [({"b": 1}, 0.3)]).with_row_index("user")
+    once = lm.weak_slices(table, by=["a", "b"], unit="user", **options)
+    assert_same(once, lm.weak_slices(table, by=["a", "b"], **options))
+    copies = python_engine(
+        "weak_slices", pl.concat([table] * 5), by=["a", "b"], unit="user", **options
+    )
+    assert copies.select("slice", pl.col("n") // 5).rows() == once.select("slice", "n").rows() != []
+    assert copies["p_adjusted"].to_list() == pytest.approx(once["p_adjusted"], rel=1e-6, abs=0)
+
+
+def visits(seed, users, rows, correlation, effect=0.0):
+    """Synthetic: each user has the columns, and a beta distributed error rate around 0.1."""
+    random, scale = np.random.default_rng(seed), 1 / correlation - 1
+    table = population(seed, users).with_row_index("user")
+    rates = random.beta(0.1 * scale, 0.9 * scale, users) + effect * (table["b"] == 1).to_numpy()
+    is_wrong = random.random(users * rows) < rates.repeat(rows)
+    table = table[np.arange(users).repeat(rows)]
+    return table.with_columns(prediction=table["truth"].to_numpy() ^ is_wrong)
+
+
+def test_units_stop_false_alarms_and_keep_real_ones():
+    def listing(effect, unit):
+        tables = (visits(seed, 500, 20, 0.1, effect) for seed in range(15))
+        return [lm.weak_slices(t, by=BY[:4], unit=unit)["slice"].to_list() for t in tables]
+
+    assert sum(map(bool, listing(0, None))) >= 8
+    assert sum(map(bool, listing(0, "user"))) <= 1
+    assert listing(0.1, "user").count(["b = 1"]) >= 13
+
+
+def test_a_few_large_units_show_a_difference_that_each_has_within_it():
+    table = population(5, 12_000, [({"b": 1}, 0.2)]).with_columns(site=pl.int_range(pl.len()) % 8)
+    assert lm.weak_slices(table, by=BY[:4], unit="site")["slice"].to_list() == ["b = 1"]
+
+
+def test_units_in_groups_and_in_counts():
+    tables = {"x": visits(1, 400, 10, 0.1, 0.15), "y": visits(2, 400, 10, 0.3, 0.3)}
+    table = pl.concat(rows.with_columns(model=pl.lit(name)) for name, rows in tables.items())
+    options = {"by": "b", "unit": "user"}
+    found = lm.weak_slices(table, group_by="model", **options)
+    alone = [lm.weak_slices(rows, level=0.975, **options) for rows in tables.values()]
+    doubled = pl.concat(alone).with_columns(pl.col("p_adjusted") * 2)
+    assert doubled.height == 2
+    assert np.log(found["p_adjusted"]).to_list() == pytest.approx(np.log(doubled["p_adjusted"]))
+    counts = lm.confusion_matrix(table, group_by=["model", "user", "b"])
+    assert_same(lm.weak_slices(counts, weight="n", group_by="model", **options), found)
+
+
 def test_a_slice_has_one_spelling_whatever_the_order_of_the_columns():
     table = population(3, 5000, [({"b": 1, "d": 2}, 0.6)]).with_columns(copy="d")
     for by in itertools.permutations(["b", "copy", "d"]):
@@ -342,7 +463,8 @@ def test_a_day_without_positives_has_no_weak_recall(python_engine, truth, option
 def test_groups_counts_scores_and_limits():
     planted = {"x": [({"b": 1}, 0.3), ({"d": 2}, 0.2)], "y": [({"c": 0}, 0.3)], "z": []}
     table = pl.concat(
-        population(4, 9000, own).with_columns(model=pl.lit(name)) for name, own in planted.items()
+        population(4, 9000, faults).with_columns(model=pl.lit(name))
+        for name, faults in planted.items()
     )
     options = {"by": ["b", "c", "d"], "group_by": "model"}
     found = lm.weak_slices(table, **options)

@@ -50,7 +50,7 @@ def in_ticks(name: str, dtype: pl.DataType) -> pl.Expr:
         have, want = PER_SECOND[getattr(dtype, "time_unit", "ns")], ticks_per_second(dtype)
         return stored // (have // want) if have >= want else stored * (want // have)
     if dtype in (pl.Decimal, Int128, UInt128):
-        ticks = stored // 10 ** max(getattr(dtype, "scale", 0) - MOST_DECIMAL_PLACES, 0)
+        ticks: pl.Expr = stored // 10 ** max(getattr(dtype, "scale", 0) - MOST_DECIMAL_PLACES, 0)
         return ticks.clip(-MOST_TICKS * (dtype != UInt128), MOST_TICKS).cast(pl.Int64)
     return stored if dtype == pl.Date else column(name)
 

@@ -3,8 +3,12 @@
 A slice's design effect is the variance of its difference from the reference if units are
 independent, over that variance if rows are. Dividing the counts by it before a test is Rao and
 Scott's first-order correction. If each unit is 20 copies of one row it is 20, which leaves one row
-for each unit. Both variances are taken about the rates of the null hypothesis, so that a few units
-with many errors never count for more than a few rows.
+for each unit. It is the smaller of two estimates:
+
+- About the rates of the null hypothesis. This is safe however few the units are, but a real
+  difference adds to it, and so hides itself among few large units.
+- About the slice's own rate, with Korn and Graubard's allowance for few degrees of freedom. Units
+  may agree by chance, so this is at least what the whole table's intraclass correlation implies.
 """
 
 import numpy as np
@@ -36,20 +40,60 @@ def design_effects(
     by_unit: Counts, lattice: Lattice, tests: SliceTests, numbers: Array, counts: Array
 ) -> Array:
     """Of these slices, which begin with the whole groups. None is taken to be below 1."""
+    from scipy.special import ndtri, stdtrit
+
+    group, chance = lattice.decode(numbers)[0], np.exp(tests.threshold)
+    errors, n = tests.sides(counts, counts[group])
+    states = np.broadcast_to(tests.states.T, (2, len(tests.states)))[:, None]
+
+    def influence(values: Array) -> tuple[Array, Array]:
+        """From a row's value on each side, what it adds to the difference: inside, and outside."""
+        first, second = np.nan_to_num(
+            values * (states != LEFT_OUT) / n[:, :, None], posinf=0, neginf=0
+        )
+        return (first - second, 0 * first) if tests.has_baseline else (first, -second)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Under the null hypothesis the two sides have one rate, but for the margin.
+        pooled = (errors.sum(axis=0) - tests.margin * n[0]) / n.sum(axis=0)
+        null_rates = np.stack([pooled + tests.margin, pooled]).clip(0, 1)
+        influences = [
+            influence((states == WRONG) - r[:, :, None]) for r in (null_rates, errors / n)
+        ]
+        # These give each unit's part of the rows: in the slice, in the rest, and the difference.
+        in_slice, in_rest = (influence(side[:, None, None]) for side in np.eye(2))
+        influences += [in_slice, in_rest, in_slice if tests.has_baseline else influence(np.ones(1))]
+        inside, outside = np.stack(influences, axis=1)
+        of_units = _squares_of_units(by_unit, lattice, numbers, inside, outside)
+        of_rows = (counts * inside**2 + (counts[group] - counts) * outside**2).sum(axis=-1)
+        about_null, about_estimate, _, _, unit_size = of_units / of_rows
+        correlation = np.nan_to_num((about_estimate - 1) / (unit_size - 1))[group].clip(0, 1)
+        implied = 1 + correlation * np.fmax(unit_size - 1, 0)
+        # Kish's effective number of units, on the side that has fewer.
+        units = 1 / of_units[2:4].max(axis=0)
+        allowance = (stdtrit(units - 1, chance) / ndtri(chance)) ** 2
+        return np.asarray(
+            np.fmax(np.fmin(about_null, np.fmax(about_estimate, implied) * allowance), 1)
+        )
+
+
+def _squares_of_units(
+    by_unit: Counts, lattice: Lattice, numbers: Array, inside: Array, outside: Array
+) -> Array:
+    """For each slice, add up some values within each unit, and then the squares of those sums.
+
+    `inside[k, s, o]` is the k-th value of a row of outcome o in slice s, and `outside` of others.
+    """
     group, outcome, *parts = (to_numpy(key.values)[key.codes] for key in by_unit.keys[1:])
     # One value of the unit column is a unit in each group that has it.
-    names = by_unit.keys[0]
+    names, outcomes = by_unit.keys[0], inside.shape[-1]
     (unit_group, _), unit = find_cells([group, names.codes], [lattice.groups, len(names.values)])
-    outcomes, slice_group = counts.shape[1], lattice.decode(numbers)[0]
     totals = sum_by(unit * outcomes + outcome, by_unit.n.astype(float), len(unit_group) * outcomes)
     totals = totals.reshape(len(unit_group), outcomes)
-    inside, outside = _influences(tests, counts, counts[slice_group])
-    rest = counts[slice_group] - counts
-    of_rows = (counts * inside**2 + rest * outside**2).sum(axis=1)
-    # The sum of the units' squared influences, first as if every unit lay outside the slice.
+    # First, as if every unit lay outside the slice.
     products = np.zeros((lattice.groups, outcomes, outcomes))
     np.add.at(products, unit_group, totals[:, :, None] * totals[:, None])
-    of_units = np.einsum("si,sij,sj->s", outside, products[slice_group], outside)
+    squares = np.einsum("ksi,sij,ksj->ks", outside, products[lattice.decode(numbers)[0]], outside)
     place = np.full(lattice.offsets[-1], -1, np.int32)
     place[numbers] = np.arange(len(numbers))
     # Then the units that have rows in a slice are put right.
@@ -58,22 +102,9 @@ def design_effects(
         cells = np.flatnonzero(found >= 0)
         sizes = [len(totals), len(numbers)]
         (pair_unit, pair_slice), pair = find_cells([unit[cells], found[cells]], sizes)
-        change = (inside - outside)[found[cells], outcome[cells]] * by_unit.n[cells]
-        as_outside = np.einsum("pi,pi->p", totals[pair_unit], outside[pair_slice])
-        influence = as_outside + sum_by(pair, change, len(pair_unit))
-        of_units += sum_by(pair_slice, influence**2 - as_outside**2, len(numbers))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(np.fmax(of_units / of_rows, 1))
-
-
-def _influences(tests: SliceTests, counts: Array, whole: Array) -> tuple[Array, Array]:
-    """What a row of each outcome adds to each slice's difference, inside the slice and outside."""
-    errors, n = tests.sides(counts, whole)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # Under the null hypothesis the two sides share their errors, but for the margin.
-        reference = (errors.sum(axis=0) - tests.margin * n[0]) / n.sum(axis=0)
-        rates = np.stack([reference + tests.margin, reference]).clip(0, 1)
-        states = np.broadcast_to(tests.states.T, (2, len(tests.states)))[:, None]
-        residuals = (states == WRONG) - rates[:, :, None] * (states != LEFT_OUT)
-        first, second = np.nan_to_num(residuals / n[:, :, None], posinf=0, neginf=0)
-    return (first - second, np.zeros_like(first)) if tests.has_baseline else (first, -second)
+        for k, changes in enumerate(inside - outside):
+            change = changes[found[cells], outcome[cells]] * by_unit.n[cells]
+            as_outside = np.einsum("pi,pi->p", totals[pair_unit], outside[k, pair_slice])
+            sums = as_outside + sum_by(pair, change, len(pair_unit))
+            squares[k] += sum_by(pair_slice, sums**2 - as_outside**2, len(numbers))
+    return np.asarray(squares)

@@ -106,7 +106,9 @@ def find_facets(
             cuts, conditions = _ranges(left, types[name], bins, histogram)
         else:
             texts = histogram["text"].sort(nulls_last=True)
-            _refuse_id(name, len(texts), histogram["n"].sum() if weight is None else math.inf)
+            _refuse_id(
+                name, len(texts), float(histogram["n"].sum()) if weight is None else math.inf
+            )
             conditions = [f"{left} = {sql.literal(t, types[name])}" for t in texts.drop_nulls()]
             values = texts.to_arrow()
         if not histogram.filter(pl.col("text").is_null(), pl.col("bin").is_null()).is_empty():
