@@ -122,6 +122,17 @@ def test_where_means_the_predictions_day_and_skips_the_others(keep):
     assert_has(cli_table(*flags, "day = 1 AND truth = 'b'"), n=1, accuracy=0)
 
 
+def test_where_skips_partitions_without_keep_unless_it_asks_for_missing_predictions():
+    Path("truth.csv").write_text("id,truth\n1,a\n2,b\n3,a\n")
+    for day in (1, 2):
+        Path(f"calls/day={day}").mkdir(parents=True)
+        Path(f"calls/day={day}/p.csv").write_text(f"id,prediction\n{day},a\n")
+    flags = ["summary", "calls", *JOIN[1:], "--where"]
+    assert_has(cli_table(*flags, "day = 1 OR day IS NULL"), n=2, coverage=0.5)
+    Path("calls/day=2/p.csv").write_text("damaged")
+    assert_has(cli_table(*flags, "day = 1"), n=1, coverage=1)
+
+
 def test_the_options_for_headerless_predictions_leave_the_truth_alone():
     write("id,truth / 1,a / 2,b", "1,a / 2,a")
     Path("calls.csv").rename("calls.csv.out")

@@ -85,6 +85,11 @@ class Condition:
             )
         return truths.fill_null(False)
 
+    def may_hold_for_nulls(self) -> bool:
+        with suppress(InputError):
+            return bool(self.holds_for(pl.DataFrame({name: [None] for name in self.names})).item())
+        return True
+
     def implied_on(self, present: Collection[str]) -> "Condition | None":
         """What it says about these columns alone, if anything. It holds wherever this one does.
 

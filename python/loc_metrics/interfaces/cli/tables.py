@@ -162,12 +162,17 @@ def _joined(
         groups = [name for name in groups if name != "model"]
     expected = [*each_of(on), *predictions, *groups]
     is_of_predictions = where is not None and keep in ("predictions", "both")
-    if where and is_of_predictions:
-        # With `rename=`, the condition is about the new labels.
+    if where:
+        # Filtering before the join skips partitions. With `rename=`, it would see the old labels.
         labels = [*truth, *(predictions if "rename" in options else ())]
         names = set(predicted.names(expected)).difference(labels)
-        if early := where.implied_on(names):
-            predicted = filtered(predicted, early, expected)
+        if is_of_predictions:
+            early = where.implied_on(names)
+        else:
+            # The truth of a dropped prediction stays, beside nulls, so those must fail as well.
+            early = where.implied_on(names.difference(in_truth, groups))
+            early = None if early is None or early.may_hold_for_nulls() else early
+        predicted = filtered(predicted, early, expected) if early else predicted
     joined = join_truth(
         known,
         predicted,
