@@ -130,3 +130,26 @@ def test_predictions_from_scores():
 def test_no_prediction_is_made_from_a_missing_score(bad):
     with pytest.raises(lm.InputError, match="'b' holds a null or NaN"):
         pl.DataFrame({"a": [0.1, 0.2], "b": [0.3, bad]}).select(lm.top_label(["a", "b"]))
+
+
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_the_counts_do_not_grow_with_the_square_of_the_classes(is_multilabel):
+    random, names = np.random.default_rng(0), [f"c{number}" for number in range(30)]
+    scores = random.dirichlet(np.ones(30), 2000)
+    is_true = (
+        random.random(scores.shape) < 0.2 if is_multilabel else np.eye(30)[np.arange(2000) % 30] > 0
+    )
+    truth = [[name for name, has in zip(names, row, strict=True) if has] for row in is_true]
+    table = pl.DataFrame(scores, names, orient="row").with_columns(truth=pl.Series(truth))
+    table = table if is_multilabel else table.with_columns(pl.col("truth").list.first())
+    curve = lm.threshold_curve(table, "truth", names, thresholds=[0.05], labels=names)
+    assert curve["tp"].to_list() == (is_true & (scores >= 0.05)).sum(axis=0).tolist()
+    assert curve["fp"].to_list() == (~is_true & (scores >= 0.05)).sum(axis=0).tolist()
+    for name, options in [
+        ("threshold_curve", {"thresholds": [0.05]}),
+        ("calibration_curve", {"bins": 2}),
+    ]:
+        declared = catalog.measure(name)
+        reading = declared.query(declared.bind(table, "truth", names, **options)).reading
+        # The first column has each truth in two bins, and each other column has two truths.
+        assert len(reading.source.count(reading.job).n) <= 2 * table["truth"].n_unique() + 4 * 29

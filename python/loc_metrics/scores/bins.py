@@ -15,13 +15,13 @@ from loc_metrics.core.coded import Coded, numbered
 from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import run_lengths, thresholds_passed
 from loc_metrics.core.rates import ratio
-from loc_metrics.counting.counts import Batch, Counts, tally_sums
+from loc_metrics.counting.counts import Batch, Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, listed, require_size
 from loc_metrics.scores.class_scores import ClassScores, read_class_scores
+from loc_metrics.scores.histograms import BatchTruth, has_sets, tally_columns
 from loc_metrics.scores.ranking import Ranking
 from loc_metrics.scores.rows import missing_score
-from loc_metrics.scores.scanning import has_sets
 
 MOST_BINS = 10_000
 QUANTILE_BINS = 15
@@ -126,24 +126,15 @@ def as_probabilities(batch: Batch, job: Job, is_exclusive: bool) -> Batch:
     return Batch([*batch.keys, fault], batch.weights, scores)
 
 
-def tally_bins(batch: Batch, binning: Binning, columns: Iterable[Terms]) -> Counts:
-    """Adds two keys, the number of the column and the bin, and sums the terms in each cell."""
+def tally_bins(
+    batch: Batch, truth: BatchTruth, binning: Binning, columns: Iterable[Terms]
+) -> Counts:
+    """For a batch from `as_probabilities`. Adds two keys: the bin, and the number of the column."""
+    *keys, fault = batch.keys
+    binned = (([fault, binning(score)], terms) for score, terms in columns)
     # Rows without a truth may hold any score.
     with np.errstate(all="ignore"):
-        parts = [
-            tally_sums(Batch([*batch.keys, binning(score)], batch.weights), terms)
-            for score, terms in columns
-        ]
-    *keys, place = (
-        Coded(np.concatenate([key.codes for key in of_parts]), of_parts[0].values)
-        for of_parts in zip(*(part.keys for part in parts), strict=True)
-    )
-    column = np.repeat(np.arange(len(parts)), [len(part.n) for part in parts])
-    return Counts(
-        [*keys, numbered(column, len(parts)), place],
-        np.concatenate([part.n for part in parts]),
-        sums={name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums},
-    )
+        return tally_columns(Batch(keys, batch.weights), truth, binned)
 
 
 def read_probabilities(
@@ -181,7 +172,7 @@ class BinSums:
 def sum_bins(scored: ClassScores) -> BinSums:
     """From the counts of `tally_bins`, for the labelled rows and the reported classes."""
     counts, truth = scored.counts, scored.truth
-    *_, column, place = counts.keys
+    *_, place, column = counts.keys
     label, bins = scored.bound.class_of_column[to_numpy(column.decode())], to_numpy(place.decode())
     kept = truth.is_labelled & (label >= 0)
     keys, cell = find_cells(

@@ -33,6 +33,7 @@ from loc_metrics.scores.bins import (
     tally_bins,
 )
 from loc_metrics.scores.class_scores import ClassScores
+from loc_metrics.scores.histograms import BatchTruth
 from loc_metrics.scores.ranking import rank
 from loc_metrics.scores.rows import rows_of
 from loc_metrics.sources import Data, StorageOptions
@@ -113,12 +114,13 @@ def calibration_curve(
 
 
 def _count(bins: FixedBins | None, separators: str | None, batch: Batch, job: Job) -> Counts:
-    batch = as_probabilities(batch, job, are_exclusive(batch.keys[-1], job, separators))
+    truth = batch.keys[-1]
+    batch = as_probabilities(batch, job, are_exclusive(truth, job, separators))
     if bins is None:
         return tally_keeping_rows(batch)
     shared = _of_weights(batch.weights)
     terms = ((score, {"score": score.astype(float), **shared}) for score in batch.scores)
-    return tally_bins(batch, bins, terms)
+    return tally_bins(batch, BatchTruth(truth, job, separators), bins, terms)
 
 
 def _of_weights(weights: Array | None) -> dict[str, Array]:

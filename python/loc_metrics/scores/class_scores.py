@@ -19,6 +19,7 @@ from loc_metrics.errors import InputError
 from loc_metrics.measures.binding import BoundScores, read_scored_truth
 from loc_metrics.measures.truth import TrueClasses
 from loc_metrics.scores.areas import MacroRoc
+from loc_metrics.scores.histograms import NO_SCORE
 from loc_metrics.scores.rows import (
     LEFT_OUT,
     KeptScores,
@@ -30,7 +31,6 @@ from loc_metrics.scores.rows import (
     pair_outcome,
     split_outcome,
 )
-from loc_metrics.scores.scanning import NO_SCORE
 from loc_metrics.scores.walk import ScoreRange, Steps, StepValues, every_step, reduce_steps
 
 # Between these sizes, threads take a class each. Above, they share every class.
@@ -66,9 +66,14 @@ class ClassScores:
         return kept
 
     @cached_property
+    def labelled_weight(self) -> Array:
+        """Each cell's weight, or 0 if it has no truth."""
+        return np.asarray(self.counts.n * self.truth.is_labelled)
+
+    @cached_property
     def n(self) -> Array:
         """The labelled weight of the group, for each group and class."""
-        n = sum_by(self.groups.index, self.counts.n * self.truth.is_labelled, self.groups.count)
+        n = sum_by(self.groups.index, self.labelled_weight, self.groups.count)
         return n.repeat(len(self.columns))
 
     @cached_property
@@ -116,7 +121,7 @@ class ClassScores:
         """
         group, place = every_pair(self.groups.count, len(is_positive))
         outcome = self.groups.index * len(is_positive) + within_group
-        total = sum_by(outcome, self.counts.n * self.truth.is_labelled, len(group))
+        total = sum_by(outcome, self.labelled_weight, len(group))
         outcomes = OutcomeTable(group, is_positive[place], total, self.groups.count, self.kept.size)
         of_cells = np.where(self.truth.is_labelled, outcome, LEFT_OUT)
         return self.kept.rows([(self.columns[label], of_cells)], outcomes)
@@ -153,9 +158,10 @@ class ClassScores:
 
     def _between_thresholds(self, first_pair: Array) -> ScoredRows:
         """The cells of `count_class_scores` as rows, whose score is the thresholds passed."""
-        is_blanked, column, passed = (to_numpy(key.decode()) for key in self.counts.keys[-3:])
+        _truth, *added = self.counts.keys[len(self.job.groups) :]
+        passed, column = (to_numpy(key.decode()) for key in added)
         label = self.bound.class_of_column[column]
-        is_needed = (self.truth.is_labelled | is_blanked) & (label >= 0)
+        is_needed = self.truth.is_labelled & (label >= 0)
         if len(unscored := column[is_needed & (passed == NO_SCORE)]):
             raise InputError(missing_score(self.job.scores[unscored[0]]))
         outcome = pair_outcome(first_pair + label, self.truth.has(label))

@@ -21,8 +21,9 @@ from loc_metrics.measures.declaration import Recipe, measure
 from loc_metrics.measures.positions import Positions
 from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import CLASS_METRICS, HIGHER, LOWER, Metric
+from loc_metrics.scores.histograms import count_confidences
 from loc_metrics.scores.ranking import CurvePoints, spread_out
-from loc_metrics.scores.scanning import count_confidences, curve_recipe, exactly, read_thresholds
+from loc_metrics.scores.scanning import curve_recipe, exactly, read_thresholds
 from loc_metrics.scores.selective import (
     Reached,
     SelectivePredictions,

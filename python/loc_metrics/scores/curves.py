@@ -18,8 +18,9 @@ from loc_metrics.measures.positions import Positions
 from loc_metrics.measures.score_columns import Scores, ScoresByModel
 from loc_metrics.metrics import CLASS_METRICS
 from loc_metrics.scores.class_scores import read_class_scores
+from loc_metrics.scores.histograms import count_class_scores
 from loc_metrics.scores.ranking import CurvePoints
-from loc_metrics.scores.scanning import count_class_scores, curve_recipe, read_thresholds
+from loc_metrics.scores.scanning import curve_recipe, read_thresholds
 from loc_metrics.scores.walk import ScoreRange, every_step, walk
 from loc_metrics.sources import Data, StorageOptions
 

@@ -40,9 +40,9 @@ from loc_metrics.scores.bins import (
     tally_bins,
 )
 from loc_metrics.scores.class_scores import ClassScores
+from loc_metrics.scores.histograms import BatchTruth
 from loc_metrics.scores.ranking import rank
 from loc_metrics.scores.rows import rows_of
-from loc_metrics.scores.scanning import likely_positives
 from loc_metrics.sources import Data, StorageOptions
 
 MOST_TOP_K = 1_000_000
@@ -121,69 +121,60 @@ def row_terms(batch: Batch, job: Job, top_k: int, separators: str | None) -> Ite
     each other make one problem, which goes by each row's top label. `right` says whether what the
     binned `score` predicts came true.
     """
-    truth = batch.keys[-1]
-    is_exclusive = are_exclusive(truth, job, separators)
-    scores, has_class = (
-        as_probabilities(batch, job, is_exclusive).scores,
-        _has_class(truth, job, separators),
-    )
+    is_exclusive = are_exclusive(batch.keys[-1], job, separators)
+    truth = BatchTruth(batch.keys[-1], job, separators)
+    scores = as_probabilities(batch, job, is_exclusive).scores
     if is_exclusive:
-        yield _of_top_label(truth, scores, has_class, job, top_k)
+        yield _of_top_label(truth, scores, job, top_k)
         return
-    for score, has in zip(scores, has_class, strict=True):
-        yield score, _of_class(truth, score, has) | {"right": has.take(truth.codes)}
+    for column, score in enumerate(scores):
+        right = truth.has_class(column).take(truth.key.codes)
+        yield score, _of_class(truth, column, score) | {"right": right}
 
 
 def _count(
     top_k: int, binning: Binning | None, separators: str | None, batch: Batch, job: Job
 ) -> Counts:
     """The sums of `row_terms` in each bin. Without a binning yet, the rows are kept."""
-    truth = batch.keys[-1]
-    is_exclusive = are_exclusive(truth, job, separators)
-    batch = as_probabilities(batch, job, is_exclusive)
+    is_exclusive = are_exclusive(batch.keys[-1], job, separators)
+    checked = as_probabilities(batch, job, is_exclusive)
     if binning is None:
-        return tally_keeping_rows(batch)
-    has_class = _has_class(truth, job, separators)
+        return tally_keeping_rows(checked)
+    truth, scores = BatchTruth(batch.keys[-1], job, separators), checked.scores
     if is_exclusive:
-        return tally_bins(
-            batch, binning, [_of_top_label(truth, batch.scores, has_class, job, top_k)]
-        )
-    columns = zip(batch.scores, has_class, strict=True)
-    counts = tally_bins(batch, binning, ((p, _of_class(truth, p, has)) for p, has in columns))
+        return tally_bins(checked, truth, binning, [_of_top_label(truth, scores, job, top_k)])
+    terms = ((score, _of_class(truth, column, score)) for column, score in enumerate(scores))
+    counts = tally_bins(checked, truth, binning, terms)
     # Here all the rows of a cell are right or none is, which spares a sum over the rows.
-    *_, cell_truth, _fault, cell_column, _bin = counts.keys
-    right = counts.n * has_class[cell_column.codes, cell_truth.codes]
+    *_, true, _fault, _bin, column = counts.keys
+    by_column = np.split(true.codes, column.codes.searchsorted(range(1, len(scores))))
+    right = counts.n * np.concatenate(
+        [truth.has_class(c)[codes] for c, codes in enumerate(by_column)]
+    )
     return replace(counts, sums={**counts.sums, "right": right, "top_k": right * np.nan})
 
 
-def _has_class(truth: Coded, job: Job, separators: str | None) -> Array:
-    """Score columns by the truth's values: whether the value seems to have the column's class."""
-    has_class = np.zeros((len(job.scores), len(truth.values)), bool)
-    values = Coded(np.arange(len(truth.values)), truth.values)
-    for column, positives in enumerate(likely_positives(values, job, separators)):
-        has_class[column, positives] = True
-    return has_class
-
-
-def _of_class(truth: Coded, probability: Array, has_class: Array) -> dict[str, Array]:
+def _of_class(truth: BatchTruth, column: int, probability: Array) -> dict[str, Array]:
     # In one block, which the next batch can reuse. Separate arrays would be paged in anew.
     score, of_truth, log_loss, brier = np.empty((4, len(probability)))
     score[:] = probability
     # The probability of what came true: the score of a positive, and 1 - score of a negative.
-    np.abs(np.subtract((~has_class).take(truth.codes), score, out=of_truth), out=of_truth)
+    is_negative = (~truth.has_class(column)).take(truth.key.codes)
+    np.abs(np.subtract(is_negative, score, out=of_truth), out=of_truth)
     log_loss[:] = formulas.log_loss(of_truth, float(np.finfo(probability.dtype).eps))
     brier[:] = formulas.squared_error(of_truth, 1)
     return {"score": score, "log_loss": log_loss, "brier": brier}
 
 
 @np.errstate(all="ignore")
-def _of_top_label(
-    truth: Coded, columns: Sequence[Array], has_class: Array, job: Job, top_k: int
-) -> Terms:
+def _of_top_label(truth: BatchTruth, columns: Sequence[Array], job: Job, top_k: int) -> Terms:
     """A tie for the top goes to the label that sorts first, and a tie for place k is shared."""
     order, dtype = in_order(job.score_labels), columns[0].dtype
     scores = [columns[column] for column in order]
-    true_place = has_class[order].argmax(axis=0).astype(np.int32).take(truth.codes)
+    place_of_value = np.zeros(len(truth.key.values), np.int32)
+    for place, column in enumerate(order):
+        place_of_value[truth.positives[column]] = place
+    true_place = place_of_value.take(truth.key.codes)
     of_truth, top, brier = np.zeros((3, len(true_place)))
     for place, score in enumerate(scores):
         wide, is_true = score.astype(float, copy=False), true_place == place

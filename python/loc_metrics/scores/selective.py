@@ -24,6 +24,7 @@ from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
 from loc_metrics.measures.truth import read_truth
 from loc_metrics.scores.areas import MacroRoc
+from loc_metrics.scores.histograms import NO_SCORE
 from loc_metrics.scores.ranking import CurvePoints, accumulate, changes_of, rank
 from loc_metrics.scores.rows import (
     LEFT_OUT,
@@ -37,7 +38,6 @@ from loc_metrics.scores.rows import (
     pair_outcome,
     split_outcome,
 )
-from loc_metrics.scores.scanning import NO_SCORE
 from loc_metrics.scores.walk import ScoreRange, Steps, every_step, walk
 
 MOST_BINS = 1024
