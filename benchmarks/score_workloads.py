@@ -138,7 +138,31 @@ def on_one_class(path, **options):
     return through("frame", "auc", path(), truth="truth", scores={0: "s0"}, **options)
 
 
+def rounded_scores():
+    """Scores with three decimals, as a forest's votes or a rounded export have."""
+
+    def write(path):
+        random = np.random.default_rng(0)
+        p = random.beta(1, 20, 30_000_000).round(3)
+        pl.DataFrame({"truth": random.random(len(p)) < p, "p": p}).write_parquet(path)
+
+    return str(cached("rounded-scores.parquet", write))
+
+
+def auc_by_grouping():
+    hits, misses = pl.col("hits"), pl.col("misses")
+    steps = pl.scan_parquet(rounded_scores()).group_by("p")
+    steps = steps.agg(hits=pl.sum("truth").cast(float), misses=(~pl.col("truth")).sum().cast(float))
+    pairs = (hits * (misses.cum_sum() - misses / 2)).sum()
+    return steps.sort("p").select(roc_auc=pairs / hits.sum() / misses.sum()).collect
+
+
 def beside_libraries():
+    yield Workload(
+        "auc, 30M scores of three decimals, path",
+        lambda: through("path", "auc", rounded_scores(), truth="truth", scores="p"),
+        Peer("Polars' bare group-by", "rounded", auc_by_grouping),
+    )
     for dtype in ("float32", "float64"):
         table = Table(5_000_000, 2, 1, labels="integer", scores=dtype, class_scores=1)
         peer = Peer("rapidstats", table, partial(rapid, table, "roc_auc"))

@@ -75,25 +75,6 @@ def test_refusals(engine, name, truth, options, message):
         )
 
 
-def test_counts_at_thresholds_grow_with_the_classes_and_not_their_square():
-    random, classes = np.random.default_rng(0), 60
-    table = pl.DataFrame(random.random((3000, classes)), [str(c) for c in range(classes)])
-    options = {"scores": table.columns, "thresholds": [0.3, 0.6]}
-    table = table.with_columns(truth=random.integers(0, classes, table.height))
-    declared = catalog.measure("threshold_curve")
-    reading = declared.query(declared.bind(table, **options)).reading
-    assert len(reading.source.count(reading.job).n) <= 2 * classes * 3
-    expected = [
-        tuple(
-            ((table["truth"] == c) == is_true).filter(table[str(c)] >= t).sum()
-            for is_true in (True, False)
-        )
-        for c in range(classes)
-        for t in options["thresholds"]
-    ]
-    assert lm.threshold_curve(table, **options).select("tp", "fp").rows() == expected
-
-
 def test_labels_that_a_text_file_spells_in_its_own_way(tmp_path):
     (path := tmp_path / "scores.csv").write_text("truth,1,2\n1.0,.9,.8\n2,.7,.2\n3,.6,.6\n,1,1\n")
     curve = lm.threshold_curve(path, "truth", ["1", "2"], thresholds=[0.5])

@@ -1,7 +1,6 @@
 """Exact results do not depend on how the rows are cut into ranges, or on where they wait."""
 
 import errno
-import importlib
 import multiprocessing
 import pickle
 import tracemalloc
@@ -20,6 +19,7 @@ import loc_metrics as lm
 from engines import assert_same, lazy, parquet
 from loc_metrics.core.ordering import thresholds_passed
 from loc_metrics.counting import stores
+from loc_metrics.scores import walk
 from small_pieces import in_few_rows, shrink
 
 SCORE = pl.col("score")
@@ -113,6 +113,25 @@ def test_every_measure_of_scores_is_tried_in_few_rows():
         if getattr(f, "__module__", "").startswith("loc_metrics.scores")
     }
     assert names == {*EXACT, *dict(BINNED)}
+
+
+@pytest.mark.parametrize("shape", ["tied", "mostly 0", "integer", "large"])
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_merging_tied_rows_changes_nothing(monkeypatch, shape, weight):
+    # The last batch has no truth, and so no rows to merge.
+    table = pl.concat([synthetic(30, shape).with_columns(other="score")] * 100)
+    table = pl.concat([table, table.clear(1500).with_columns(w=1.0)])
+    monkeypatch.setattr("loc_metrics.sources.base.BATCH_ROWS", 1500)
+    monkeypatch.setattr("loc_metrics.scores.rows.TASK_ROWS", 1500)
+    calls = [partial(getattr(lm, name), table, **EXACT[name], weight=weight) for name in EXACT]
+    expected, merged, merge_ties = [call() for call in calls], [], walk._merge_ties
+    monkeypatch.setattr(walk, "FEWEST_MERGED_ROWS", 0)
+    monkeypatch.setattr(
+        walk, "_merge_ties", lambda rows: merged.append(len(rows.score)) or merge_ties(rows)
+    )
+    for call, result in zip(calls, expected, strict=True):
+        assert_same(call(), result)
+    assert 0 in merged
 
 
 @pytest.mark.parametrize("run", [lazy, parquet])
@@ -226,8 +245,7 @@ def test_dask_leaves_the_scores_on_its_workers(monkeypatch, folder):
         with pytest.raises(lm.InputError, match="'score' holds a null"):
             lm.auc(folder, pl.col("other") > 0.5, "score", executor=client)
         # A worker that is lost after the scan would read the other version.
-        module = importlib.import_module("loc_metrics.scores.walk")
-        monkeypatch.setattr(module, "walk", partial(rewriting, folder / "0.parquet", module.walk))
+        monkeypatch.setattr(walk, "walk", partial(rewriting, folder / "0.parquet", walk.walk))
         with pytest.raises(lm.InputError, match="changed while it was read"):
             lm.auc(folder, **BY_CLASS, executor=client)
 

@@ -17,7 +17,7 @@ from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.groups import Groups, number_groups
 from loc_metrics.core.labels import Label
-from loc_metrics.core.ordering import run_lengths, thresholds_passed
+from loc_metrics.core.ordering import run_lengths, running_sums, thresholds_passed
 from loc_metrics.core.rates import class_mean, or_zero, ratio, remainder
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
@@ -25,7 +25,7 @@ from loc_metrics.errors import InputError
 from loc_metrics.measures.truth import read_truth
 from loc_metrics.scores.areas import MacroRoc
 from loc_metrics.scores.histograms import NO_SCORE
-from loc_metrics.scores.ranking import CurvePoints, accumulate, changes_of, rank
+from loc_metrics.scores.ranking import CurvePoints, changes_of, rank
 from loc_metrics.scores.rows import (
     LEFT_OUT,
     KeptScores,
@@ -89,16 +89,23 @@ class GroupClasses:
             weights = np.append(weights, scores.above.n[present])
             outcome = np.append(outcome, scores.above.first_outcome + present)
             point = np.append(point, np.zeros_like(present))
-        sums = self._sums(outcome, -point, weights)
+        at_point, changes = self._changes(outcome, point, weights)
+        curve_starts = ends.searchsorted(ranking.curve_starts, "right")
+        sums = {
+            name: running_sums(sum_by(at_point, values, len(ends)), curve_starts)
+            for name, values in changes.items()
+        }
         if steps is None:
             return scores.points(sums)
         wanted = ends.searchsorted(steps + 1)
         return scores.points({name: values[wanted] for name, values in sums.items()}, steps)
 
-    def _sums(self, outcome: Array, score: Array, weights: Array | None) -> dict[str, Array]:
-        """Rank each class's predictions apart, and add up how they move its rates."""
+    def _changes(
+        self, outcome: Array, point: Array, weights: Array | None
+    ) -> tuple[Array, dict[str, Array]]:
+        """Rank each class's predictions apart: the points at which its rates move, and how far."""
         pair, is_right = split_outcome(outcome)
-        ranking, (is_right, weights) = rank(pair, score, is_right, weights)
+        ranking, (is_right, weights) = rank(pair, -point, is_right, weights)
         new_tps, new_fps = ranking.by_side(is_right, weights)
         pair, starts = ranking.curve(), ranking.curve_starts
         tps, fps = ranking.so_far(new_tps), ranking.so_far(new_fps)
@@ -115,8 +122,7 @@ class GroupClasses:
         if not self.are_all_reported:
             changes = {name: values * self.is_reported[pair] for name, values in changes.items()}
             changes["n"] = new_tps + new_fps
-        group = self.group[pair] if len(self.n) > 1 else None
-        return accumulate(group, ranking.score(), changes).sums
+        return -ranking.score(), changes
 
     def measures(self, points: CurvePoints, zero_division: float | None) -> dict[str, Array]:
         """The columns of the coverage curve at points from `trace`."""

@@ -18,21 +18,24 @@ which applies one rule both within the ranges and across them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from loc_metrics.core.arrays import Array
-from loc_metrics.core.cells import sum_by
+from loc_metrics.core.arrays import Array, to_arrow, to_numpy
+from loc_metrics.core.cells import count_cells, sum_by
+from loc_metrics.core.coded import encode
 from loc_metrics.core.ordering import SortedRows, gathered, run_lengths, run_starts, running_sums
 from loc_metrics.core.threads import run_tasks, thread_count
 from loc_metrics.scores.external_sort import NOTHING, CurveWeights, Partition, split
 from loc_metrics.scores.ranking import CurvePoints, FallingKeys, Ranking
-from loc_metrics.scores.rows import OutcomeTable, ScoredRows, StoredRows, join
+from loc_metrics.scores.rows import OutcomeTable, ScoredRows, StoredBatch, StoredRows, join
 
 RANGE_ROWS = 1 << 17
+FEWEST_MERGED_ROWS = 1 << 20
+TIE_SAMPLE = 4096
 MOST_SORTED_ROWS = 6 << 20
 MOST_REMOTE_ROWS = 32 << 20
 # Further threads help within each partition, and take no more memory.
@@ -195,7 +198,30 @@ def walk(
     There is always a range, though it may have no rows. `visit` may be sent to workers, along
     with all that it refers to.
     """
-    return combine(_visit_stored(rows, visit, NOTHING))
+    return combine(_visit_stored(_ties_merged(rows), visit, NOTHING))
+
+
+def _ties_merged(rows: StoredRows) -> StoredRows:
+    """Rounded scores, or a forest's votes, take few values, and are quicker to count than to sort.
+
+    If a sample shows that, the rows of a batch that are alike become one, with their total weight.
+    """
+    if rows.size < FEWEST_MERGED_ROWS:
+        return rows
+    largest = max(rows.batches, key=lambda batch: batch.size)
+    sample = replace(rows, batches=[largest]).sample(min(TIE_SAMPLE, largest.size // 4))
+    distinct, _ = _merge_ties(sample)
+    if 2 * distinct >= len(sample.score):
+        return rows
+    merged = rows.run(_merge_ties, arrays=3)
+    return replace(rows, batches=[StoredBatch(size, *arrays) for size, arrays in merged])
+
+
+def _merge_ties(rows: ScoredRows) -> tuple[int, list[Array]]:
+    bits = encode(to_arrow(rows.score.view(f"i{rows.score.itemsize}")))
+    sizes = [int(rows.outcome.max(initial=0)) + 1, len(bits.values)]
+    (outcome, code), n = count_cells([rows.outcome, bits.codes], sizes, rows.weights)
+    return len(n), [outcome, to_numpy(bits.values)[code].view(rows.score.dtype), n]
 
 
 def _visit_stored(
