@@ -17,6 +17,7 @@ from pathlib import Path
 import polars as pl
 
 import expression_workloads
+import file_workloads
 import harness
 import interval_workloads
 import label_workloads
@@ -29,6 +30,7 @@ import slice_workloads
 
 TOPICS = (
     label_workloads,
+    file_workloads,
     expression_workloads,
     score_workloads,
     probability_workloads,
