@@ -66,10 +66,12 @@ def test_a_prediction_in_the_truth_file_is_not_the_one_that_is_scored():
     [
         ("--truth label --scores target", "--truth-file has no column 'label'"),
         ("--truth target --scores target", "scored against itself"),
+        ("--truth target --scores copy", "'copy' is only in --truth-file"),
+        ("--truth target --prefix co", "No column of numbers begins with 'co'"),
     ],
 )
 def test_a_column_that_is_in_the_wrong_file(flags, message):
-    write("id,target / 1,0 / 2,1", "id,label,p / 1,0,.2 / 2,1,.3")
+    write("id,target,copy / 1,0,0 / 2,1,1", "id,label,p / 1,0,.2 / 2,1,.3")
     assert message in cli("auc", *JOIN, *flags.split()).stderr
 
 

@@ -161,11 +161,13 @@ def _joined(
         # These add the group themselves.
         groups = [name for name in groups if name != "model"]
     expected = [*each_of(on), *predictions, *groups]
+    outputs = [name for role in ("score", "scores") for name in each_of(options.get(role))]
+    in_predictions = predicted.names([*expected, *outputs])
     is_of_predictions = where is not None and keep in ("predictions", "both")
     if where:
         # Filtering before the join skips partitions. With `rename=`, it would see the old labels.
         labels = [*truth, *(predictions if "rename" in options else ())]
-        names = set(predicted.names(expected)).difference(labels)
+        names = set(in_predictions).difference(labels)
         if is_of_predictions:
             early = where.implied_on(names)
         else:
@@ -184,24 +186,28 @@ def _joined(
         separators=options.get("separators"),
         weight=options.get("weight"),
     )
-    prefix, clashes = options.get("prefix"), joined.renamed
-    if prefix and "scores" not in options and any(name.startswith(prefix) for name in clashes):
+    clashes, prefix = joined.renamed, options.get("prefix")
+    if prefix and "scores" not in options and any(name.startswith(prefix) for name in in_truth):
         options["scores"] = prefixed_columns(Table(predicted, expected), prefix, False)
+    truth_only = set(in_truth).difference(in_predictions)
     for role in ("prediction", "score", "scores", "scores_by_model"):
-        if role in options:
-            options[role] = _on_predictions_side(options[role], clashes)
-        elif role in columns and role in clashes and not has_scores:
-            options[role] = _on_predictions_side(role, clashes)
+        if role in options or (role in columns and role in clashes and not has_scores):
+            options[role] = _on_predictions_side(options.get(role, role), clashes, truth_only)
     meant = {old: new for old, new in clashes.items() if is_of_predictions and old not in truth}
     return FrameSource(joined.checked()), meant
 
 
-def _on_predictions_side(given: Any, clashes: Mapping[str, str]) -> Any:
+def _on_predictions_side(given: Any, clashes: Mapping[str, str], truth_only: set[str]) -> Any:
     """Each column keeps its name, which may be that of a class or a model."""
     if isinstance(given, dict):
-        return {key: _on_predictions_side(value, clashes) for key, value in given.items()}
+        return {key: _on_predictions_side(v, clashes, truth_only) for key, v in given.items()}
     if isinstance(given, list):
-        return [_on_predictions_side(name, clashes) for name in given]
+        return [_on_predictions_side(name, clashes, truth_only) for name in given]
+    if given in truth_only:
+        raise InputError(
+            f"Column {given!r} is only in truth_file=, so the truth would be scored against "
+            "itself. Name a column of the predictions."
+        )
     return column(clashes[given]).alias(given) if given in clashes else given
 
 
