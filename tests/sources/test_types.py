@@ -167,6 +167,14 @@ def test_versions_are_kept_apart_by_a_filter(save):
         lm.summary(path, group_by=pl.col("v") > 3)
 
 
+def test_a_decimal_comma_is_named_as_the_cause(save):
+    path, is_high = save("x;truth;prediction\n0,25;a;a\n0,75;a;b\n"), pl.col("x") > 0.5
+    with pytest.raises(lm.InputError, match="decimal_comma="):
+        lm.summary(path, group_by=is_high)
+    found = lm.summary(lm.files(path, decimal_comma=True), group_by=is_high)
+    assert found["accuracy"].to_list() == [1, 0]
+
+
 def test_a_filter_on_the_truth_does_not_type_it_apart_from_the_prediction(save):
     path = save("truth,prediction\n1,1\n2,other\n3,3\n")
     found = lm.confusion_matrix(reshaped(open_source(path), where=pl.col("truth") < 3))
@@ -227,19 +235,28 @@ def test_a_float32_score_passes_its_threshold_beside_a_float64(in_any_order):
     for paths in in_any_order(narrow, wide):
         assert_has(lm.summary(paths, scores="p", threshold=0.7), accuracy=1)
         assert_has(lm.summary(paths, prediction=pl.col("p") >= 0.7), accuracy=1)
+        curve = lm.threshold_curve(paths, scores="p", thresholds=[0.7])
+        assert curve["tp"].to_list() == [2]
     models = narrow.with_columns(q=0.7, old=1, new=1)
     options = {"prediction": ["old", "new"], "score": ["p", "q"], "thresholds": [0.7]}
     for data in (models, models.to_arrow()):
         assert lm.coverage_curve(data, **options)["coverage"].to_list() == [1, 1]
 
 
+def test_whole_vectors_do_not_truncate_those_of_another_file(in_any_order):
+    whole = pl.DataFrame({"truth": [1], "p": [[0, 1]]})
+    fractions = pl.DataFrame({"truth": [0, 1], "p": [[0.6, 0.4], [0.4, 0.6]]})
+    for ending in ("parquet", "jsonl"):
+        for paths in in_any_order(whole, fractions, ending=ending):
+            assert lm.auc(paths, scores="p")["roc_auc"].to_list() == [1, 1]
+
+
 @pytest.mark.parametrize("missing", ["", "NaN", "NA", "null"])
 def test_a_truth_of_nothing_but_missing_values(save, missing):
     path = save(f"truth,p,prediction\n{missing},0.2,0\n{missing},0.7,1\n")
     assert_has(lm.summary(path), n=0, unlabelled=2)
-    assert_has(
-        lm.summary(path, scores="p", threshold=0.5, labels=[0, 1] * (missing != "NA") or None), n=0
-    )
+    assert_has(lm.summary(path, scores="p", threshold=0.5), n=0)
+    assert_has(lm.auc(path, scores="p"), label=1, roc_auc=None)
 
 
 def test_na_alone_is_a_class_if_it_is_listed(save):
@@ -249,9 +266,11 @@ def test_na_alone_is_a_class_if_it_is_listed(save):
 
 def test_a_partition_has_the_type_of_all_its_folders(save, tmp_path):
     for folder in ("g=1", "g=01"):
-        save("truth,prediction\na,a\n", f"{folder}/a.csv")
-    assert cli("summary", tmp_path, "--where", "g = '1'", "--group-by", "g").exit_code == 0
-    source = open_source(tmp_path)
+        save("truth,prediction\na,a\n", f"rows/{folder}/a.csv")
+    result = tmp_path / "result.parquet"
+    cli("summary", tmp_path / "rows", "--where", "g = '1'", "--group-by", "g", "-o", result)
+    assert pl.read_parquet(result)["g"].to_list() == ["1"]
+    source = open_source(tmp_path / "rows")
     assert sorted(source.partition_values(["g", "truth"])["g"]) == ["01", "1"]
 
 

@@ -148,6 +148,11 @@ def why_text(name: str, fields: Collection[str], decimal_comma: bool) -> str:
             f"Column {name!r} is text, since it holds {versions[0]!r} beside {versions[1]!r}, as "
             "versions do. Compare it with text, or cast it to a float."
         )
+    if type_of_fields(fields, decimal_comma=True) == pl.Float64:
+        return (
+            f"Column {name!r} is text, since it has numbers with a comma. If those are decimals, "
+            "set decimal_comma=."
+        )
     odd = [value for value in values if not any(re.fullmatch(p, value) for p in PATTERNS)]
     if not 0 < len(odd) < len(values):
         return ""
