@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import find_cells, sum_by
 from loc_metrics.core.checks import read_numbers_argument
@@ -89,8 +88,8 @@ def quantile_bins(ranking: Ranking, n: Array) -> Array:
     one_row = np.minimum.reduceat(np.where(n > 0, n, 1).clip(max=1), starts)
     below = total.repeat(lengths) - ranking.so_far(n)
     edges_below = QUANTILE_BINS * np.nan_to_num(ratio(below, (total - one_row).repeat(lengths)))
-    rounding = 1000 * ROUNDING
-    return (np.ceil(edges_below - rounding) - 1).clip(0, QUANTILE_BINS - 1).astype(np.int8)
+    # A step that rounding has put just past an edge still belongs below it.
+    return np.asarray(np.ceil(edges_below - 1e-9) - 1, np.int8).clip(0, QUANTILE_BINS - 1)
 
 
 def are_exclusive(truth: Coded, job: Job, separators: str | None) -> bool:

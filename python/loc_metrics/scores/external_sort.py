@@ -150,7 +150,7 @@ class _Splitters:
         return (ends.tolist(), n), [rows.outcome, rows.score, rows.weights]
 
     def _places(self, rows: ScoredRows) -> Array:
-        place = self.line_end.take(rows.outcome, mode="clip")
+        place: Array = self.line_end.take(rows.outcome, mode="clip")
         place -= thresholds_passed(rows.score, self.edges)
         return place
 

@@ -31,8 +31,8 @@ def count_confidences(thresholds: Array, batch: Batch, job: Job) -> Counts:
 
 def count_class_scores(thresholds: Array, batch: Batch, job: Job, separators: str | None) -> Counts:
     """Adds two keys: how many of the thresholds a score passes, and the number of its column."""
-    columns = (([_passed(score, thresholds)], {}) for score in batch.scores)
-    return tally_columns(batch, BatchTruth(batch.keys[-1], job, separators), columns)
+    truth = BatchTruth(batch.keys[-1], job, separators)
+    return tally_columns(batch, truth, (([_passed(p, thresholds)], {}) for p in batch.scores))
 
 
 def _passed(score: Array, thresholds: Array) -> Coded:
