@@ -345,7 +345,7 @@ COMMENT ON MACRO loc_wilson IS 'Wilson''s score interval for a proportion, as a 
 
 -- How several labels per row are read.
 
-CREATE OR REPLACE MACRO loc__is_list_text(x) AS regexp_matches(x::VARCHAR, '^\s*(?:\[\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\]|\(\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\)|\{\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)\)?)*[\s,]*)?\}|set\(\))\s*$');
+CREATE OR REPLACE MACRO loc__is_list_text(x) AS regexp_matches(x::VARCHAR, '^\s*(?:\[\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?)*[\s,]*)?\]|\(\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?)*[\s,]*)?\)|\{\s*(?:(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?(?:[\s,]+(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)\)?)*[\s,]*)?\}|set\(\))\s*$');
 COMMENT ON MACRO loc__is_list_text IS 'Internal: whether text is a list as Python, NumPy or JSON writes it.';
 
 CREATE OR REPLACE MACRO loc__parts(x) AS list_filter(list_transform(x, lambda item: trim(item, ' ' || chr(9) || chr(10) || chr(13) || chr(160))), lambda item: item <> '');
@@ -360,7 +360,7 @@ CREATE OR REPLACE MACRO loc__set(x VARCHAR, separators, name, is_single) AS CASE
         WHEN x IS NULL THEN NULL
         WHEN is_single THEN [x]
         WHEN loc__is_list_text(x) THEN list_transform(
-            loc__parts(string_split(regexp_replace(x, '(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)|[\s,\[\](){}]+|set', '\1\2\3' || chr(31), 'g'), chr(31))),
+            loc__parts(string_split(regexp_replace(x, '(?:np\.\w+\()?(?:''((?:[^''\\]|\\.)*)''|"((?:[^"\\]|\\.)*)"|(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?|None|null|nan)|[\s,\[\](){}]+|set', '\1\2\3' || chr(31), 'g'), chr(31))),
             lambda item: loc__unescaped(item))
         WHEN separators IS NOT NULL THEN loc__parts(regexp_split_to_array(x, '[' || regexp_escape(separators::VARCHAR) || ']'))
         WHEN trim(x) = '' THEN []

@@ -55,3 +55,9 @@ def test_lists_of_categories_and_fixed_arrays():
 def test_refusals(engine, truth, prediction, message):
     with pytest.raises(lm.InputError, match=message):
         engine("multilabel_summary", pl.DataFrame({"truth": [truth], "prediction": [prediction]}))
+
+
+def test_whole_floats_in_written_lists_are_integers(engine):
+    table = pl.DataFrame({"truth": ["[1.0, 20.0]", "[2.5]"], "prediction": ["[1, 20]", "[2.5]"]})
+    found = engine("multilabel_per_class", table)
+    assert found["label", "tp"].rows() == [("1", 1), ("2.5", 1), ("20", 1)]

@@ -16,7 +16,9 @@ from loc_metrics.errors import InputError
 # Lists, tuples and sets as Python, NumPy and JSON write them. The macros use these patterns too.
 _ITEM = (
     r"""(?:np\.\w+\()?(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|"""
-    r"(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?|[Tt]rue|[Ff]alse)|None|null|nan)"
+    # A whole float is the integer, so its `.0` stays outside the label.
+    r"(-?\d+(?:\.\d*)?e[+-]?\d+|-?\d+(?:\.\d*[1-9]\d*)?|[Tt]rue|[Ff]alse)(?:\.0*)?"
+    r"|None|null|nan)"
 )
 _ITEMS = rf"\s*(?:{_ITEM}\)?(?:[\s,]+{_ITEM}\)?)*[\s,]*)?"
 LIST_TEXT = rf"^\s*(?:\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}|set\(\))\s*$"

@@ -70,14 +70,14 @@ def read_scored_truth(
     job: Job, truth: Coded, labels: Sequence[Label] | None, separators: str | None
 ) -> BoundScores:
     """What a measure that reads `shapes.class_scores` needs to know of its truth."""
-    true = read_truth(job, truth, None, separators)
-    bound = bind_scores(job.score_labels, job.labels[0], true, labels)
-    true = read_truth(job, truth, sorted(bound) if labels is None else labels, separators)
+    name, true = job.labels[0], read_truth(job, truth, None, separators)
+    bound = bind_scores(job.score_labels, name, true, labels)
+    reported = sorted(bound) if labels is None else read_labels(labels, type(bound[0]), name)
     column_of = {label: column for column, label in enumerate(bound)}
-    reported = true.classes.labels[: true.classes.requested]
     if unscored := [label for label in reported if label not in column_of]:
         raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")
-    return BoundScores(true, bound, [column_of[label] for label in reported])
+    columns = [column_of[label] for label in reported]
+    return BoundScores(true.starting_with(reported), bound, columns)
 
 
 def bind_scores(

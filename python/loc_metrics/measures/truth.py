@@ -1,9 +1,10 @@
 """Which classes a truth has, whether it holds one label in each row or several."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import count_cells
@@ -42,6 +43,21 @@ class TrueClasses:
         found = np.full(len(self.is_labelled), -1, np.int32)
         found[self.member_row] = self.member_class
         return found
+
+    def starting_with(self, labels: list[Label]) -> "TrueClasses":
+        """The same truth with these classes first, as if `labels=` had asked for them."""
+        old = self.classes
+        ordered = list(dict.fromkeys([*labels, *old.labels]))
+        number_of = {label: number for number, label in enumerate(ordered)}
+        renumber = np.array([*map(number_of.get, old.labels), -1], np.int32)
+        kind = type(labels[0])
+        dtype = old.dtype if kind is old.kind else pl.Series(labels).dtype
+        return replace(
+            self,
+            classes=Classes(ordered, len(labels), dtype, kind),
+            member_class=renumber[self.member_class],
+            predicted=[renumber[prediction] for prediction in self.predicted],
+        )
 
     def has(self, class_number: Array | int) -> Array:
         """Which rows have this class. An array asks about another class in each row."""
