@@ -1,13 +1,15 @@
-"""Slices, beside DuckDB's GROUPING SETS."""
+"""Slices, beside DuckDB's GROUPING SETS, and truth in another file, beside its join."""
 
 from functools import partial
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+import loc_metrics as lm
 from generators import cached, sliced_table
-from harness import Peer, Workload, query, through
+from harness import Peer, Workload, command, query, script, through
 
 
 def path_of(rows, columns, is_text):
@@ -38,7 +40,51 @@ def is_among_the_sets(ours, theirs):
     assert found.join(rounded, on=["n", "accuracy"], how="semi").height == ours.height > 0
 
 
+def late_labels():
+    """The paths of 10M predictions and of the truth of 8M, each in an order of its own."""
+
+    def write(rows, name, path):
+        ids = np.random.default_rng(rows).permutation(rows)
+        wrong = (name == "prediction") & (np.random.default_rng(0).random(rows) < 0.1)
+        pl.DataFrame({"id": ids, name: ((ids % 20 == 0) ^ wrong).astype(int)}).write_parquet(path)
+
+    sizes = {"prediction": 10_000_000, "truth": 8_000_000}
+    return [str(cached(f"late-{k}.parquet", partial(write, n, k))) for k, n in sizes.items()]
+
+
+def joined_in_sql(run):
+    predictions, truth = late_labels()
+    return run(
+        f"""SELECT truth, prediction, count(*) AS n FROM '{predictions}'
+            FULL JOIN '{truth}' USING (id) GROUP BY ALL"""
+    )
+
+
+def joined_lazily():
+    predictions, truth = map(pl.scan_parquet, late_labels())
+    return lambda: lm.per_class(lm.align(truth, predictions, on="id")).collect()
+
+
+def joined_in_the_shell():
+    predictions, truth = late_labels()
+    return command("per-class", predictions, "--truth-file", truth, "--on", "id")
+
+
+def same_hits(ours, theirs):
+    hits = theirs.filter(pl.col("truth") == pl.col("prediction")).sort("truth")
+    assert ours["tp"].to_list() == hits["n"].to_list()
+    assert ours["support"].sum() == theirs.drop_nulls("truth")["n"].sum()
+
+
 def workloads():
+    for interface, ours, run in (
+        ("lazy", joined_lazily, query),
+        ("command", joined_in_the_shell, script),
+    ):
+        peer = Peer("DuckDB's join and group-by", interface, partial(joined_in_sql, run))
+        name = f"per_class, 10M with the truth of 8M in another file, {interface}"
+        # The memory is that of Polars' own streaming join of these files.
+        yield Workload(name, ours, peer, same_hits, floor=0.7, megabytes=1000)
     for rows, columns, is_text, interfaces in (
         (5_000_000, 8, False, ("path", "frame")),
         (5_000_000, 8, True, ("path",)),

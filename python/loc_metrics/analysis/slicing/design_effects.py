@@ -84,7 +84,10 @@ def _squares_of_units(
 
     `inside[k, s, o]` is the k-th value of a row of outcome o in slice s, and `outside` of others.
     """
-    group, outcome, *parts = (to_numpy(key.values)[key.codes] for key in by_unit.keys[1:])
+    group, outcome, *parts = (
+        to_numpy(key.values).astype(np.min_scalar_type(-len(key.values) - 1))[key.codes]
+        for key in by_unit.keys[1:]
+    )
     # One value of the unit column is a unit in each group that has it.
     names, outcomes = by_unit.keys[0], inside.shape[-1]
     (unit_group, _), unit = find_cells([group, names.codes], [lattice.groups, len(names.values)])
@@ -100,11 +103,11 @@ def _squares_of_units(
     for position in np.unique(lattice.positions(numbers)):
         found = place[lattice.numbers(position, group, parts)]
         cells = np.flatnonzero(found >= 0)
-        sizes = [len(totals), len(numbers)]
-        (pair_unit, pair_slice), pair = find_cells([unit[cells], found[cells]], sizes)
+        found, sizes = found[cells], [len(totals), len(numbers)]
+        (pair_unit, pair_slice), pair = find_cells([unit[cells], found], sizes)
+        entry, n, of_unit = found * outcomes + outcome[cells], by_unit.n[cells], totals[pair_unit]
         for k, changes in enumerate(inside - outside):
-            change = changes[found[cells], outcome[cells]] * by_unit.n[cells]
-            as_outside = np.einsum("pi,pi->p", totals[pair_unit], outside[k, pair_slice])
-            sums = as_outside + sum_by(pair, change, len(pair_unit))
+            as_outside = np.einsum("pi,pi->p", of_unit, outside[k].take(pair_slice, axis=0))
+            sums = as_outside + sum_by(pair, changes.take(entry) * n, len(pair_unit))
             squares[k] += sum_by(pair_slice, sums**2 - as_outside**2, len(numbers))
     return np.asarray(squares)

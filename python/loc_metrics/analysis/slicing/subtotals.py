@@ -15,7 +15,7 @@ import polars as pl
 from loc_metrics import catalog
 from loc_metrics.analysis.slicing.lattice import Lattice, find_slices
 from loc_metrics.classification.single_label import summary
-from loc_metrics.core.arrays import to_arrow, to_numpy
+from loc_metrics.core.arrays import Array, to_arrow, to_numpy
 from loc_metrics.core.cells import find_cells, sum_by
 from loc_metrics.core.coded import Coded, encode, numbered
 from loc_metrics.core.groups import number_groups, require_free_names
@@ -38,7 +38,7 @@ ARGUMENTS = {
     "depth": "The most columns in one slice.",
     "bins": "How many ranges, of about equally many rows, such a column is cut into.",
 }
-SLICE, ROWS = "slice", "\x1frows"
+SLICE = "slice"
 MOST_COPIES = 200
 
 
@@ -80,14 +80,13 @@ def slices(
         query, lattice = _with_facets(scored.query(bound | {"data": source}), by, depth, bins)
         groups = query.reading.job.groups
         require_free_names(groups, ["depth"])
+        large = _large(query.reading, lattice, min_rows, frequencies) if min_rows > 1 else None
         if _adds_up(query):
-            table = _subtotals(query, lattice)
+            table = _subtotals(query, lattice, None if large is None else large[SLICE].to_numpy())
         else:
             copies = _repeated(query, lattice, (*groups, SLICE))
             table = (copies.recipe.scan or Query.run)(copies).lazy().collect()
-        if min_rows > 1:
-            sizes = _sizes(query.reading, lattice, frequencies)
-            large = sizes.filter((pl.col(ROWS) >= min_rows) | (pl.col(SLICE) == 0)).drop(ROWS)
+        if large is not None:
             keys = table.select(map(column, large.columns)).to_struct()
             table = table.filter(keys.is_in(large.to_struct().implode()))
         depths = pl.Series("depth", lattice.depths(table[SLICE].to_numpy()))
@@ -148,11 +147,15 @@ def _slice_of(lattice: Lattice, position: int, rows: pl.Series, **_: object) -> 
     return pl.Series(lattice.numbers(position, np.zeros(len(rows), np.int8), parts), dtype=pl.Int64)
 
 
-def _subtotals(query: Query, lattice: Lattice) -> pl.DataFrame:
+def _subtotals(query: Query, lattice: Lattice, wanted: Array | None = None) -> pl.DataFrame:
+    """The result of the slices with the wanted numbers, or of all."""
     job = query.reading.job
     count = query.grouped_by((*lattice.columns, *job.groups)).count
 
     def derive(counts: Counts, _: Job) -> pl.DataFrame:
+        if wanted is not None:
+            cells = np.flatnonzero(np.isin(to_numpy(counts.keys[-1].decode()), wanted))
+            counts = counts.reweighted(cells, np.ones(len(cells), np.int64))
         *keys, slice_key = counts.keys
         keys.insert(len(job.groups), slice_key)
         by_slice = replace(job, groups=(*job.groups, SLICE))
@@ -184,19 +187,19 @@ def _count_slices(count: Callable[[Batch], Counts], lattice: Lattice, batch: Bat
     return Counts([*keys, encode(to_arrow(number))], n, sums=named_sums)
 
 
-def _sizes(reading: Reading, lattice: Lattice, frequencies: bool | None) -> pl.DataFrame:
-    """The number of rows of each group and slice."""
-    weight = reading.job.weight
+def _large(
+    reading: Reading, lattice: Lattice, min_rows: int, frequencies: bool | None
+) -> pl.DataFrame:
+    """The groups and slices that have enough rows. A whole group always does."""
 
     def derive(counts: Counts, job: Job) -> pl.DataFrame:
         groups = number_groups(job.groups, counts.keys)
-        rows = counts.n if counts_rows(counts, weight, frequencies) else counts.sums["rows"]
-        return groups.table(None, {ROWS: sum_by(groups.index, rows, groups.count).round()})
+        rows = counts.n if counts_rows(counts, job.weight, frequencies) else counts.sums["rows"]
+        is_large = sum_by(groups.index, rows, groups.count).round() >= min_rows
+        return groups.table(None, {}).filter((pl.col(SLICE) == 0) | pl.Series(is_large))
 
-    recipe = Recipe(derive, tally_weights)
-    return _subtotals(
-        Query(Reading(reading.source, Job(reading.job.groups, (), weight)), recipe), lattice
-    )
+    sizes = Reading(reading.source, Job(reading.job.groups, (), reading.job.weight))
+    return _subtotals(Query(sizes, Recipe(derive, tally_weights)), lattice)
 
 
 def tally_weights(batch: Batch, job: Job | None = None) -> Counts:
