@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -15,7 +17,7 @@ MODELS = ["baseline", "ngram", "transformer"]
 def discordant(both, only_x, only_y, neither=5):
     """Two models of one class, by which of them is right."""
     sizes = [both, only_x, only_y, neither]
-    x, y = (np.repeat(list(own), sizes) for own in ("aabb", "abab"))
+    x, y = (np.repeat(list(labels), sizes) for labels in ("aabb", "abab"))
     return pl.DataFrame({"truth": "a", "x": x, "y": y})
 
 
@@ -26,25 +28,135 @@ def accuracy(table, **options):
 
 @pytest.mark.parametrize(("only_x", "only_y"), [(4, 0), (9, 2), (20, 32), (3, 3)])
 def test_the_p_value_of_accuracy_is_mcnemars_exact_one(only_x, only_y):
-    row = accuracy(discordant(100, only_x, only_y), resamples=20_000)
-    assert row["p_value"] == pytest.approx(
-        stats.binomtest(only_x, only_x + only_y).pvalue, abs=0.01
+    row = accuracy(discordant(100, only_x, only_y))
+    assert row["p_value"] == pytest.approx(stats.binomtest(only_x, only_x + only_y).pvalue)
+    assert row["method"] == "exact McNemar"
+    assert (row["lower"] <= 0 <= row["upper"]) == (row["p_value"] >= 0.05)
+
+
+def test_mcnemars_test_stays_exact_among_many_classes_and_units():
+    random, rows = np.random.default_rng(0), 8000
+    truth = random.integers(0, 200, rows)
+    x, y = np.where(random.random((2, rows)) < 0.7, truth, random.integers(0, 200, (2, rows)))
+    table = pl.DataFrame({"truth": truth, "x": x, "y": y, "id": range(rows)})
+    long = table.unpivot(
+        ["x", "y"], index=["truth", "id"], variable_name="model", value_name="prediction"
+    )
+    wins, losses = (((a == truth) > (b == truth)).sum() for a, b in ((x, y), (y, x)))
+    found = only(lm.compare(long, unit="id").filter(metric="accuracy"))
+    assert found["p_value"] == pytest.approx(stats.binomtest(wins, wins + losses).pvalue)
+
+
+def test_many_models_or_classes_leave_a_clear_difference_significant():
+    random, truth = np.random.default_rng(0), np.arange(200) % 2
+    guesses = {f"m{number}": random.integers(0, 2, 200) for number in range(7)}
+    table = pl.DataFrame({"truth": truth, "right": truth, **guesses})
+    found = lm.compare(table, prediction=["right", *guesses], resamples=9).filter(model_b="right")
+    assert found.filter(pl.col("metric") != "coverage")["p_adjusted"].max() < 1e-9
+
+    truth = np.arange(77 * 40) % 77
+    table = pl.DataFrame({"truth": truth, "old": truth, "new": np.maximum(truth, 1)})
+    found = lm.compare(table, prediction=["old", "new"], of=lm.per_class).filter(label=0)
+    assert found.filter(metric="recall")["p_adjusted"].item() == pytest.approx(77 * 2 / 2**40)
+    assert found.filter(metric="f1")["p_adjusted"].item() < 1e-4
+
+
+def test_a_resampled_p_value_has_no_floor():
+    random, truth = np.random.default_rng(0), np.arange(300) % 2
+    table = pl.DataFrame(
+        {"truth": truth, "good": random.normal(4 * truth), "poor": random.normal(0 * truth)}
+    )
+    found = lm.compare(
+        table, of=lm.best_threshold, scores_by_model=["good", "poor"], resamples=50, seed=1
+    )
+    row = only(found.filter(metric="f1"))
+    assert (row["method"], row["p_value"] < 1e-6) == ("Bayesian bootstrap", True)
+
+
+@pytest.mark.parametrize(
+    ("of", "options"), [(lm.summary, {}), (lm.multilabel_summary, {"separators": "|"})]
+)
+def test_models_are_averaged_over_the_classes_of_the_truth(of, options):
+    table = pl.DataFrame({"truth": list("aaaabbbb"), "x": list("aaacbbbb"), "y": list("aabbbbbb")})
+    run = partial(lm.compare, table, prediction=["x", "y"], of=of, **options)
+    assert_has(run().filter(metric="macro_f1"), estimate_a=13 / 14, estimate_b=11 / 15)
+    assert_has(run().filter(metric="micro_precision"), estimate_a=7 / 8)
+    assert_has(run(labels=list("abc")).filter(metric="macro_f1"), estimate_a=13 / 21)
+
+
+def test_independent_samples_get_the_chi_squared_test(python_engine):
+    table = calls("aaaa", "abab", n=[80, 20, 45, 25], week=[1, 1, 2, 2])
+    found = python_engine("compare", table, model="week", paired=False, weight="n")
+    expected = stats.chi2_contingency([[80, 20], [45, 25]], correction=False).pvalue
+    assert_has(
+        found.filter(metric="accuracy"),
+        difference=0.8 - 45 / 70,
+        p_value=expected,
+        n=170,
+        method="chi-squared",
     )
 
 
-@pytest.mark.parametrize("resamples", [19, 999])
-def test_the_least_p_value_counts_the_data_as_one_more_resample(resamples):
-    assert accuracy(discordant(9, 200, 0), resamples=resamples)["p_value"] == 2 / (resamples + 1)
+def seeded():
+    table = EXAMPLE.with_columns(seed=pl.col("protein") % 4).filter(pl.col("model") != "baseline")
+    each = lm.summary(table, group_by=["model", "seed"])["accuracy"].to_numpy()
+    return table, *each.reshape(2, 4)
+
+
+def test_runs_of_one_name_are_paired(python_engine):
+    table, a, b = seeded()
+    expected = stats.ttest_rel(a, b)
+    lower, upper = expected.confidence_interval()
+    assert_has(
+        python_engine("compare", table.reverse(), run="seed").filter(metric="accuracy"),
+        **{"lower": lower, "upper": upper, "p_value": expected.pvalue, "n": 4},
+        **{"estimate_a": a.mean(), "std": (a - b).std(ddof=1), "method": "t across runs"},
+    )
+
+
+def test_runs_that_differ_need_welchs_test():
+    table, a, b = seeded()
+    table = table.filter((pl.col("model") == "ngram") | (pl.col("seed") < 3))
+    with pytest.raises(lm.InputError, match="has 3 in 'seed'.*paired=False"):
+        lm.compare(table, run="seed")
+    found = lm.compare(table, run="seed", paired=False).filter(metric="accuracy")
+    assert_has(found, p_value=stats.ttest_ind(a, b[:3], equal_var=False).pvalue, n=7)
+
+
+def test_seeds_on_the_same_rows_add_the_variance_of_the_rows():
+    one = discordant(100, 12, 6).with_row_index("id")
+    table = pl.concat(one.with_columns(seed=seed) for seed in range(3))
+    assert accuracy(table, run="seed")["p_value"] < 1e-9
+    gains = (one["x"] == "a").to_numpy().astype(int) - (one["y"] == "a").to_numpy()
+    row = accuracy(table, run="seed", unit="id")
+    assert row["method"] == "t across runs and units"
+    assert row["p_value"] == pytest.approx(stats.ttest_1samp(gains, 0).pvalue, rel=0.05)
+
+
+def test_holm_adjusts_over_the_whole_table_and_its_slices(python_engine):
+    table = discordant(50, 9, 2).with_columns(odd=pl.int_range(pl.len()) % 2)
+    found = python_engine("compare", table, prediction=["x", "y"], by="odd").filter(
+        metric="accuracy"
+    )
+    parts = table, table.filter(odd=0), table.filter(odd=1)
+    assert found.columns[0] == "slice"
+    assert found["slice"].to_list() == ["TRUE", "odd = 0", "odd = 1"]
+    assert found["p_value"].to_list() == pytest.approx(
+        [accuracy(part)["p_value"] for part in parts]
+    )
+    assert found["p_adjusted"][0] == pytest.approx(3 * found["p_value"][0])
 
 
 @pytest.mark.parametrize("level", [0.95, 0.5])
 def test_the_difference_has_the_paired_standard_error(level):
-    row = accuracy(discordant(7000, 1600, 1395), level=level, resamples=4000)
+    row = accuracy(discordant(7000, 1600, 1395), level=level)
     reach = stats.norm.ppf(0.5 + level / 2) * (0.2995 - 0.0205**2) ** 0.5 / 100
     assert (row["difference"], row["estimate_a"], row["estimate_b"], row["n"]) == pytest.approx(
         (0.0205, 0.86, 0.8395, 10_000)
     )
-    assert (0.0205 - row["lower"], row["upper"] - 0.0205) == pytest.approx((reach, reach), rel=0.1)
+    assert (0.0205 - row["lower"], row["upper"] - 0.0205) == pytest.approx(
+        (reach, reach), rel=0.005
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,8 +176,8 @@ def test_a_model_does_not_differ_from_its_shuffled_copy(of, options):
     found = found.drop_nulls("difference")
     assert found["model_a", "model_b", "p_value"].unique().rows() == [("ngram", "twin", 1)]
     assert found["difference"].abs().max() < 1e-12
-    assert (found["lower"] < 0).all()
-    assert (found["upper"] > 0).all()
+    assert (found["lower"] <= 0).all()
+    assert (found["upper"] >= 0).all()
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
@@ -88,7 +200,7 @@ def test_columns_of_models_are_paired_by_row(python_engine, weight, has_scores):
     gain = np.average(new - old, weights=weights)
     error = np.linalg.norm(weights * (new - old - gain)) / weights.sum()
     assert (row["model_a"], row["n"], row["difference"]) == ("new", rows, pytest.approx(gain))
-    assert row["upper"] - row["lower"] == pytest.approx(2 * 1.96 * error + 2 / rows, rel=0.15)
+    assert gain - row["lower"] == pytest.approx(1.96 * error, rel=0.15)
 
 
 def test_paired_counts_are_frequencies():
@@ -103,7 +215,7 @@ def test_a_baseline_is_always_model_b(python_engine):
     found = python_engine("compare", EXAMPLE, baseline="ngram", **options)
     assert found.columns == [
         *("model_a", "model_b", "metric", "difference", "lower", "upper", "p_value"),
-        *("estimate_a", "estimate_b", "n", "p_adjusted"),
+        *("estimate_a", "estimate_b", "n", "p_adjusted", "method", "std"),
     ]
     scores = dict(lm.summary(EXAMPLE, group_by="model")["model", "mcc"].rows())
     for name, row in zip(MODELS[::2], found.filter(metric="mcc").iter_slices(1), strict=True):
@@ -138,9 +250,9 @@ def test_holm_adjusts_over_all_the_rows_of_a_metric():
         p = sorted(rows["p_value"].drop_nulls())
         expected = [
             None
-            if own is None
-            else min(1.0, max(q * (len(p) - i) for i, q in enumerate(p) if q <= own))
-            for own in rows["p_value"]
+            if value is None
+            else min(1.0, max(q * (len(p) - i) for i, q in enumerate(p) if q <= value))
+            for value in rows["p_value"]
         ]
         assert_same(rows.select("p_adjusted"), pl.DataFrame({"p_adjusted": expected}))
 
@@ -158,7 +270,10 @@ def test_cafa_models_are_paired_by_protein():
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (EXAMPLE, {}, "needs unit="),
+        (EXAMPLE, {}, "needs unit=.*prediction=.*paired=False"),
+        (EXAMPLE, {"of": lm.auc, "scores": LOCATIONS}, "needs unit=.*scores_by_model="),
+        (EXAMPLE, {"of": lm.auc, "prediction": LOCATIONS}, "no prediction=.*scores_by_model="),
+        (EXAMPLE, {"paired": "no"}, "True or False"),
         (EXAMPLE.filter(model="ngram"), {"unit": "protein"}, "two models"),
         (EXAMPLE, {"unit": "protein", "baseline": "old"}, "'old', but the models are 'baseline'"),
         (EXAMPLE.drop_nulls("truth")[1:], {"unit": "protein"}, "different units: 1 .*lm.align"),

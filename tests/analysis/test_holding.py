@@ -1,42 +1,57 @@
 """A quick version of benchmarks/interval_coverage.py."""
 
-import runpy
+import importlib
 from pathlib import Path
 
+import polars as pl
 import pytest
 
-SCRIPT = runpy.run_path(Path(__file__).parents[2] / "benchmarks/interval_coverage.py")
-SETTINGS = {setting.name: setting for setting in SCRIPT["SETTINGS"]}
 
+@pytest.fixture
+def measured(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    script = importlib.import_module("interval_coverage")
+    settings = {setting.name: setting for setting in script.SETTINGS}
 
-def measured(setting, name, tables, **methods):
-    methods = {SCRIPT[method]: most for method, most in {"ours": tables, **methods}.items()}
-    return SCRIPT["measured"](SETTINGS[setting], name, tables, methods, population=100_000)
+    def measure(setting, tables, metric):
+        name = settings[setting].functions[0]
+        found = script.measured(settings[setting], name, tables, population=200_000)
+        return found.filter(pl.col("metric") == metric).row(0, named=True)
+
+    return measure
 
 
 @pytest.mark.parametrize(
-    ("setting", "name"),
+    ("setting", "metric"),
     [
-        ("ngLOC, 125 rows", "summary"),
-        ("ngLOC, 125 rows", "per_class"),
-        ("Area 0.98, 15 positives", "auc"),
+        ("ngLOC, 125 rows", "macro_recall"),
+        ("100 classes, 1,000 rows", "macro_recall"),
+        ("Area 0.98, 15 positives", "roc_auc"),
+        ("An ECE of 0.093, 500 rows", "ece"),
     ],
 )
-def test_intervals_hold_where_the_percentile_bootstrap_fails(setting, name):
-    found = measured(setting, name, 100, percentile=15)
-    assert found["ours_held"].min() >= 0.92 > found["percentile_held"].min()
-    if name == "per_class":
-        assert found["ours_of_wilson"].max() <= 1.3
+def test_intervals_hold_and_are_not_wide(measured, setting, metric):
+    found = measured(setting, 100, metric)
+    assert found["held"] >= 0.92
+    assert found["width"] <= 1.6
 
 
-def test_equal_models_seldom_differ_in_a_rare_class():
-    assert measured("Equal models, ngLOC, 637 rows", "per_class", 60)["ours_alarms"].max() <= 0.07
+def test_the_calibration_error_of_a_calibrated_model_is_held(measured):
+    assert measured("Calibrated, 300 rows", 40, "ece")["held"] >= 0.92
 
 
-def test_a_biased_mean_over_small_classes_is_held():
-    assert measured("Twelve classes, 150 rows", "summary", 200)["ours_held"].min() >= 0.92
+def test_equal_models_seldom_differ(measured):
+    assert measured("Equal models, 100 classes", 50, "macro_recall")["found"] <= 0.07
 
 
-def test_the_calibration_error_of_a_calibrated_model_is_held():
-    found = measured("Calibrated, 300 rows", "probability_summary", 40)
-    assert found.filter(metric="ece")["ours_held"].item() >= 0.92
+@pytest.mark.parametrize(
+    ("setting", "metric"),
+    [
+        ("Log loss, logits of SD 4", "log_loss"),
+        ("Areas 0.995 and 0.988, 100 positives", "roc_auc"),
+        ("Unequal models, four classes", "macro_f1"),
+    ],
+)
+def test_real_gains_are_found_as_often_as_by_the_reference(measured, setting, metric):
+    found = measured(setting, 30, metric)
+    assert found["found"] >= 0.9 * found["reference"] > 0.4

@@ -9,11 +9,12 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from scipy import stats
+from sklearn.metrics import cohen_kappa_score, f1_score
 
 import loc_metrics as lm
 from engines import assert_same
 from loc_metrics import catalog
-from loc_metrics.analysis.resampling import Resampler, unknown
+from loc_metrics.analysis import reweighting
 from tables import annotations, assert_has, calls, only
 
 EXAMPLE = lm.example(450)
@@ -69,7 +70,8 @@ def bounds(result, **where):
 
 
 def test_every_function_with_metrics_is_tried():
-    assert set(CALLS) == {own.name for own in catalog.measures() if own.metrics}
+    """The tests of incompleteness have the intervals of `observed_change`."""
+    assert {*CALLS, "observed_change"} == {each.name for each in catalog.measures() if each.metrics}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -101,9 +103,9 @@ def test_a_seed_gives_one_result_on_every_engine(python_engine, name, unit):
 
 def test_a_seed_gives_one_result_on_any_number_of_threads_and_another_seed_another():
     program = (
-        "import loc_metrics as lm; t = lm.example(9000)\n"
-        "for of, unit in (lm.summary, 'protein'), (lm.coverage_summary, None):\n"
-        "    print(*lm.bootstrap(t, of=of, unit=unit, resamples=300, seed=1)['lower'])"
+        "import loc_metrics as lm; t = lm.example(6000)\n"
+        "for of, unit in (lm.summary, 'protein'), (lm.precision_at_coverage, None):\n"
+        "    print(*lm.bootstrap(t, of=of, unit=unit, resamples=120, seed=1)['lower'].drop_nulls())"
     )
     one, three = (
         subprocess.check_output(
@@ -112,30 +114,54 @@ def test_a_seed_gives_one_result_on_any_number_of_threads_and_another_seed_anoth
         for threads in "13"
     )
     assert np.array(one, float) == pytest.approx(np.array(three, float), abs=1e-12)
-    assert not lm.bootstrap(ONE, seed=1).equals(lm.bootstrap(ONE, seed=2))
+    run = partial(lm.bootstrap, ONE, of=lm.precision_at_coverage, resamples=20)
+    assert not run(seed=1).equals(run(seed=2))
+    assert lm.bootstrap(ONE).equals(lm.bootstrap(ONE))
 
 
 @pytest.mark.parametrize("name", COUNTED)
-def test_a_resample_is_the_function_on_reweighted_proteins(monkeypatch, name):
-    of, (table, options), samples = getattr(lm, name), CALLS[name], []
-    monkeypatch.setattr(Resampler, "spread", lambda _, s, v: samples.append(s) or unknown(v))
-    table = table.filter(model="ngram").drop_nulls("truth").sort("protein")
-    found = lm.bootstrap(table, of=of, unit="protein", **options)
-    weights = np.random.default_rng(0).exponential(size=table.height)
-    times = np.pad(weights, (0, len(samples[0].frequency) - len(weights)))
-    drawn = np.stack(list(samples[0].evaluate(times[None]).values()), axis=-1).ravel()
-    expected = values_of(of(table.with_columns(w=weights), weight="w", **options), found)
-    assert drawn == pytest.approx(expected.to_numpy(), nan_ok=True)
+def test_each_metric_has_the_method_of_its_record(name):
+    of, (table, options) = getattr(lm, name), CALLS[name]
+    found = lm.bootstrap(table.filter(model="ngram"), of=of, resamples=9, **options)
+    expected = {
+        "rate": {"Clopper-Pearson"},
+        "mean": {"Student's t", "matched beta"},
+        "smooth": {"jackknife", "delta method"},
+        "area": {"jackknife"},
+        "optimum": {"Bayesian bootstrap"},
+    }
+    for metric, method in found["metric", "method"].rows():
+        assert method in expected[catalog.measure(name).metrics[metric].statistic], metric
+
+
+@pytest.mark.parametrize("unit", [None, "unit"])
+@pytest.mark.parametrize(
+    ("metric", "score"),
+    [("macro_f1", partial(f1_score, average="macro")), ("kappa", cohen_kappa_score)],
+)
+def test_the_jackknife_leaves_out_each_unit_of_scikit_learns_metric(metric, score, unit):
+    random, rows = np.random.default_rng(0), 180
+    truth, ids = random.integers(0, 3, rows), np.arange(rows) // (3 if unit else 1)
+    prediction = np.where(random.random(rows) < 0.3, truth, random.integers(0, 3, rows))
+    left_out = np.array([score(truth[ids != i], prediction[ids != i]) for i in np.unique(ids)])
+    units, value = len(left_out), score(truth, prediction)
+    error, bias = left_out.std() * (units - 1) ** 0.5, (units - 1) * (left_out.mean() - value)
+    table = pl.DataFrame({"truth": truth, "prediction": prediction, "unit": ids})
+    lower, upper = bounds(lm.bootstrap(table, unit=unit), metric=metric)
+    reaches = sorted([value - max(bias, 0) - lower, upper - value + min(bias, 0)])
+    # One side allows for skew, and few large units lose degrees of freedom.
+    student = stats.t.ppf(0.975, units - 1) * error
+    assert reaches[0] == pytest.approx(student, rel=1e-2 if unit else 1e-9)
+    assert student <= reaches[1] < 1.2 * student
 
 
 @pytest.mark.parametrize(("right", "rows"), [(13, 13), (0, 5), (1, 2), (19, 20), (700, 1000)])
 @pytest.mark.parametrize("level", [0.95, 0.6])
 def test_a_single_rate_has_clopper_and_pearsons_bounds(right, rows, level):
     table = calls("a" * rows + "bb", "a" * right + "b" * (rows - right + 2))
-    found = lm.bootstrap(table, of=lm.per_class, resamples=20_000, level=level, seed=1)
+    found = lm.bootstrap(table, of=lm.per_class, level=level)
     exact = stats.binomtest(right, rows).proportion_ci(level)
-    tolerance = 0.025 * (exact.high - exact.low)
-    assert bounds(found, label="a", metric="recall") == pytest.approx(exact, abs=tolerance)
+    assert bounds(found, label="a", metric="recall") == pytest.approx(exact)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +176,8 @@ def test_a_single_rate_has_clopper_and_pearsons_bounds(right, rows, level):
 )
 def test_thirteen_of_thirteen_of_one_class_leave_room_for_errors(of, metric, options):
     table = calls("a" * 13 + "b", "a" * 14, score=[0.5] * 14, g=[0] * 13 + [1])
-    found = lm.bootstrap(table, of=of, group_by="g", resamples=4000, seed=1, **options)
-    assert bounds(found, g=0, metric=metric) == pytest.approx((0.025 ** (1 / 13), 1), abs=0.02)
+    found = lm.bootstrap(table, of=of, group_by="g", resamples=50, **options)
+    assert bounds(found, g=0, metric=metric) == pytest.approx((0.025 ** (1 / 13), 1))
 
 
 @pytest.mark.parametrize("name", COUNTED)
@@ -183,7 +209,11 @@ def test_a_group_may_lack_the_scored_class():
 
 def test_copies_of_a_row_count_once_as_a_unit():
     once = lm.bootstrap(ONE, unit="protein", seed=1)
-    assert_same(lm.bootstrap(pl.concat([ONE] * 4), unit="protein", seed=1), once)
+    copies, width = (
+        lm.bootstrap(pl.concat([ONE] * 4), unit="protein"),
+        pl.col("upper") - pl.col("lower"),
+    )
+    assert copies.select(width).to_numpy() == pytest.approx(once.select(width).to_numpy(), rel=0.1)
     assert_same(lm.bootstrap(ONE, unit=pl.col("protein") * 2, seed=1), once)
 
 
@@ -231,13 +261,97 @@ def test_weights_of_0_and_1_only_choose_rows():
     assert_same(lm.bootstrap(table, weight="w", seed=1), lm.bootstrap(table.filter(w=1), seed=1))
 
 
+def test_few_large_units_cost_little_width():
+    folds = pl.concat(calls("abab", "abba", n=[900, 900, 100, 100], fold=[f] * 4) for f in range(5))
+    found = lm.bootstrap(folds, weight="n", unit="fold").filter(
+        pl.col("metric").is_in(["accuracy", "macro_f1"])
+    )
+    assert 0.89 < found["lower"].min() < 0.9 < found["upper"].max() < 0.91
+
+
+def test_units_get_korn_and_graubards_interval():
+    right = np.array([9, 5, 10, 7, 8, 4, 10, 6, 9, 7, 6, 8])
+    table = pl.concat(calls("aa", "ab", n=[k, 10 - k], u=[u, u]) for u, k in enumerate(right))
+    rate, shrink = right.mean() / 10, stats.norm.ppf(0.975) / stats.t.ppf(0.975, 11)
+    rows = rate * (1 - rate) / stats.sem(right / 10) ** 2 * shrink**2
+    hits, misses = rate * rows, (1 - rate) * rows
+    found = lm.bootstrap(table, weight="n", unit="u").filter(metric="accuracy")
+    assert found["method"].item() == "Korn-Graubard"
+    assert bounds(found, metric="accuracy") == pytest.approx(
+        stats.beta.ppf([0.025, 0.975], [hits, hits + 1], [misses + 1, misses])
+    )
+
+
+def test_runs_get_students_interval(python_engine):
+    table = ONE.with_columns(fold=pl.col("protein") % 5)
+    each = lm.summary(table, group_by="fold")["macro_f1"].to_numpy()
+    lower, upper = stats.t.interval(0.95, 4, each.mean(), stats.sem(each))
+    expected = {"estimate": each.mean(), "std": each.std(ddof=1), "lower": lower, "upper": upper}
+    # Folds share no protein, so naming the unit adds nothing.
+    for unit in (None, "protein"):
+        found = python_engine("bootstrap", table, run="fold", unit=unit)
+        assert_has(found.filter(metric="macro_f1"), **expected, method="t across runs")
+
+
+def test_runs_on_the_same_rows_add_the_variance_of_the_rows():
+    table = EXAMPLE.drop_nulls("truth").sort("model", "protein")
+    right = (table["truth"] == table["prediction"]).fill_null(False).to_numpy().reshape(3, -1)
+    parts = np.array([stats.sem(right.mean(axis=1)), stats.sem(right.mean(axis=0))]) ** 2
+    freedom = parts.sum() ** 2 / (parts**2 / [2, right.shape[1] - 1]).sum()
+    expected = stats.t.interval(0.5, freedom, right.mean(), parts.sum() ** 0.5)
+    found = lm.bootstrap(table, run="model", unit="protein", level=0.5)
+    assert bounds(found, metric="accuracy") == pytest.approx(expected)
+
+
+def test_a_class_is_averaged_over_the_runs_that_have_it():
+    table = calls("aabaabaa", "aababaab", fold=[1, 1, 1, 2, 2, 2, 3, 3])
+    found = lm.bootstrap(table, of=lm.per_class, run="fold").filter(label="b", metric="recall")
+    assert_has(found, estimate=0.5, std=0.5**0.5, lower=0, upper=1)
+
+
+@pytest.mark.parametrize(("of", "options"), [(lm.summary, {}), (lm.auc, {"scores": LOCATIONS})])
+def test_each_slice_has_the_intervals_of_its_rows(python_engine, of, options):
+    table = ONE.with_columns(odd=pl.col("protein") % 2)
+    found = python_engine("bootstrap", table, of=of, by="odd", **options)
+    rows = {"TRUE": table, "odd = 0": table.filter(odd=0), "odd = 1": table.filter(odd=1)}
+    expected = pl.concat(
+        lm.bootstrap(part, of=of, **options).select(pl.lit(name).alias("slice"), pl.all())
+        for name, part in rows.items()
+    )
+    assert_same(found, expected)
+
+
+@pytest.mark.parametrize("analysis", ["bootstrap", "compare"])
+@pytest.mark.parametrize("true_type", [pl.Int64, pl.Boolean, pl.Decimal(3, 0)])
+def test_booleans_and_decimals_stand_beside_whole_numbers(analysis, true_type):
+    table = pl.DataFrame({"truth": [1, 0, 1, 0, 1], "p": [0.9, 0.6, 0.7, 0.2, 0.1], "old": 1})
+    new, run = (pl.col("p") > 0.5).alias("new"), getattr(lm, analysis)
+    expected = run(table, prediction=["old", new.cast(pl.Int64)])
+    assert_same(run(table.cast({"truth": true_type}), prediction=["old", new]), expected)
+
+
+def test_many_classes_are_left_out_in_groups_with_the_same_error(monkeypatch):
+    random, rows = np.random.default_rng(0), 3000
+    truth = random.integers(0, 40, rows)
+    prediction = np.where(random.random(rows) < 0.6, truth, random.integers(0, 40, rows))
+    table = pl.DataFrame({"truth": truth, "prediction": prediction})
+    exact = lm.bootstrap(table)
+    monkeypatch.setattr(reweighting, "MOST_EVALUATED_VALUES", 1)
+    grouped, width = lm.bootstrap(table), pl.col("upper") - pl.col("lower")
+    assert not grouped.equals(exact)
+    assert grouped.select(width).to_numpy() == pytest.approx(
+        exact.select(width).to_numpy(), rel=0.15
+    )
+    assert_same(lm.bootstrap(table.reverse()), grouped)
+
+
 @pytest.mark.parametrize("unit", [None, "id"])
-def test_many_rows_are_pooled_and_keep_their_standard_errors(unit):
+def test_many_rows_keep_their_standard_errors(unit):
     random, rows = np.random.default_rng(0), 40_000
     score = random.random(rows)
     truth = (random.random(rows) < score).astype(int)
     table = pl.DataFrame({"truth": truth, "prediction": 1, "score": score, "id": range(rows)})
-    run = partial(lm.bootstrap, table, unit=unit, resamples=600, seed=1)
+    run = partial(lm.bootstrap, table, unit=unit, resamples=300, seed=1)
     squares = run(of=lm.probability_summary, scores="score"), "brier", (truth - score) ** 2
     # The cut at the median adds the variance of its own place.
     top = (truth - 0.5) * (score >= 0.5) * 2
@@ -298,11 +412,15 @@ def test_other_shapes_give_the_intervals_of_plain_columns(tmp_path):
             {"of": lm.calibration_curve, "scores": ["Nucleus"], "bins": "isotonic"},
             "fixed bins",
         ),
+        (EXAMPLE, {"run": "model", "group_by": "model"}, "both the run and a group"),
+        (EXAMPLE, {"run": "model", "unit": "model"}, "both the unit and the run"),
+        (calls("aa", "aa", fold=[1, None]), {"run": "fold"}, "'fold' holds a null"),
+        (PREDICTED, {"of": lm.cafa_summary, "by": "model", **CAFA}, "group_by="),
         (ONE, {"level": 95}, "level="),
         (ONE, {"resamples": 0}, "resamples="),
         (
             ONE,
-            {"of": lm.per_class, "labels": list(map(str, range(99))), "resamples": 10**6},
+            {"of": lm.precision_at_coverage, "coverage": np.arange(1, 99) / 99, "resamples": 10**6},
             "too many",
         ),
         (

@@ -1,123 +1,309 @@
-"""Scoring many weightings of a group's units at once. Each is one more group to the measure."""
+"""A counted measure on reweighted units. Each weighting is one more group to the measure.
 
-from collections.abc import Callable
+The rows are counted once, into a matrix of units by cells. A weighting of the units is then a row
+of cell weights: the total less one unit's for the jackknife, or a random mixture for the bootstrap.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from loc_metrics.analysis.extremes import Labelled
-from loc_metrics.analysis.units import MOST_UNITS
+from loc_metrics.analysis.estimates import Effects
+from loc_metrics.analysis.resampling import Resampler, batches, jackknife
+from loc_metrics.analysis.units import Units
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import find_cells
-from loc_metrics.core.coded import Coded, concatenate, numbered
+from loc_metrics.core.coded import Coded, numbered
+from loc_metrics.core.ordering import run_lengths, run_starts
+from loc_metrics.core.rates import ratio
 from loc_metrics.core.series import column
-from loc_metrics.core.study import Sample, summing
+from loc_metrics.core.threads import run_tasks
 from loc_metrics.counting.counts import Batch, Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError
-from loc_metrics.measures.declaration import Query
+from loc_metrics.measures.declaration import Derive, Query
+from loc_metrics.metrics import Metric
+
+# A NumPy array or a sparse matrix, with a column for each cell.
+Matrix: TypeAlias = Any
 
 NUMBER, PLACE = "\0number", "\0place"
+# These limit the time, and not the accuracy: past them, units are left out in random groups.
+MOST_EVALUATED_VALUES, FEWEST_GROUPS, MOST_RESAMPLED_UNITS = 2_000_000, 200, 5000
+FEWEST_RANKS = 1500
 
 
 @dataclass(frozen=True)
-class Reweighting:
-    """Labels are bound and checked by the whole table, so its `witnesses` go along as a group."""
+class Layout:
+    """Where the values of a result belong: its rows are told apart by `keys`, if it has any."""
+
+    keys: pl.DataFrame
+
+    @property
+    def size(self) -> int:
+        return self.keys.height if self.keys.width else 1
+
+    def rows_of(self, table: pl.DataFrame) -> Array:
+        """The row of `keys` that each row of the table has, or -1."""
+        keys = self.keys
+        if not keys.width:
+            return np.zeros(table.height, np.intp)
+        wanted = table.select(map(column, keys.columns)).cast(keys.schema, strict=False)
+        places = keys.with_row_index(PLACE)
+        found = wanted.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")
+        return found[PLACE].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def numbered_job(query: Query) -> Job:
+    """The job whose one group numbers the weightings. Weights named `n` raise no question."""
+    reading = query.reading
+    weighted = replace(reading, job=replace(reading.job, weight="n"))
+    return replace(query, reading=weighted).grouped_by((NUMBER,))
+
+
+def numbers(table: pl.DataFrame, names: Sequence[str]) -> Array:
+    return np.stack([table[name].to_numpy() for name in names], axis=1).astype(float, copy=False)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One group's cells, and what each unit adds to their weights and to the measure's sums.
+
+    Labels are checked and bound to scores by the whole table. So an example of each label goes
+    along with any weightings, as a last group.
+    """
 
     query: Query
-    metrics: list[str]
-    witnesses: Batch
-    is_additive: bool
+    cells: Batch
+    amounts: list[Matrix]
+    examples: list[Array]
+    sum_names: list[str] | None
 
-    def sample(self, labelled: Labelled, imagined: Batch, keys: pl.DataFrame) -> Sample:
-        reading = self.query.reading
-        weighted = replace(reading, job=replace(reading.job, weight=reading.job.weight or NUMBER))
-        job = replace(self.query, reading=weighted).grouped_by((NUMBER,))
-        frequency, width, counts_of = self._counting(job, labelled, imagined)
-        rows = keys.height if keys.width else 1
+    @cached_property
+    def job(self) -> Job:
+        return numbered_job(self.query)
 
-        def evaluate(times: Array) -> dict[str, Array]:
-            padded = np.pad(times, ((0, 1), (0, 1)))
-            padded[-1, -1] = 1
-            table = self.query.recipe.derive(counts_of(padded), job)
-            number, place = table[NUMBER].to_numpy(), places(table, keys)
-            kept = (number < len(times)) & (place >= 0)
-            if np.count_nonzero(kept) < len(times) * rows:
-                raise InputError(
-                    "The rows of this result change from one resample to the next, so they have "
-                    "no intervals. Ask for fixed bins or thresholds."
-                )
-            values = np.empty((len(times), rows, len(self.metrics)))
-            values[number[kept], place[kept]] = numbers(table, self.metrics)[kept]
-            return dict(zip(self.metrics, np.moveaxis(values, -1, 0), strict=True))
+    @property
+    def size(self) -> int:
+        return len(self.examples[0]) * max(len(self.cells.scores), 1)
 
-        width = 4 * max(width, rows * len(self.metrics))
-        return Sample(labelled.units.stratum, frequency, np.arange(rows), width, evaluate)
+    def mixed(self, mixture: Matrix) -> "Cells":
+        """For new units, each a weighted sum of the old."""
+        return replace(self, amounts=[mixture @ amounts for amounts in self.amounts])
 
-    def _counting(
-        self, job: Job, labelled: Labelled, imagined: Batch
-    ) -> tuple[Array, int, Callable[[Array], Counts]]:
-        """The units' frequencies, the cost of a weighting, and the counts of some weightings.
-
-        Counts that add up are taken once for each unit. Other measures count pooled rows anew.
-        """
-        units, witnesses = labelled.units, self.witnesses
-        rows, frequency = units.rows, units.frequency
-        length, extra, watching = (len(own.keys[0].codes) for own in (rows, imagined, witnesses))
-        unit = np.arange(length) if units.unit is None else units.unit
-        if units.size == len(frequency) > MOST_UNITS:
-            # Random sets of independent units are independent units too.
-            unit = np.random.default_rng(0).integers(0, MOST_UNITS, len(frequency))[unit]
-            frequency = np.ones(MOST_UNITS)
-        last = len(frequency) + extra
-        unit = np.concatenate([unit, np.arange(len(frequency), last), np.full(watching, last)])
-        amounts = (rows.weights, length), (imagined.weights, extra), (None, watching)
-        amount = np.concatenate([np.ones(n) if own is None else own for own, n in amounts])
-        if self.is_additive:
-            rows = _joined(rows, imagined, witnesses)
-            each = job.count(Batch([numbered(unit, last + 1), *rows.keys], amount, rows.scores))
-            by_unit, *keys = each.keys
-            codes, cell = find_cells([k.codes for k in keys], [len(k.values) for k in keys])
-            rows = Batch([Coded(own, key.values) for own, key in zip(codes, keys, strict=True)])
-            unit, amount, sums = to_numpy(by_unit.decode()), each.n, each.sums
+    def result(self, amounts: list[Matrix], derive: Derive | None = None) -> pl.DataFrame:
+        """The measure of each row of these amounts."""
+        weightings = amounts[0].shape[0]
+        number, cell = (amounts[0] > 0).nonzero()
+        (example,) = self.examples[0].nonzero()
+        n, *sums = (
+            np.append(matrix[number, cell] if len(cell) else [], added[example])
+            for matrix, added in zip(amounts, self.examples, strict=True)
+        )
+        rows = self.cells.take(np.append(cell, example))
+        number = np.append(number, np.full(len(example), weightings))
+        keys = [numbered(number, weightings + 1), *rows.keys]
+        if self.sum_names is None:
+            counts = self.job.count(Batch(keys, n, rows.scores))
         else:
-            rows, cell = labelled.pooled()
-            cell = np.append(cell, len(rows.keys[0].codes) + np.arange(extra + watching))
-            rows, sums = _joined(rows, imagined, witnesses), {}
-        shape = last + 1, len(rows.keys[0].codes)
-        weigh = summing(unit, cell, amount, shape)
-        adding = {name: summing(unit, cell, own, shape) for name, own in sums.items()}
-
-        def counts_of(times: Array) -> Counts:
-            n = weigh(times)
-            is_kept = n > 0
-            number, cell = is_kept.nonzero()
-            own = rows.take(cell)
-            keys = [numbered(number, len(times)), *own.keys]
-            if not self.is_additive:
-                return job.count(Batch(keys, n[is_kept], own.scores))
-            return Counts(keys, n[is_kept], sums={k: f(times)[is_kept] for k, f in adding.items()})
-
-        return np.append(frequency, np.zeros(extra)), shape[1] * max(len(rows.scores), 1), counts_of
+            counts = Counts(keys, n, sums=dict(zip(self.sum_names, sums, strict=True)))
+        table = (derive or self.query.recipe.derive)(counts, self.job)
+        return table.filter(table[NUMBER] < weightings)
 
 
-def _joined(*parts: Batch) -> Batch:
-    """The rows of each, without their weights."""
-    keys = [concatenate(own) for own in zip(*(part.keys for part in parts), strict=True)]
-    scores = [np.concatenate(own) for own in zip(*(part.scores for part in parts), strict=True)]
-    return Batch(keys, None, scores)
+def count_by_unit(
+    query: Query, rows: Batch, unit: Array, units: int, examples: list[Coded]
+) -> Cells:
+    """For a measure whose counts add up."""
+    rows, unit = _with_examples(rows, unit, units, examples)
+    counts = numbered_job(query).count(replace(rows, keys=[numbered(unit, units + 1), *rows.keys]))
+    of_unit, *keys = counts.keys
+    codes, cell = find_cells([key.codes for key in keys], [len(key.values) for key in keys])
+    cells = Batch([Coded(c, key.values) for c, key in zip(codes, keys, strict=True)])
+    entries = to_numpy(of_unit.decode()), cell, [counts.n, *counts.sums.values()]
+    return Cells(query, cells, *_matrices(*entries, units), list(counts.sums))
 
 
-def places(table: pl.DataFrame, keys: pl.DataFrame) -> Array:
-    """The row of `keys` that each row of the table has, or -1."""
-    if not keys.width:
-        return np.zeros(table.height, np.intp)
-    own = table.select(map(column, keys.columns)).cast(keys.schema, strict=False)
-    places = keys.with_row_index(PLACE)
-    found = own.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")
-    return found[PLACE].cast(pl.Int64).fill_null(-1).to_numpy()
+def rank_by_unit(
+    query: Query, rows: Batch, unit: Array, frequency: Array, examples: list[Coded], merit: Array
+) -> Cells:
+    """For a measure that ranks its rows. Of many rows, one stands for its neighbours in `merit`.
+
+    Chance would move the r-th row from either end by about √r places, so that many share a cell.
+    The rows at the ends stay single, and n rows make about 3√n cells.
+    """
+    units, size = len(frequency), len(unit)
+    chosen = cell = np.arange(size)
+    if size > FEWEST_RANKS:
+        _, labels = find_cells([k.codes for k in rows.keys], [len(k.values) for k in rows.keys])
+        order = np.lexsort([merit, labels])
+        labels, copies = labels[order], frequency[unit[order]]
+        totals = np.bincount(labels, copies)
+        below = np.cumsum(copies) - copies / 2 - (np.cumsum(totals) - totals)[labels]
+        fineness = max(2 / np.sqrt(len(rows.scores)), FEWEST_RANKS / np.sqrt(2 * totals).sum())
+        from_end = np.minimum(below, totals[labels] - below)
+        starts = run_starts(labels, np.floor(fineness * np.sqrt(from_end)))
+        lengths, cell = run_lengths(starts, size), np.empty(size, np.intp)
+        cell[order] = np.repeat(np.arange(len(starts)), lengths)
+        chosen = order[starts + lengths // 2]
+    rows, unit = _with_examples(rows, unit, units, examples)
+    added = np.arange(len(unit) - size)
+    cells, cell = rows.take(np.append(chosen, size + added)), np.append(cell, len(chosen) + added)
+    assert rows.weights is not None
+    return Cells(query, cells, *_matrices(unit, cell, [rows.weights], units), None)
 
 
-def numbers(table: pl.DataFrame, names: list[str]) -> Array:
-    return np.stack([table[name].to_numpy() for name in names], axis=1).astype(float, copy=False)
+def _with_examples(
+    rows: Batch, unit: Array, units: int, examples: list[Coded]
+) -> tuple[Batch, Array]:
+    """The examples are one more unit, and borrow the scores of the first row."""
+    extra = len(examples[0].codes)
+    keys = [
+        Coded(np.append(key.codes, example.codes), key.values)
+        for key, example in zip(rows.keys, examples, strict=True)
+    ]
+    weights = np.append(
+        np.ones(len(unit)) if rows.weights is None else rows.weights, np.ones(extra)
+    )
+    scores = [np.append(score, score[:1].repeat(extra)) for score in rows.scores]
+    return Batch(keys, weights, scores), np.append(unit, np.full(extra, units))
+
+
+def _matrices(
+    unit: Array, cell: Array, values: list[Array], units: int
+) -> tuple[list[Matrix], list[Array]]:
+    """Each of the values by unit and cell, and apart from them those of the examples."""
+    from scipy.sparse import csr_array
+
+    cells, is_real = int(cell.max()) + 1, unit < units
+    place = unit[is_real], cell[is_real]
+    return (
+        [csr_array((each[is_real].astype(float), place), (units, cells)) for each in values],
+        [np.bincount(cell[~is_real], each[~is_real], cells) for each in values],
+    )
+
+
+class Reweighting:
+    """Groups that share their units, such as the models of one country.
+
+    Each method gives the effects of the same units on every group, for these result rows.
+    """
+
+    def __init__(
+        self, units: Units, groups: list[Cells], layout: Layout, metrics: list[Metric]
+    ) -> None:
+        self.layout, self.names = layout, [metric.name for metric in metrics]
+        self.frequency, self.groups = _merge_like_units(units.frequency, groups)
+        self.width = max(*(cells.size for cells in groups), layout.size * len(metrics))
+        self._grouped: dict[int, tuple[Array, list[Cells]]] = {}
+
+    def whole(self, group: int, rows: Array) -> Array:
+        cells = self.groups[group]
+        return self._metrics(cells, [self.frequency[None] @ m for m in cells.amounts], rows)[0]
+
+    def jackknife(self, group: int, rows: Array) -> Effects:
+        frequency, cells = self._at_most(MOST_EVALUATED_VALUES // self.width, group)
+        totals = [frequency @ matrix for matrix in cells.amounts]
+
+        def without(units: slice) -> Array:
+            parts = [matrix[units].toarray() for matrix in cells.amounts]
+            if units.start == 0:
+                parts = [np.vstack([np.zeros(part.shape[1]), part]) for part in parts]
+            return self._metrics(cells, [t - p for t, p in zip(totals, parts, strict=True)], rows)
+
+        values = np.concatenate(list(run_tasks(without, batches(len(frequency), self.width))))
+        return jackknife(frequency, values[0], values[1:])
+
+    def bootstrap(self, group: int, rows: Array, resampler: Resampler) -> Effects:
+        frequency, cells = self._at_most(MOST_RESAMPLED_UNITS, group)
+
+        def evaluate(weights: Array) -> Array:
+            return self._metrics(cells, [weights @ matrix for matrix in cells.amounts], rows)
+
+        return resampler.effects(frequency, evaluate, self.width)
+
+    def rates(self, group: int, rows: Array, metrics: list[Metric], derive: Derive) -> Effects:
+        """A rate's numerator and denominator are sums over the units, so each is scored alone."""
+        frequency, cells = self._at_most(MOST_EVALUATED_VALUES // self.layout.size, group)
+        counts = sorted({name for metric in metrics for name in metric.denominator})
+        is_summed = np.array(
+            [[name in metric.denominator for metric in metrics] for name in counts]
+        )
+        names = [metric.name for metric in metrics] + counts
+
+        def alone(units: slice) -> Array:
+            amounts = [matrix[units] for matrix in cells.amounts]
+            return self._laid_out(cells.result(amounts, derive), amounts[0].shape[0], rows, names)
+
+        parts = run_tasks(alone, batches(len(frequency), self.layout.size * len(names)))
+        found = np.nan_to_num(np.concatenate(list(parts)), copy=False)
+        trials = found[..., len(metrics) :] @ is_summed
+        successes = found[..., : len(metrics)] * trials
+        total, units = np.tensordot(frequency, trials, 1), frequency.sum()
+        rate = np.nan_to_num(ratio(np.tensordot(frequency, successes, 1), total))
+        scale = np.nan_to_num(ratio(np.sqrt(units / max(units - 1, 1)), total))
+        return Effects(frequency, (successes - rate * trials) * scale, 0, successes, trials)
+
+    def _metrics(self, cells: Cells, amounts: list[Array], rows: Array) -> Array:
+        return self._laid_out(cells.result(amounts), len(amounts[0]), rows, self.names)
+
+    def _laid_out(
+        self, table: pl.DataFrame, weightings: int, rows: Array, names: list[str]
+    ) -> Array:
+        row = self.layout.rows_of(table)
+        if (row < 0).any():
+            raise InputError(
+                "The rows of this result change from one resample to the next, so they have "
+                "no intervals. Ask for fixed bins or thresholds."
+            )
+        # The rows that are not asked for go to a spare last place.
+        place = np.full(self.layout.size, len(rows))
+        place[rows] = np.arange(len(rows))
+        values = np.full((weightings, len(rows) + 1, len(names)), np.nan)
+        values[table[NUMBER].to_numpy(), place[row]] = numbers(table, names)
+        return values[:, :-1]
+
+    def _at_most(self, most: int, group: int) -> tuple[Array, Cells]:
+        """Random groups of independent units are independent too, so many units are grouped."""
+        most = max(most, FEWEST_GROUPS)
+        if len(self.frequency) <= most:
+            return self.frequency, self.groups[group]
+        if most not in self._grouped:
+            mixture = _random_groups(self.frequency, most)
+            self._grouped[most] = np.ones(most), [cells.mixed(mixture) for cells in self.groups]
+        frequency, groups = self._grouped[most]
+        return frequency, groups[group]
+
+
+def _merge_like_units(frequency: Array, groups: list[Cells]) -> tuple[Array, list[Cells]]:
+    """Units that add the same to every cell get the same random sum, and others do not."""
+    random = np.random.default_rng(0)
+    matrices = [matrix for cells in groups for matrix in cells.amounts]
+    sums = sum(matrix @ (1 + random.random(matrix.shape[1])) for matrix in matrices)
+    like = pl.DataFrame({"sum": np.nan_to_num(sums), "frequency": frequency}).with_row_index()
+    like = like.group_by("sum", maintain_order=True).agg(pl.first("index"), pl.sum("frequency"))
+    if like.height == len(frequency):
+        return frequency, groups
+    first = like["index"].to_numpy()
+    merged = [replace(cells, amounts=[m[first] for m in cells.amounts]) for cells in groups]
+    return like["frequency"].to_numpy(), merged
+
+
+def _random_groups(frequency: Array, groups: int) -> Matrix:
+    """How many of each unit's copies fall into each group."""
+    from scipy.sparse import csr_array
+
+    random, copies = np.random.default_rng(0), np.rint(frequency).astype(np.int64)
+    (few,), (many,) = (copies <= groups).nonzero(), (copies > groups).nonzero()
+    single = few.repeat(copies[few])
+    unit = np.append(single, many.repeat(groups))
+    group = np.append(
+        random.permutation(len(single)) % groups, np.tile(np.arange(groups), len(many))
+    )
+    dealt = random.multinomial(copies[many], np.full(groups, 1 / groups))
+    times = np.append(np.ones(len(single)), dealt) * (frequency / copies)[unit]
+    return csr_array((times, (group, unit)), (groups, len(frequency)))

@@ -1,67 +1,94 @@
-"""A measure laid out by the units that are resampled."""
+"""What a measure hands to `bootstrap` and `compare`, if its declaration alone is not enough.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+A measure that is not counted, as CAFA's are not, lays itself out as a `Study` to be resampled. A
+measure of class scores may give each row's `Influence`, which needs no resampling.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array
+from loc_metrics.core.coded import Coded
 from loc_metrics.errors import InputError
 
 Evaluate: TypeAlias = Callable[[Array], dict[str, Array]]
-# From a class's scores, which rows have it, and their weights: each row's kind, which is odd if it
-# has the class, and each metric's derivative by the weight of a row of each kind.
-Influence: TypeAlias = Callable[[Array, Array, Array | None], tuple[Array, dict[str, Array]]]
+
+# Noise of size 1/√n biases an estimate by a multiple of that. A resample has twice the variance,
+# so it lies above the estimate by √2 − 1 times that bias.
+BIAS_SHOWN_BY_RESAMPLES = np.sqrt(2) - 1
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One group, ready to be resampled.
+    """One group of a result, as a function of the weights of its units.
 
-    Unit i stands for frequency[i] like units. Those of frequency 0 come last and are imagined:
-    units of typical size that would move a metric furthest, either way. `evaluate` takes resamples
-    by units, as fractional weights, and gives each metric for each resample and each of `rows`, at
-    a cost of `width` values a resample. Samples of one stratum have the same real units, in the
-    same order, and meet the same resamples.
+    Attributes:
+        units: The ids of the units, in an order that depends on nothing else.
+        rows: The group's rows of the result, as positions in the study's `keys`.
+        width: How many values one evaluation holds in memory.
+        evaluate: From resamples by units of positive weights, each metric as resamples by `rows`.
+        support: For each of `rows`, how many units it rests on, if not on all.
+        ranges: The range of each metric for which the call's arguments decide it.
     """
 
-    stratum: int
-    frequency: Array
+    units: pl.Series
     rows: Array
     width: int
     evaluate: Evaluate
-
-
-class Spread(Protocol):
-    """How uncertain some rows of metrics are."""
-
-    def bounds(self, level: float) -> list[Array]: ...
-
-    def versus(self, own: Array, other: Any, theirs: Array, level: float) -> list[Array]:
-        """The bounds and the p-value of the difference from another of its kind, in these rows."""
-
-
-@dataclass(frozen=True)
-class Estimated:
-    """One group of `size` units. `value` is its rows by metrics."""
-
-    stratum: int
-    size: int
-    rows: Array
-    metrics: list[str]
-    value: Array
-    spread: Spread
+    support: Array | None = None
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Study:
-    """A sample for each row of `groups`. Its rows are positions in `keys`, if there are any."""
+    """A sample for each row of `groups`. `keys` tell the rows of one group apart."""
 
     groups: list[pl.Series]
     keys: list[pl.Series]
-    samples: Iterable[Sample | Estimated]
+    samples: Iterable[Sample]
+
+
+@dataclass(frozen=True)
+class ScoredChunk:
+    """Some labelled rows of one group and one model.
+
+    Attributes:
+        truth: Each row's truth.
+        scores: Every score column.
+        weights: Each row's weight, unless all are 1.
+        frequencies: The weights again, if they are numbers of rows.
+        columns: The score column of each class that is reported.
+        is_true: Whether each row has the class, for each of those.
+    """
+
+    truth: Coded
+    scores: Sequence[Array]
+    weights: Array | None
+    frequencies: Array | None
+    columns: list[int]
+    is_true: list[Array]
+
+
+@dataclass(frozen=True)
+class Influence:
+    """How one group's metrics depend on each of its rows.
+
+    Attributes:
+        of_chunks: For each chunk, each metric's derivative by the weight of each of its rows, as
+            result rows by rows.
+        bias: How far chance alone is expected to have raised some of the metrics.
+    """
+
+    of_chunks: Iterable[dict[str, Array]]
+    bias: Mapping[str, float] = field(default_factory=dict)
+
+
+# It may pass over a group's rows more than once.
+Chunks: TypeAlias = Callable[[], Iterable[ScoredChunk]]
 
 
 def summing(

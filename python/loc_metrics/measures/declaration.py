@@ -9,19 +9,17 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overl
 import polars as pl
 
 from loc_metrics import catalog
-from loc_metrics.core.study import Influence
+from loc_metrics.core.study import Chunks, Influence
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.arguments import documented
 from loc_metrics.measures.shapes import Arguments, Reading, Shape
-from loc_metrics.metrics import (
-    Metric,
-    by_name,
-)
+from loc_metrics.metrics import Metric, by_name
 from loc_metrics.sources import Data, EagerData, Frame, open_source
 
 Options = ParamSpec("Options")
 Derive: TypeAlias = Callable[[Counts, Job], pl.DataFrame]
+FindInfluence: TypeAlias = Callable[[Chunks, Job], Influence]
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,9 @@ class Query:
 
     def run(self, job: Job | None = None, finish: Derive | None = None) -> Frame:
         """Scan once. Another job may add groups or count otherwise; `finish` gets the counts."""
-        own, derive = job or self.reading.job, finish or self.recipe.derive
+        scan, derive = job or self.reading.job, finish or self.recipe.derive
         return self.reading.source.derive(
-            own, lambda counts: derive(self.reading.settle(counts, own), own)
+            scan, lambda counts: derive(self.reading.settle(counts, scan), scan)
         )
 
 
@@ -74,7 +72,7 @@ class Measure:
     command: str | None = None
     study: Callable[..., Frame] | None = None
     lists_faults: bool = False
-    influence: Callable[[Arguments], Influence | None] | None = None
+    influence: Callable[[Arguments], FindInfluence | None] | None = None
 
     @property
     def name(self) -> str:
@@ -126,7 +124,7 @@ def measure(
     chart: str | None = None,
     command: str | None = "",
     study: Callable[..., Frame] | None = None,
-    influence: Callable[[Arguments], Influence | None] | None = None,
+    influence: Callable[[Arguments], FindInfluence | None] | None = None,
     lists_faults: bool = False,
     arguments: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[Concatenate[Data, Options], Recipe | Frame]], TableFunction[Options]]:
@@ -141,9 +139,9 @@ def measure(
         chart: The function of `lm.plot` that draws the result.
         command: The command's name, if not the function's; None for no command.
         study: How it is resampled, if it is not counted. It is called with the arguments, the
-            names of the groups, of the unit and of the model, and what to make of its `Study`.
-        influence: From the arguments, each row's effect on a class's metrics, which lie in 0..1.
-            It takes the place of resampling.
+            names of the groups and of the unit, and what to make of its `Study`.
+        influence: For a measure of class scores, how each row moves its metrics. It is given the
+            arguments, and may return None to leave the metrics to the general methods.
         lists_faults: An empty result is a pass, so the command offers `--require-empty`.
         arguments: Texts for arguments that it shares with others of its family.
     """

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.arrays import Array
-from loc_metrics.core.study import Evaluate, Sample, Study, different_units, summing
+from loc_metrics.core.study import Evaluate, Sample, Study, summing
 from loc_metrics.errors import InputError
 from loc_metrics.ontology.arguments import Grid, read_grid
 from loc_metrics.ontology.curves import (
@@ -54,7 +54,6 @@ def over_proteins(
     options: Arguments,
     groups: tuple[str, ...],
     unit: str | None,
-    model: str | None,
     finish: Callable[[Study], pl.DataFrame],
     *,
     weigh: Callable[[Evaluation, ScoredTerms], Iterator[Weighable]],
@@ -73,24 +72,13 @@ def over_proteins(
     if options.get("executor") is not None:
         raise InputError("Resampling CAFA measures runs on this machine, and takes no executor=.")
 
-    def model_last(keys: pl.DataFrame) -> list[pl.Series]:
-        return sorted(keys, key=lambda column: column.name == model)
-
-    def samples(
-        evaluation: Evaluation, submissions: list[Submission], strata: list[int]
-    ) -> Iterator[Sample]:
-        each = iter(strata)
-        units: dict[int, Array] = {}
+    def samples(evaluation: Evaluation, submissions: list[Submission]) -> Iterator[Sample]:
+        targets = evaluation.targets
         for scored in evaluation.score_each(submissions):
             for found in weigh(evaluation, scored):
-                stratum, proteins = next(each), evaluation.targets.protein[found.targets]
-                if len(odd := np.setxor1d(units.setdefault(stratum, proteins), proteins)):
-                    raise different_units(
-                        len(odd), "protein", evaluation.targets.proteins.ids[int(odd[0])]
-                    )
-                yield Sample(
-                    stratum, np.ones(len(proteins)), found.rows, found.width, found.evaluate
-                )
+                proteins = targets.proteins.ids.gather(targets.protein[found.targets])
+                units = proteins.alias("protein")
+                yield Sample(units, found.rows, found.width, found.evaluate, found.support)
             scored.submission.done()
 
     def compute(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
@@ -102,17 +90,12 @@ def over_proteins(
             evaluation.table(each, segments, ["namespace"], {}) for each in submissions
         )
         keys = keys if by_namespace else keys.drop("namespace")
-        rest = [column for column in keys if column.name != model]
-        strata = [1] * len(submissions) * len(segments)
-        if rest:
-            strata = pl.DataFrame(rest).to_struct().rank("dense").to_list()
-        return finish(
-            Study(model_last(keys), row_keys(evaluation), samples(evaluation, submissions, strata))
-        )
+        found = samples(evaluation, submissions)
+        return finish(Study(keys.get_columns(), row_keys(evaluation), found))
 
     def outline(keys: pl.DataFrame) -> pl.DataFrame:
         keys = outline_of(["namespace"] * by_namespace)(keys)
-        return finish(Study(model_last(keys), row_keys(None), ()))
+        return finish(Study(keys.get_columns(), row_keys(None), ()))
 
     return over_evaluation({**options, "group_by": groups}, compute, outline, later)
 

@@ -41,6 +41,7 @@ from loc_metrics.scores.bins import (
 )
 from loc_metrics.scores.class_scores import ClassScores
 from loc_metrics.scores.histograms import BatchTruth
+from loc_metrics.scores.influence import probability_influence
 from loc_metrics.scores.ranking import rank
 from loc_metrics.scores.rows import rows_of
 from loc_metrics.sources import Data, StorageOptions
@@ -59,6 +60,7 @@ MOST_TOP_K = 1_000_000
         Metric("top_k_accuracy", HIGHER, "mean"),
     ],
     main=["log_loss", "brier", "ece"],
+    influence=lambda arguments: probability_influence(row_terms, arguments),
 )
 def probability_summary(
     data: Data,
