@@ -1,4 +1,4 @@
-"""What every kind of input can do."""
+"""What every input can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

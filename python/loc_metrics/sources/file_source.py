@@ -273,8 +273,10 @@ class FileSource(Source):
         values[labels] = headings.typed_labels(values[labels], untyped[labels], job.has_labels)
         return [Coded(key.codes, typed) for key, typed in zip(keys, values, strict=True)]
 
-    def _tasks(self, rows: int) -> list[list[Shard]]:
-        """Lists of shards of about equal size: large files are split, down to so many rows."""
+    def _tasks(self, batch_rows: int) -> list[list[Shard]]:
+        """Lists of shards of about equal size: large files are split, down to about a batch."""
+        # Shards come out a little longer than this, and should still fit into one batch.
+        rows = batch_rows * 4 // 5
         wanted = REMOTE_TASKS if self.executor else TASKS_PER_THREAD * thread_count()
         task_bytes = min(max(1, sum(file.size for file in self.files)) / wanted, MOST_TASK_BYTES)
         tasks: list[list[Shard]] = []
