@@ -12,7 +12,7 @@ from loc_metrics import formulas
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.rates import ratio, read_zero_division
-from loc_metrics.scores.rows import OutcomeTable, by_outcome
+from loc_metrics.scores.rows import CurveOutcomes, by_outcome
 from loc_metrics.scores.walk import Steps
 
 AREAS = ("roc_auc", "average_precision")
@@ -116,7 +116,7 @@ class MacroRoc:
             "first_y": new_y * is_top,
         }
 
-    def area(self, sums: Mapping[str, Array], outcomes: OutcomeTable) -> Array:
+    def area(self, sums: Mapping[str, Array], outcomes: CurveOutcomes) -> Array:
         """Trapezoids from (0, 0) through the points to (1, 1); NaN for a group without points."""
         x0, y0 = self.fpr.base, self.recall.base
         width, height = outcomes.by_curve(self.fpr.worth), outcomes.by_curve(self.recall.worth)

@@ -22,8 +22,8 @@ from loc_metrics.scores.areas import MacroRoc
 from loc_metrics.scores.histograms import NO_SCORE
 from loc_metrics.scores.rows import (
     LEFT_OUT,
+    CurveOutcomes,
     KeptScores,
-    OutcomeTable,
     ScoredRows,
     StoredRows,
     by_outcome,
@@ -122,7 +122,9 @@ class ClassScores:
         group, place = every_pair(self.groups.count, len(is_positive))
         outcome = self.groups.index * len(is_positive) + within_group
         total = sum_by(outcome, self.labelled_weight, len(group))
-        outcomes = OutcomeTable(group, is_positive[place], total, self.groups.count, self.kept.size)
+        outcomes = CurveOutcomes(
+            group, is_positive[place], total, self.groups.count, self.kept.size
+        )
         of_cells = np.where(self.truth.is_labelled, outcome, LEFT_OUT)
         return self.kept.rows([(self.columns[label], of_cells)], outcomes)
 
@@ -137,7 +139,7 @@ class ClassScores:
         if not self.counts.rows:
             rows = self._between_thresholds(first_pair)
             total = sum_by(rows.outcome, rows.weights, len(pair))
-            outcomes = OutcomeTable(curve, is_positive, total, curves, len(rows.score))
+            outcomes = CurveOutcomes(curve, is_positive, total, curves, len(rows.score))
             return StoredRows.in_memory(rows, outcomes)
 
         def of_cells(label: int) -> Array:
@@ -145,12 +147,12 @@ class ClassScores:
             return np.where(self.truth.is_labelled, outcome, LEFT_OUT)
 
         total = by_outcome(self.negatives, self.positives)
-        outcomes = OutcomeTable(curve, is_positive, total, curves, self.kept.size * classes)
+        outcomes = CurveOutcomes(curve, is_positive, total, curves, self.kept.size * classes)
         return self.kept.rows(
             zip(self.columns, map(of_cells, range(classes)), strict=True), outcomes
         )
 
-    def macro_roc(self, pooled: OutcomeTable, zero_division: float | None) -> MacroRoc:
+    def macro_roc(self, pooled: CurveOutcomes, zero_division: float | None) -> MacroRoc:
         """For the outcomes of `pooled(by_class=False)`."""
         is_positive = pooled.is_positive
         totals = pooled.total[is_positive], pooled.total[~is_positive]

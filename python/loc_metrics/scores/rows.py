@@ -36,7 +36,7 @@ LONGEST_SUM = 1 << 21
 LEFT_OUT = -1
 
 
-class OutcomeTable:
+class CurveOutcomes:
     """What each outcome stands for. Outcomes are numbered in the order of their curves.
 
     Attributes:
@@ -136,12 +136,12 @@ class StoredRows:
     """The rows of some curves, in no order, wherever they wait. `dtype` holds all their scores."""
 
     batches: Sequence[StoredBatch]
-    outcomes: OutcomeTable
+    outcomes: CurveOutcomes
     dtype: np.dtype[Any]
     store: Store = MEMORY
 
     @staticmethod
-    def in_memory(rows: ScoredRows, outcomes: OutcomeTable) -> "StoredRows":
+    def in_memory(rows: ScoredRows, outcomes: CurveOutcomes) -> "StoredRows":
         batch = StoredBatch(len(rows.outcome), rows.outcome, rows.score, rows.weights)
         return StoredRows([batch], outcomes, rows.score.dtype)
 
@@ -203,7 +203,7 @@ class KeptScores:
         if any(is_missed for is_missed, _ in self.store.run(lambda found: (found[0], ()), tasks)):
             raise InputError(missing_score(self.names[column]))
 
-    def rows(self, columns: Iterable[tuple[int, Array]], outcomes: OutcomeTable) -> StoredRows:
+    def rows(self, columns: Iterable[tuple[int, Array]], outcomes: CurveOutcomes) -> StoredRows:
         """The rows of some score columns, each given with the outcome of every cell in it."""
         narrow = np.min_scalar_type(-len(outcomes.curve) - 1)
         batches, types = [], []

@@ -28,8 +28,8 @@ from loc_metrics.scores.histograms import NO_SCORE
 from loc_metrics.scores.ranking import CurvePoints, changes_of, rank
 from loc_metrics.scores.rows import (
     LEFT_OUT,
+    CurveOutcomes,
     KeptScores,
-    OutcomeTable,
     ScoredRows,
     StoredBatch,
     StoredRows,
@@ -183,7 +183,7 @@ def read_selective(
     outcome = np.full(len(counts.n), LEFT_OUT)
     outcome[answered] = pair_outcome(predicted_pair, truth.has(prediction)[answered])
     total = sum_by(outcome[answered], counts.n[answered], len(classes.is_tp))
-    outcomes = partial(OutcomeTable, by_outcome(group, group), classes.is_tp, total, groups.count)
+    outcomes = partial(CurveOutcomes, by_outcome(group, group), classes.is_tp, total, groups.count)
     if counts.rows:
         kept = KeptScores(counts, job.scores)
         kept.require(0, outcome != LEFT_OUT)

@@ -143,8 +143,10 @@ def _best_of_class(goal: _Goal, scored: ClassScores, label: int) -> CurvePoints:
 
     def visit(scores: ScoreRange) -> CurvePoints:
         steps = positive_steps(scores)
-        points = scores.points(steps.confusion(), steps.chosen)
-        return points.take(goal.best(points.curve, points.sums, margin))
+        confusion = steps.confusion()
+        best = goal.best(steps.curve(), confusion, margin)
+        at_best = {name: values[best] for name, values in confusion.items()}
+        return scores.points(at_best, np.asarray(steps.chosen)[best])
 
     def combine(parts: list[CurvePoints]) -> CurvePoints:
         points = CurvePoints.joined(parts)

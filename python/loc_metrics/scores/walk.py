@@ -31,7 +31,7 @@ from loc_metrics.core.ordering import SortedRows, gathered, run_lengths, run_sta
 from loc_metrics.core.threads import run_tasks, thread_count
 from loc_metrics.scores.external_sort import NOTHING, CurveWeights, Partition, split
 from loc_metrics.scores.ranking import CurvePoints, FallingKeys, Ranking
-from loc_metrics.scores.rows import OutcomeTable, ScoredRows, StoredBatch, StoredRows, join
+from loc_metrics.scores.rows import CurveOutcomes, ScoredRows, StoredBatch, StoredRows, join
 
 RANGE_ROWS = 1 << 17
 FEWEST_MERGED_ROWS = 1 << 20
@@ -58,7 +58,7 @@ class ScoreRange:
     ranking: Ranking
     outcome: Array
     weights: Array | None
-    outcomes: OutcomeTable
+    outcomes: CurveOutcomes
     above: CurveWeights
 
     def gained(self, worth: Array) -> Array:
@@ -105,9 +105,6 @@ class Steps:
     def curve(self) -> Array:
         return self.scores.ranking.curve(self.chosen)
 
-    def threshold(self) -> Array:
-        return self.scores.ranking.score(self.chosen)
-
     def confusion(self) -> dict[str, Array]:
         """tp, fp, fn and tn, if the step's score is the threshold."""
         return self.scores.outcomes.confusion(self.curve().astype(np.intp), self.tps, self.fps)
@@ -134,18 +131,23 @@ def positive_steps(scores: ScoreRange) -> Steps:
     Where positives are rare, this spares most of the work.
     """
     ranking, is_positive = scores.ranking, scores.outcomes.is_positive
-    gained = scores.gained(is_positive)
-    is_chosen = gained > 0
+    has_ties = len(ranking.step_starts) < len(scores.outcome)
+    if has_ties or scores.weights is not None:
+        gained = scores.gained(is_positive)
+    else:
+        gained = is_positive.take(scores.outcome, mode="clip")
+    is_chosen = gained.astype(bool)
     is_chosen[ranking.curve_starts] = True
     chosen = np.flatnonzero(is_chosen)
-    starts, new_tps = chosen.searchsorted(ranking.curve_starts), gained.take(chosen, mode="clip")
+    starts = chosen.searchsorted(ranking.curve_starts)
+    new_tps = gained.take(chosen, mode="clip").astype(np.result_type(gained, np.int64), copy=False)
     tps = running_sums(new_tps, starts)
     if scores.weights is not None:
         new_fps, fps = (sums.take(chosen, mode="clip") for sums in scores.running(~is_positive))
     else:
         # A step's place among the sorted rows tells how many rows pass.
         first_row, end_row = chosen, chosen + 1
-        if len(gained) < len(scores.outcome):
+        if has_ties:
             bounds = np.append(ranking.step_starts, len(scores.outcome))
             first_row, end_row = bounds.take(first_row), bounds.take(end_row)
         new_fps, fps = end_row - first_row - new_tps, end_row - tps
@@ -253,7 +255,7 @@ def _visit_stored(
 
 def _visit_partition(
     dtype: np.dtype[Any],
-    outcomes: OutcomeTable,
+    outcomes: CurveOutcomes,
     visit: Callable[[ScoreRange], Found],
     loaded: list[Any],
 ) -> tuple[list[Found], tuple[()]]:
@@ -265,7 +267,7 @@ def _visit_partition(
 
 def _visit_loaded(
     rows: ScoredRows,
-    outcomes: OutcomeTable,
+    outcomes: CurveOutcomes,
     visit: Callable[[ScoreRange], Found],
     above: CurveWeights,
 ) -> list[Found]:
