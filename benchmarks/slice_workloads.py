@@ -83,8 +83,9 @@ def workloads():
     ):
         peer = Peer("DuckDB's join and group-by", interface, partial(joined_in_sql, run))
         name = f"per_class, 10M with the truth of 8M in another file, {interface}"
-        # The memory is that of Polars' own streaming join of these files.
-        yield Workload(name, ours, peer, same_hits, floor=0.7, megabytes=1000)
+        # The memory is that of Polars' own streaming join of these files. A command's time
+        # includes the start of Python and the imports, so it has no floor.
+        yield Workload(name, ours, peer, same_hits, floor=0.7 * (run is query), megabytes=950)
     for rows, columns, is_text, interfaces in (
         (5_000_000, 8, False, ("path", "frame")),
         (5_000_000, 8, True, ("path",)),

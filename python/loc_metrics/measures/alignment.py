@@ -84,7 +84,7 @@ def align(
     def batches(names: list[str]) -> Iterator[pl.DataFrame]:
         return batches_of(join.checked().select(map(column, names)), BATCH_ROWS)
 
-    return scan_of(batches, join.plan("left").collect_schema())
+    return scan_of(batches, join.plan("left", is_truth_smaller=True).collect_schema())
 
 
 def join_truth(
@@ -196,11 +196,14 @@ class Join:
             f" {nulls:,} rows of the truth have no id, and are left out." if nulls else "",
         )
         if missing and holds_to_truth:
-            return self.plan("full", groups)
-        return self.plan("inner" if self.keep == "both" else "left")
+            return self.plan("full", len(known) * times < predicted.height, groups)
+        return self.plan("inner" if self.keep == "both" else "left", len(known) < predicted.height)
 
     def plan(
-        self, how: Literal["left", "inner", "full"], groups: pl.DataFrame | None = None
+        self,
+        how: Literal["left", "inner", "full"],
+        is_truth_smaller: bool,
+        groups: pl.DataFrame | None = None,
     ) -> pl.LazyFrame:
         """The predictions joined with the truth, which is repeated for any crossed `groups`."""
         truth, keys = self.truth, [*self.shared, *self.ids]
@@ -212,7 +215,13 @@ class Join:
         # A join takes no selectors before Polars 2, and would expand a name such as `*`.
         plain = {name: f"\x1fkey {place}" for place, name in enumerate(keys)}
         joined = self.predictions.rename(plain).join(
-            truth.rename(plain), [*plain.values()], how, coalesce=True, nulls_equal=True
+            truth.rename(plain),
+            [*plain.values()],
+            how,
+            coalesce=True,
+            nulls_equal=True,
+            # Left to choose, Polars would hold much of both tables to see which is smaller.
+            build_side="force_right" if is_truth_smaller else "force_left",
         )
         joined = joined.rename({new: name for name, new in plain.items()})
         if self.weight is not None:
