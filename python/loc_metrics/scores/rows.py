@@ -18,15 +18,12 @@ from loc_metrics.core.arrays import Array
 from loc_metrics.core.cells import sum_by
 from loc_metrics.core.common_types import widened_scores
 from loc_metrics.core.numbers import read_numbers
-from loc_metrics.core.ordering import thresholds_passed
 from loc_metrics.core.threads import Result, run_tasks
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.kept_rows import each_batch, final_cells, joined, score_type
 from loc_metrics.counting.stores import MEMORY, Load, Store, Stored
 from loc_metrics.errors import InputError
-
-levels = thresholds_passed
 
 TASK_ROWS = 1 << 16
 REMOTE_TASK_ROWS = 1 << 22
