@@ -42,6 +42,7 @@ INPUTS = {
 BESIDE_SUMMARY = {
     "cafa_per_term": {"data": "predictions", "truth": "truth", "ontology": "ontology"},
     "cafa_benchmark": {"data": "truth", "new": "later", "ontology": "ontology"},
+    "cafa_forecast": SCORED,
 }
 
 
@@ -176,7 +177,7 @@ def workloads():
             partial(ours_on, "path", name, LARGE),
             summary,
             covers_the_namespaces,
-            0.5,
+            0.2 if name == "cafa_forecast" else 0.5,
         )
     for name in INPUTS:
         peer = plain_peer("sql", name, LARGE, queries.for_ontology)

@@ -41,7 +41,10 @@ def field_files(source: Source, expected: Sequence[str]) -> FileSource | None:
             return None if is_parquet(file) else source
         if file.format != "delimited":
             return None
-        if not any(map(str.strip, first_lines(file, source.options.encoding))):
+        start = "".join(first_lines(file, source.options.encoding))
+        # The search for a header can take longer than reading the file, so a quick look is first.
+        lacks_header = file.ending != ".csv" and not all(name in start for name in expected)
+        if lacks_header or not start.strip():
             return source
         header = Delimited().header(file, Request(source.options, expected))
     if set(expected) <= set(header.names):

@@ -63,8 +63,9 @@ class Layout:
             _require_only_true_rows(rows, [name for name in rows.columns if name not in kept])
             blocks = iter([self._from_terms(rows)])
         for block in blocks:
-            require_filled(block.select(kept[len(keys) :]))
-            yield block.select(map(column, kept))
+            columns = [block.get_column(name) for name in kept]
+            require_filled(pl.DataFrame(columns[len(keys) :]))
+            yield pl.DataFrame(columns)
 
     def _from_terms(self, rows: pl.DataFrame) -> pl.DataFrame:
         term = rows["term"]
@@ -135,7 +136,8 @@ def _is_list(dtype: pl.DataType) -> bool:
 
 def _is_list_text(series: pl.Series) -> bool:
     """As pandas writes a column of lists to a text file."""
-    first = series.drop_nulls().first()
+    filled = series.drop_nulls() if series.has_nulls() else series
+    first = filled[0] if len(filled) else None
     return isinstance(first, str) and first[:1] == "[" and bool(re.match(LIST_TEXT, first))
 
 

@@ -29,7 +29,7 @@ def parse_columns(file: DataFile, options: Options, names: Sequence[str]) -> Ite
         if SECTION in rows.columns:
             models += rows[SECTION].drop_nulls().to_list()
             rows = rows.filter(pl.col(SECTION).is_null())
-        yield rows.drop("number", "spare", SECTION, strict=False)
+        yield pl.DataFrame([rows[name] for name in (*names, THIRD) if name in rows.columns])
     if sum(line.startswith("MODEL") for line in models) > 1:
         rows = pl.concat(parse_lines(file, options.encoding, parse), how="diagonal")
         rows = rows.with_columns(part=pl.col(SECTION).is_not_null().cum_sum())
@@ -62,6 +62,9 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     """With a `section` column for the AUTHOR and MODEL lines, if there are any."""
     text = lines.text.replace(b'"', b"")
     text = text.replace(options.separator.encode(), b"\t") if options.separator else text
+    # Where single spaces are all that part the columns, the quick way of tabs serves too.
+    if b"\t" not in text and not (b"  " in text or b"\n " in text or text.startswith(b" ")):
+        text = text.replace(b" ", b"\t")
     # A single column takes a spare one, which a MODEL line's value may be in.
     read = [*names, "spare"] if len(names) == 1 else list(names)
     read += [THIRD] * (tuple(names) == PAIR)
@@ -70,12 +73,13 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     rows, first = Lines(lines.number, text).fields(read, numbers), pl.col(names[0])
     if has_spaces:
         rows = _parted_by_spaces(rows, names)
-    if lines.number == 1:
-        heading = pl.col("term" if "term" in names else names[0]).str.to_lowercase()
-        rows = rows.filter((pl.col("number") > 1) | ~heading.is_in(HEADINGS).fill_null(False))
+    heading = rows["term" if "term" in names else names[0]].first()
+    if lines.number == 1 and str(heading).lower() in HEADINGS:
+        rows = rows[1:]
     sections = None
-    may_be_keyword = first.str.contains(KEYWORD).any() | first.has_nulls()
-    if rows.select(may_be_keyword).item():
+    # A protein's lines mostly follow each other, so this tests far fewer values.
+    starts = rows[names[0]].rle().struct.field("value")
+    if starts.has_nulls() or starts.str.contains(KEYWORD).any():
         line = pl.concat_str(read, separator=" ", ignore_nulls=True).alias(SECTION)
         sections = rows.filter(first.str.contains("^(AUTHOR|MODEL)( |$)")).select("number", line)
         is_blank = pl.all_horizontal(pl.col(read).is_null())
@@ -83,9 +87,11 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     expected = f"{', '.join(names)}, with tabs between unless separator= names another character"
     for name in set(names).intersection(NUMBERS):
         number = pl.col(name).str.replace(",", ".") if options.decimal_comma else pl.col(name)
-        rows = rows.with_columns(number.cast(pl.Float64, strict=False).fill_nan(None))
+        if not numbers or rows[name].is_nan().any():
+            rows = rows.with_columns(number.cast(pl.Float64, strict=False).fill_nan(None))
         expected += ". For numbers such as 0,5 set decimal_comma="
-    lines.refuse(rows, pl.any_horizontal(pl.col(names).is_null()), expected)
+    if any(rows[name].has_nulls() for name in names):
+        lines.refuse(rows, pl.any_horizontal(pl.col(names).is_null()), expected)
     if THIRD in read and rows[THIRD].null_count() < rows.height:
         prefixes = (pl.col(name).str.extract(r"^[A-Za-z]+:", 0) for name in ("term", THIRD))
         one_cell = "one column of terms. Join several with commas, and set separators="

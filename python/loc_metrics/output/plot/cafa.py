@@ -92,15 +92,19 @@ def cafa_forecast(result: Frame, measure: Literal["fmax", "smin"] | None = None)
     now = pl.col("value") - pl.col(f"delta_{measure}")
     today = table.filter((pl.col("rho") > 0).all().over(lines)).unique(lines, maintain_order=True)
     table = pl.concat([today.with_columns(rho=0.0, value=now, worst=now, best=now), table])
-    x = alt.X("rho:Q", title="New annotations, as a share of the known").axis(format="%")
+    x = alt.X("rho:Q", title="New annotations, as a share of the known").axis(
+        format="%", tickCount=5
+    )
     y = alt.Y("value:Q", title=measure.capitalize(), scale=alt.Scale(zero=False))
     base = chart_of(table).encode(x=x, **colour(table, "group", groups))
     band = base.transform_filter(alt.datum.recall_ratio == table["recall_ratio"][0])
     dashes = alt.StrokeDash("recall_ratio:N", title="Recall ratio")
     several: dict[str, Any] = {"strokeDash": dashes} if table["recall_ratio"].n_unique() > 1 else {}
     layers = alt.layer(
-        band.mark_area(opacity=0.15).encode(
-            y=alt.Y("worst:Q", title=measure.capitalize()), y2="best:Q"
+        band.mark_area().encode(
+            fillOpacity=alt.FillOpacityDatum(0.15, scale=None),
+            y=alt.Y("worst:Q", title=measure.capitalize()),
+            y2="best:Q",
         ),
         base.mark_line().encode(y=y, **several),
         base.mark_point(filled=True, opacity=1).encode(y=y),
