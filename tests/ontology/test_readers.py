@@ -84,7 +84,7 @@ def gaf_line(protein, qualifier, evidence):
 
 
 def test_obo(save):
-    assert lm.read_obo(save("go.obo", OBO)).rows() == [
+    assert lm.read_obo(save("go.obo", OBO)).drop("name").rows() == [
         ("X:1", None, "main", "X:1"),
         ("X:2", "X:1", "main", "X:2"),
         ("X:20", None, "main", "X:2"),
@@ -94,6 +94,15 @@ def test_obo(save):
         ("X:6", None, None, None),
         ("Y:1", None, "other", "Y:1"),
     ]
+
+
+def test_obo_names(save):
+    names = ["nucleus", "2':3' cycle {x} \\! a\\Wb", 'cell wall {source="x"} ! a comment', ""]
+    text = "".join(
+        f"[Term]\nid: {n}\nalt_id: old{n}\nname: {name}\n" for n, name in enumerate(names)
+    )
+    found = lm.read_obo(save("go.obo", text))["name"].to_list()
+    assert found == ["nucleus", "2':3' cycle {x} ! a b", "cell wall", "", *[None] * 4]
 
 
 def test_gaf(save):
@@ -295,7 +304,7 @@ intersection_of: R ! the genus
 intersection_of: part_of B
 intersection_of: regulates A\\Wb\\:c\\\\W
 """
-    assert lm.read_obo(save("go.obo", text)).drop("live_term").rows() == [
+    assert lm.read_obo(save("go.obo", text)).drop("live_term", "name").rows() == [
         ("A b:c\\W", "R", "cell part"),
         ("B", "R", "cell part"),
         ("C", "B", "cell part"),

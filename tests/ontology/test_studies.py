@@ -47,7 +47,7 @@ def samples_of(name, options):
         return pl.DataFrame()
 
     arguments = declared.bind(PREDICTED, TRUE, GRAPH, known=KNOWN, **options)
-    declared.study(arguments, (), None, None, finish)
+    declared.study(arguments, (), None, finish)
     return found
 
 
@@ -63,12 +63,12 @@ def test_fractional_weights_equal_repeated_proteins(name, options):
     members = lm.cafa_per_protein(PREDICTED, TRUE, GRAPH, known=KNOWN, threshold=1)
     units = [members] if name == "cafa_score" else members.partition_by("namespace")
     values = []
-    for sample, own in zip(samples_of(name, options), units, strict=True):
-        weights = sample.frequency.astype(float)
-        weights[weights > 0] = times[own["protein"].unique().sort()] / 7
+    for sample, proteins in zip(samples_of(name, options), units, strict=True):
+        assert sample.units.to_list() == proteins["protein"].unique().sort().to_list()
+        weights = times[sample.units] / 7
         values.append(sample.evaluate(weights[None]))
     for metric in values[0]:
-        found = np.concatenate([own[metric].ravel() for own in values])
+        found = np.concatenate([each[metric].ravel() for each in values])
         np.testing.assert_allclose(found, expected[metric].to_numpy(), atol=1e-12, err_msg=metric)
 
 
@@ -110,7 +110,69 @@ def test_a_perfect_model_on_few_proteins_is_not_certain(name, metric):
     found = lm.bootstrap(perfect, TRUE, GRAPH, of=getattr(lm, name), seed=1, **options)
     rows = found.filter(metric=metric).drop_nulls("estimate")
     assert rows["estimate"].to_list() == pytest.approx([1] * rows.height)
-    assert 0.3 < rows["lower"].min() <= rows["lower"].max() < 0.97
+    counts = lm.cafa_per_protein(perfect, TRUE, GRAPH, threshold=0.5)
+    n = counts.group_by("namespace", maintain_order=True).len()
+    if name == "cafa_per_term":
+        terms = lm.cafa_per_term(perfect, TRUE, GRAPH).join(n, on="namespace").drop_nulls()
+        units = terms.select(
+            pl.min_horizontal("support", pl.col("len") - pl.col("support"))
+        ).to_series()
+    else:
+        units = [counts["protein"].n_unique()] if name == "cafa_score" else n["len"]
+    # Clopper and Pearson's bound where so many units all succeed.
+    assert rows["lower"].to_list() == pytest.approx([0.025 ** (1 / size) for size in units])
+
+
+def test_a_score_that_is_a_distance_may_pass_1():
+    options = {"measure": "smin", "information": INFORMATION}
+    row = lm.bootstrap(PREDICTED, TRUE, GRAPH, of=lm.cafa_score, seed=1, **options).row(
+        0, named=True
+    )
+    assert 1 < row["lower"] < row["estimate"] < row["upper"]
+
+
+def test_the_observed_change_is_resampled(python_engine):
+    # Proteins from 20 up lose every term, and the namespace "other" loses all its proteins.
+    new = drawn(4, 60).drop("score").filter(pl.col("protein") < 20, pl.col("term") < "X")
+    twins = PREDICTED.join(pl.DataFrame({"model": ["a", "b"]}), how="cross")
+    options = {"old": TRUE.drop("half"), "new": new, "ontology": GRAPH, "information": INFORMATION}
+    found = python_engine("bootstrap", twins, of=lm.observed_change, resamples=50, **options)
+    expected = lm.observed_change(twins, **options).unpivot(
+        pl.selectors.contains("fmax", "smin"),
+        index=["model", "namespace"],
+        variable_name="metric",
+        value_name="estimate",
+    )
+    assert_same(found.select(expected.columns), expected, check_row_order=False)
+    assert (found["lower"] < found["upper"]).filter(found["namespace"] == "n").all()
+    gaps = python_engine("compare", twins, of=lm.observed_change, resamples=50, **options)
+    assert set(gaps["difference"].drop_nulls()) == {0}
+
+
+def test_intervals_of_the_optima_hold():
+    """Each of 150 benchmarks of 40 synthetic proteins is a sample of them all."""
+    random, size = np.random.default_rng(5), 150 * 40
+    pairs = pl.DataFrame({"protein": range(size)}).join(pl.DataFrame({"term": TERMS}), how="cross")
+    is_true = random.random(pairs.height) < 0.3
+    predicted = pairs.with_columns(score=(random.random(pairs.height) + 0.4 * is_true) / 1.4)
+    true = pairs.filter(is_true).with_columns(sample=pl.col("protein") // 40)
+    options = {"information": INFORMATION, "threshold_step": 0.05}
+    whole = lm.cafa_summary(predicted, true, None, **options)
+    found = lm.bootstrap(
+        predicted,
+        true,
+        None,
+        of=lm.cafa_summary,
+        group_by="sample",
+        resamples=100,
+        seed=1,
+        **options,
+    )
+    for metric in ("fmax", "smin"):
+        rows = found.filter(metric=metric)
+        holds = (rows["lower"] <= whole[metric].item()) & (whole[metric].item() <= rows["upper"])
+        assert holds.mean() >= 0.92
+        assert (rows["upper"] - rows["lower"]).mean() < 1.6 * 3.92 * rows["estimate"].std()
 
 
 def test_an_exact_curve_has_no_common_thresholds():

@@ -1,6 +1,5 @@
 """The CAFA evaluation of function predictions: curves, optima, one score, and counts by protein."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -151,8 +150,7 @@ def cafa_summary(
 
 
 @measure(
-    # With measure="smin" the score is a distance, and so has no ceiling.
-    metrics=[Metric("score", HIGHER, "optimum", (0, math.inf))],
+    metrics=[Metric("score", HIGHER, "optimum")],
     study=score_study,
     arguments=ARGUMENTS,
 )

@@ -4,7 +4,7 @@ A resample gives each protein a weight. Every sum over proteins is then a matrix
 which the measures follow as usual, with each optimum found anew.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -21,6 +21,7 @@ from loc_metrics.ontology.curves import (
     SUMMARY_METRICS,
     curve_measures,
     is_weighted,
+    record,
     require_measure,
     score_part,
     stack_columns,
@@ -60,6 +61,7 @@ def over_proteins(
     by_namespace: bool = True,
     row_keys: Callable[[Evaluation | None], list[pl.Series]] = lambda _: [],
     later: Callable[[], Sequence[pl.DataFrame]] = tuple,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> Frame:
     """The study of a CAFA function.
 
@@ -78,7 +80,9 @@ def over_proteins(
             for found in weigh(evaluation, scored):
                 proteins = targets.proteins.ids.gather(targets.protein[found.targets])
                 units = proteins.alias("protein")
-                yield Sample(units, found.rows, found.width, found.evaluate, found.support)
+                yield Sample(
+                    units, found.rows, found.width, found.evaluate, found.support, ranges or {}
+                )
             scored.submission.done()
 
     def compute(evaluation: Evaluation, submissions: list[Submission]) -> pl.DataFrame:
@@ -121,6 +125,8 @@ def score_study(options: Arguments, *request: Any) -> Frame:
     grid = read_grid(options["thresholds"], options["threshold_step"], is_searched=True)
     require_measure(measure := options["measure"], options["information"] is not None)
 
+    ranges = {"score": record(measure).range}
+
     def averaged(*namespaces: Measures) -> Measures:
         return {"score": np.mean([score_part(measure, optima(c)[measure]) for c in namespaces], 0)}
 
@@ -129,7 +135,7 @@ def score_study(options: Arguments, *request: Any) -> Frame:
         bounds = pairwise([*evaluation.benchmark.part_starts, len(curves)])
         return (combined(averaged, *curves[start:end]) for start, end in bounds)
 
-    return over_proteins(options, *request, weigh=weigh, by_namespace=False)
+    return over_proteins(options, *request, weigh=weigh, by_namespace=False, ranges=ranges)
 
 
 def curve_study(options: Arguments, *request: Any) -> Frame:
