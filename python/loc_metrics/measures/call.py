@@ -272,7 +272,8 @@ class Call:
         bound = bind_scores(given, name, truth, labels) if given else []
         never_listed = [label for label in truth.classes.labels if label not in bound]
         if not bound and not never_listed:
-            raise InputError("No row lists a score or has a truth. Name the classes in labels=.")
+            # A table without rows has a result too, and a lazy plan learns its schema from that.
+            never_listed = read_labels([Spelled(0), Spelled(1)], truth.classes.kind, name)
 
         unlisted = -math.inf if self.given("logits") else 0.0
         found: dict[str, ScoreColumns] = {}
