@@ -226,3 +226,15 @@ def test_messages_name_the_users_columns(python_engine):
     table = D({"truth": [0, 1], "logits": [[2.0, -1.0], [0.5, 3.0]]})
     with pytest.raises(lm.InputError, match=r"Score column 'logits\[0\]' holds 2"):
         python_engine("probability_summary", table, scores="logits")
+
+
+@pytest.mark.parametrize("name", FROM_SCORES[:4])
+def test_labels_may_name_both_classes_of_one_score(python_engine, name):
+    table = D({"truth": [0, 0], "p": [0.2, 0.7]})
+    expected = getattr(lm, name)(table, scores="p")
+    assert_same(python_engine(name, table, scores="p", labels=[0, 1]), expected)
+
+
+def test_labels_keep_their_type_on_a_day_without_truth():
+    table = D({"truth": [None, None], "prediction": [True, False]})
+    assert lm.per_class(table, labels=[0, 1]).schema["label"] == pl.Int64

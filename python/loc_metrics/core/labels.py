@@ -58,8 +58,13 @@ def number_labels(
     values = [_label_values(name, column.values) for name, column in compacted]
     kind, dtype = _shared_kind([(name, column.values) for name, column in compacted])
     found: set[Any] = set().union(*values) - {None}
-    if not found and isinstance(labels, Collection) and are_words(labels):
+    each_label = labels if isinstance(labels, Collection) else ()
+    if not found and are_words(each_label):
         kind = None
+    # On a day without any truth, `labels=` tells its type better than the prediction does.
+    has_no_truth = pa.types.is_null(columns[0][1].values.type)
+    if has_no_truth and kind is bool and {*map(str, each_label)} == {"0", "1"}:
+        kind, dtype = int, pl.Int64()
     wanted = None if labels is None else read_labels(labels, kind, columns[0][0])
     if kind is None and wanted:
         dtype = pl.Series(wanted).dtype

@@ -73,6 +73,9 @@ def read_scored_truth(
     name, true = job.labels[0], read_truth(job, truth, None, separators)
     bound = bind_scores(job.score_labels, name, true, labels)
     reported = sorted(bound) if labels is None else read_labels(labels, type(bound[0]), name)
+    if len(bound) == 1 and len(reported) == 2 and bound[0] in reported:
+        # A lone score is all there is of a binary model, and `labels=` may name both its classes.
+        reported = bound
     column_of = {label: column for column, label in enumerate(bound)}
     if unscored := [label for label in reported if label not in column_of]:
         raise InputError(f"labels= names {listed(unscored)}, for which there is no score column.")

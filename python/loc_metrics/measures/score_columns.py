@@ -128,15 +128,3 @@ def _refuse_probabilities(table: Table, rows: pl.Expr, softmax: bool) -> None:
             "logits=True, but the scores all lie between 0 and 1, as probabilities do. Drop "
             "logits=, or convert them in an expression if they really are logits."
         )
-
-
-# To be removed, with all below.
-def bind_scores(given: Any, name: str, truth: Any, is_fixed: bool, in_sets: bool = False) -> Any:
-    from loc_metrics.counting.job import Job
-    from loc_metrics.measures import binding
-    from loc_metrics.measures.truth import read_truth
-
-    true = read_truth(Job((), (name,)), truth)
-    return binding.bind_scores(
-        given, name, true, true.occurring if is_fixed and true.occurring else None
-    )

@@ -7,8 +7,6 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from loc_metrics.core.coded import Coded
-from loc_metrics.core.label_sets import holds_sets, read_sets
 from loc_metrics.core.labels import read_labels, spell_numbers
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
@@ -51,12 +49,6 @@ class Reading:
     settle: Callable[[Counts, Job], Counts] = lambda counts, job: counts
     models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     unstacked: Source | None = None
-
-    @property
-    def paired(self) -> tuple[str, ...]:
-        """To be removed: use `models`."""
-        roles = zip(*(columns.values() for columns in self.models.values()), strict=True)
-        return tuple(name for role in roles for name in role)
 
 
 Shape: TypeAlias = Callable[[Source, Arguments], Reading]
@@ -211,8 +203,3 @@ def _reading(
 def _shared_names(columns_by_model: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
     """A name for each role, such as "old or new", which is filled from each model in turn."""
     return tuple(" or ".join(names) for names in zip(*columns_by_model.values(), strict=True))
-
-
-# To be removed, with all below.
-def true_labels(name: str, truth: Coded, separators: str | None) -> Coded:
-    return read_sets(name, truth, separators).labels if holds_sets(truth, separators) else truth
