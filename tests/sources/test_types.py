@@ -295,6 +295,14 @@ def test_any_source_is_a_lazy_scan(in_any_order):
         assert plan.select(pl.len()).collect().item() == 7
 
 
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+def test_a_refusal_in_a_lazy_scan_keeps_its_type(save, engine):
+    plan = open_source(save("id,truth\n1,a\n2,NA\n")).lazy(["id", "truth"], labels=["truth"])
+    for query in (plan, plan.filter(id=1), plan.select(pl.len()), plan.join(plan, "id")):
+        with pytest.raises(lm.InputError, match="holds 'NA'"):
+            query.collect(engine=engine)
+
+
 def test_a_pandas_column_of_objects_has_the_type_of_all_its_rows():
     frame = rows_with([0] * 10_002).to_pandas()
     frame["x"] = pd.Series([1] * 10_001 + [1.5], dtype=object)

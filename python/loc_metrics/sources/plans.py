@@ -20,6 +20,7 @@ from loc_metrics.core.unstable import (
 )
 from loc_metrics.counting.counts import Counts, merge, tally
 from loc_metrics.counting.job import Job, refuse_scores
+from loc_metrics.errors import InputError
 from loc_metrics.sources.base import BATCH_ROWS, Compute, Derive
 
 
@@ -32,20 +33,42 @@ def defer(plan: pl.LazyFrame, compute: Compute, outline: Compute | None = None) 
 def scan_of(
     frames: Callable[[list[str]], Iterable[pl.DataFrame]], schema: pl.Schema
 ) -> pl.LazyFrame:
-    """A plan that streams what `frames` gives for the columns that Polars asks for."""
+    """A plan that streams what `frames` gives for the columns that Polars asks for.
+
+    Polars 1 turns an error in a source into its own, but passes on that of a later step. So a
+    refusal is noted, a row of nulls is sent, and the next step raises it.
+    """
+    refusals: list[InputError] = []
 
     def scan(
         names: list[str] | None, condition: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        for frame in frames(names or schema.names()):
-            if most is not None:
-                frame = frame.head(most)
-                most -= frame.height
-            yield frame if condition is None else frame.filter(condition)
-            if most == 0:
-                break
+        names = names or schema.names()
+        try:
+            for frame in frames(names):
+                if most is not None:
+                    frame = frame.head(most)
+                    most -= frame.height
+                yield frame if condition is None else frame.filter(condition)
+                if most == 0:
+                    break
+        except InputError as error:
+            refusals.append(error)
+            yield pl.DataFrame(schema={name: schema[name] for name in names}).clear(1)
 
-    return register_io_source(scan, schema=schema)
+    def checked(frame: pl.DataFrame) -> pl.DataFrame:
+        if refusals:
+            raise refusals[0]
+        return frame
+
+    return register_io_source(scan, schema=schema).map_batches(
+        checked,
+        predicate_pushdown=True,
+        projection_pushdown=True,
+        slice_pushdown=True,
+        validate_output_schema=False,
+        streamable=True,
+    )
 
 
 def derive_lazily(frame: pl.LazyFrame, job: Job, derive: Derive) -> pl.LazyFrame:
