@@ -31,7 +31,6 @@ SOURCES = [
     "csv",
     "jsonl",
 ]
-REFUSED = "refused"
 
 
 def call(case, data, options, interface):
@@ -114,19 +113,20 @@ def as_number(value):
 
 def documented_refusal(case, source, message):
     """Whether the manual says that this form of the table cannot tell what the plain one can."""
-    has_no_rows = case.plain.height == 0
-    if has_no_rows and source == "jsonl":
+    if case.plain.height:
+        return False
+    if source == "jsonl":
         return "empty" in message or "no column" in message
-    if has_no_rows and case.shape not in (
-        "labels",
-        "mapped",
-        "one_score",
-        "one_logit",
-        "expression",
-    ):
-        # Without a row, nothing shows the length of a vector, or the labels of a list.
-        return True
-    return False
+    # Without a row, nothing shows the length of a vector, or that text holds vectors.
+    return case.shape not in ("labels", "mapped", "one_score", "one_logit", "expression")
+
+
+def outcome(*arguments):
+    """The rows of the result, or the message of a refusal. Any other exception fails the test."""
+    try:
+        return comparable(call(*arguments))
+    except lm.InputError as error:
+        return str(error)
 
 
 @pytest.mark.parametrize("seed", range(FIRST_CASE, FIRST_CASE + CASES))
@@ -146,18 +146,12 @@ def test_any_form_gives_the_plain_result(seed, tmp_path):
     about = f"{case.wrapper} of {case.measure}, {case.shape}, {source}, {interface}, {case.plain.height} rows, {case.options}"
     print(about)
 
-    try:
-        expected = comparable(call(case, case.plain, case.plain_options, "function"))
-    except lm.InputError:
-        expected = REFUSED
-    try:
-        found = comparable(call(case, data, case.options, interface))
-    except lm.InputError as error:
-        assert expected is REFUSED or documented_refusal(case, source, str(error)), error
-        assert not re.search(r"cs\.by_name|col\(|python_udf|\x1f", str(error))
-        return
-    if case.shape == "top_k" and case.plain.height == 0:
-        # No row lists a class, whereas the plain table's arguments name them.
-        return
-    assert expected is not REFUSED
-    assert found == [pytest.approx(row, abs=1e-6) for row in expected]
+    expected = outcome(case, case.plain, case.plain_options, "function")
+    found = outcome(case, data, case.options, interface)
+    if isinstance(found, str):
+        assert isinstance(expected, str) or documented_refusal(case, source, found), found
+        assert not re.search(r"cs\.by_name|col\(|python_udf|\x1f", found)
+    # Empty top-k lists name no class, whereas the plain table's arguments do.
+    elif case.shape != "top_k" or case.plain.height:
+        assert not isinstance(expected, str), expected
+        assert found == [pytest.approx(row, abs=1e-6) for row in expected]
