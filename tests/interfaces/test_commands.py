@@ -234,10 +234,18 @@ def test_truth_in_its_own_file(tmp_path):
 
 def test_interval_and_saved_results_feed_the_next_command():
     expected = lm.bootstrap("in.parquet", of=lm.per_class, unit="protein", seed=1)
-    assert_same(
-        cli_table("per-class", "in.parquet", "--interval", "--unit", "protein", "--seed", 1),
-        expected,
+    cli(
+        "per-class",
+        "in.parquet",
+        "--interval",
+        "--unit",
+        "protein",
+        "--seed",
+        1,
+        "-o",
+        "ci.parquet",
     )
+    assert_same(pl.read_parquet("ci.parquet"), expected)
     cli("per-class", "in.parquet", "-o", "classes.csv")
     classes = lm.per_class("in.parquet")
     assert_same(

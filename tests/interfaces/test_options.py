@@ -308,3 +308,18 @@ def test_bins_as_a_count_a_word_or_edges(typed, bins):
 )
 def test_a_key_that_is_given_twice_is_refused(flags):
     assert "is given more than once" in cli("summary", "in.parquet", *flags.split()).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "arguments"),
+    [
+        ("--no-paired", {"paired": False}),
+        ("--unit protein --by half,truth", {"unit": "protein", "by": ["half", "truth"]}),
+        ("--unit protein --run half", {"unit": "protein", "run": "half"}),
+    ],
+)
+def test_the_designs_of_a_comparison(flags, arguments):
+    table = EXAMPLE.with_columns(half=pl.col("protein") % 2)
+    table.write_parquet("in.parquet")
+    assert cli("compare", "in.parquet", *flags.split(), "-o", "out.parquet").exit_code == 0
+    assert_same(pl.read_parquet("out.parquet"), lm.compare(table, **arguments))

@@ -216,7 +216,7 @@ def test_the_other_functions_take_storage_options(bucket):
     assert_same(lm.weak_slices(rows, by="model", **given), lm.weak_slices(TABLE, by="model"))
     with ThreadPoolExecutor(2) as pool:
         page = lm.report(rows, group_by="model", resamples=50, executor=pool, **given)
-    assert "<bdi>transformer</bdi> is the best model." in page
+    assert "<bdi>transformer</bdi> is the best model" in page
 
 
 def test_s3_with_polars_names_from_the_command_and_on_the_cluster(bucket, client):

@@ -401,6 +401,13 @@ def test_json_text_under_the_options_for_labels(save):
     )
 
 
+def test_a_json_field_that_turns_into_text_in_a_later_batch_is_named(save, monkeypatch):
+    monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 100)
+    rows = [{"truth": 1, "prediction": value} for value in [1] * 20 + ["other"]]
+    with pytest.raises(lm.InputError, match="'prediction' holds text in some records"):
+        lm.summary(save("\n".join(map(json.dumps, rows)), "t.jsonl"))
+
+
 def test_json_across_batches(save, monkeypatch):
     monkeypatch.setattr("loc_metrics.sources.formats.text.BATCH_BYTES", 50)
     rows = [{"truth": "a}"}] * 20 + [{"truth": "a}", "prediction": "a}", "x": [{"y": "]"}]}] * 20

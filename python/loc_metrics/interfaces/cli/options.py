@@ -92,7 +92,11 @@ def options_of(
         if name in skipped or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             continue
         text, default = texts.get(name, ""), parameter.default
-        if default is not parameter.empty and default not in (None, False, (), ""):
+        if (
+            default is not parameter.empty
+            and default not in (None, False, (), "")
+            and default is not True
+        ):
             values = default if isinstance(default, tuple) else [default]
             text += f"  [default: {','.join(map(str, values))}]"
         required = default is parameter.empty

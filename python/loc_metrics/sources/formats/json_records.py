@@ -70,7 +70,15 @@ class Json(Format):
                 rows = rows.drop_columns(name).append_column(name, rows[name].cast(pa.string()))
             return rows
 
-        return run_tasks(table, _batches(file, request.options.encoding), threads=request.threads)
+        batches, holds_text = _batches(file, request.options.encoding), dict[str, bool]()
+        for rows in run_tasks(table, batches, threads=request.threads):
+            for key in (f for f in rows.schema if f.name in request.coded and f.type != pa.null()):
+                if holds_text.setdefault(key.name, is_text(key.type)) != is_text(key.type):
+                    raise InputError(
+                        f"Field {key.name!r} holds text in some records and none in thousands of "
+                        "others. Put all its values in quotes, or write null for no value."
+                    )
+            yield rows
 
 
 def _batches(file: DataFile, encoding: str | None) -> Iterator[bytes]:

@@ -133,7 +133,7 @@ def _tables(
     if rows <= most * total:
         # Arrow joins small row groups faster than Python can visit them.
         # The steps are even, since a short last table costs a merge of all its cells.
-        steps = max(1, round(len(groups) / (most * total // rows)))
+        steps = math.ceil(len(groups) / (most * total // rows))
         step = math.ceil(len(groups) / steps)
         for start in range(0, len(groups), step):
             yield reader.read_row_groups(groups[start : start + step], leaves, False)
