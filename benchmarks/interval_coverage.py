@@ -1,7 +1,7 @@
 """How often 95% intervals hold, how wide they are, and how often tests are wrong or miss a gain.
 
     python benchmarks/interval_coverage.py [PATTERN] [--tables N] [--each]
-    python benchmarks/interval_coverage.py --random 100 --tables 100
+    python benchmarks/interval_coverage.py --random 100 --tables 80 --seed 1
 
 A setting's true values are those of a million of its rows. A width is the mean one, over 3.92
 standard deviations of the estimates. The exit status is 1 if a figure misses its target by more
@@ -11,7 +11,6 @@ than the number of tables explains.
 import argparse
 import re
 import sys
-import time
 
 import numpy as np
 import polars as pl
@@ -107,6 +106,22 @@ def line(found, setting):
     ]
 
 
+def pooled(found):
+    """One setting has too few tables to tell 92% from 95%, but many together have enough."""
+    is_tested, width = pl.col("reference").is_not_null(), pl.col("width")
+    by_band = found.filter(pl.col("metric") != "coverage").group_by("band", "metric")
+    return by_band.agg(
+        pl.sum("tables"),
+        pl.mean("held"),
+        least_held=pl.min("held"),
+        width=width.median(),
+        most_width=width.max(),
+        alarms=pl.col("found").filter("equal").mean(),
+        power=pl.col("found").filter(is_tested).mean(),
+        reference=pl.mean("reference"),
+    ).sort("band", "metric")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("pattern", nargs="?", default="")
@@ -117,31 +132,28 @@ def main():
     given = parser.parse_args()
     settings = random_settings(given.random, given.seed) if given.random else SETTINGS
     print(
-        "| Setting | Function | Tables | Least held | Median and most width | False alarms | Power |"
+        "| Setting | Function | Tables | Least held | Median and most width | False alarms | Power | Missed |"
     )
-    print("|---|---|--:|---|---|---|---|")
-    is_met = True
-    for setting, name in ((each, name) for each in settings for name in each.functions):
-        if not re.search(given.pattern, f"{setting.name} {name}"):
-            continue
-        t0 = time.process_time()
-        found = measured(setting, name, max(given.tables // setting.cost, 2), seed=given.seed)
-        missed = misses(found, setting)["metric"].unique(maintain_order=True).to_list()
-        cells = [setting.name, f"`{name}`", *line(found, setting)]
-        print(
-            "|",
-            " | ".join(cells),
-            "|",
-            *(["Missed:", *missed] if missed else []),
-            f"{time.process_time() - t0:.0f}s",
-            flush=True,
-        )
-        is_met &= not missed
-        if given.each:
-            with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3):
+    print("|---|---|--:|---|---|---|---|---|")
+    is_met, every = True, []
+    for number, setting in enumerate(settings):
+        for name in setting.functions:
+            if not re.search(given.pattern, f"{setting.name} {name}"):
+                continue
+            tables = max(given.tables // setting.cost, 2)
+            found = measured(setting, name, tables, seed=(given.seed, number))
+            missed = misses(found, setting)["metric"].unique(maintain_order=True).to_list()
+            cells = [setting.name, f"`{name}`", *line(found, setting), ", ".join(missed)]
+            print("|", " | ".join(cells), "|", flush=True)
+            is_met &= not missed
+            every.append(found.with_columns(band=pl.lit(setting.band), equal=setting.equal))
+            if given.each:
                 print(found)
+    if given.random:
+        print(pooled(pl.concat(every)))
     return int(not is_met)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, float_precision=3):
+        sys.exit(main())

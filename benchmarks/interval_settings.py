@@ -268,6 +268,7 @@ class Setting:
         true: The true values, if a large table does not show them.
         least_held: The share of the tables in which each interval must hold.
         cost: The setting is drawn so many times less often.
+        band: Which random settings its figures are pooled with.
     """
 
     name: str
@@ -282,6 +283,7 @@ class Setting:
     true: dict | None = None
     least_held: float = 0.92
     cost: int = 1
+    band: str = ""
 
 
 AUC = {"functions": ("auc",), "options": {"scores": "p"}}
@@ -497,4 +499,5 @@ def random_settings(count, seed):
                 equal=title == "equal",
                 references={"accuracy": test} if title == "unequal" else {},
                 cost=len(gains),
+                band="10 rows a class or more" if rows >= 10 * classes else "fewer rows",
             )

@@ -109,15 +109,20 @@ def test_runs_of_one_name_are_paired(python_engine):
     lower, upper = expected.confidence_interval()
     assert_has(
         python_engine("compare", table.reverse(), run="seed").filter(metric="accuracy"),
-        **{"lower": lower, "upper": upper, "p_value": expected.pvalue, "n": 4},
-        **{"estimate_a": a.mean(), "std": (a - b).std(ddof=1), "method": "t across runs"},
+        lower=lower,
+        upper=upper,
+        p_value=expected.pvalue,
+        n=4,
+        estimate_a=a.mean(),
+        std=(a - b).std(ddof=1),
+        method="t across runs",
     )
 
 
 def test_runs_that_differ_need_welchs_test():
     table, a, b = seeded()
     table = table.filter((pl.col("model") == "ngram") | (pl.col("seed") < 3))
-    with pytest.raises(lm.InputError, match="has 3 in 'seed'.*paired=False"):
+    with pytest.raises(lm.InputError, match=r"has 3 in 'seed'.*paired=False"):
         lm.compare(table, run="seed")
     found = lm.compare(table, run="seed", paired=False).filter(metric="accuracy")
     assert_has(found, p_value=stats.ttest_ind(a, b[:3], equal_var=False).pvalue, n=7)

@@ -1,4 +1,8 @@
-"""From the groups' estimates to the lines of a result: each group, each mean of runs, each pair."""
+"""From the groups' estimates to the lines of a result: each group, each mean of runs, each pair.
+
+What one line is about is a contrast: the mean over one model's runs, or that of model a less that
+of model b. Without `run=`, a model has one run.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,16 +14,14 @@ import polars as pl
 
 from loc_metrics.analysis import methods
 from loc_metrics.analysis.estimates import Estimate, Spread, spreads
-from loc_metrics.analysis.methods import Inference
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import keyed_table
 from loc_metrics.core.rates import ratio
 from loc_metrics.core.study import different_units
 from loc_metrics.errors import InputError, listed
 
-# The groups that are one model's runs, by the run's name. Without runs it is one group.
-Runs: TypeAlias = dict[Any, int]
-# One model's runs, or those of a and of b.
+# The numbers of the groups that are one model's runs, in the order of the runs' names.
+Runs: TypeAlias = tuple[int, ...]
 Contrast: TypeAlias = tuple[Runs, ...]
 
 INTERVAL_COLUMNS = ("estimate", "lower", "upper")
@@ -50,190 +52,159 @@ class Question:
     paired: bool = True
 
     def answer(self, estimator: Estimator) -> pl.DataFrame:
-        column = {key.name: key for key in estimator.groups}
-        others = [key for key in estimator.groups if key.name not in (self.model, self.run)]
-        models = None if self.model is None else column[self.model]
-        if self.run is not None and column[self.run].has_nulls():
+        column: dict[str | None, pl.Series] = {key.name: key for key in estimator.groups}
+        models, runs = column.pop(self.model, None), column.pop(self.run, None)
+        if runs is not None and runs.has_nulls():
             raise InputError(f"Run column {self.run!r} holds a null. Give every row a run.")
-        parts = [
-            lines
-            for of_models in _nested(others, models, column.get(self.run or ""))
-            for lines in self._lines(estimator, of_models, models)
-        ]
-        names = INTERVAL_COLUMNS if models is None else DIFFERENCE_COLUMNS
-        lines = {
-            name: np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
-            for name, dtype in {
-                **dict.fromkeys(("a", "b", "row", "metric"), int),
-                **dict.fromkeys((*names, "std"), float),
-                "method": str,
-            }.items()
-        }
-        # The edges of a bin are keys, and must not be taken for the bounds.
-        columns: dict[str, Array | pl.Series] = {
-            f"bin_{key.name}" if key.name in names else key.name: key.gather(lines["row"])
-            for key in estimator.keys
-        }
-        columns["metric"] = pl.Series(estimator.metrics, dtype=pl.String).gather(lines["metric"])
-        columns |= {name: lines[name] for name in names}
-        if models is not None:
-            pair = {"model_a": models.gather(lines["a"]), "model_b": models.gather(lines["b"])}
-            columns = {**pair, **columns, "n": lines["n"].astype(np.int64)}
-            columns["p_adjusted"] = holm(lines["p_value"], lines["metric"])
-        columns |= {
-            "method": pl.Series(lines["method"].tolist(), dtype=pl.String),
-            "std": lines["std"],
-        }
-        return keyed_table(others, lines["a"], columns)
-
-    def _lines(
-        self, estimator: Estimator, of_models: list[Runs], models: pl.Series | None
-    ) -> Iterator[dict[str, Array]]:
-        """The lines of one group: for each contrast, by result row and then by metric."""
-        contrasts = [(of_models[0],)] if models is None else self._pairs(of_models, models)
-        estimates: dict[int, list[Estimate]] = {}
-        every = [[*runs.values()] for runs in of_models]
-        for groups in [list(chain(*every))] if self.paired else every:
-            estimates |= dict(zip(groups, estimator.estimate(groups), strict=True))
-        families = [
-            self._infer(dict(zip(estimates, family, strict=True)), contrasts)
-            for family in zip(*estimates.values(), strict=True)
-        ]
-        for contrast, *found in zip(contrasts, *families, strict=True):
-            if not found:
-                continue
-            names = [metric.name for like, _ in found for metric in like.metrics]
-            metric = np.array(list(map(estimator.metrics.index, names)))
-            rows, order = found[0][0].rows, metric.argsort()
-            is_shown = np.all(
-                [
-                    np.isin(rows, np.concatenate([estimates[g][0].rows for g in runs.values()]))
-                    for runs in contrast
-                ],
-                axis=0,
+        others, parts = list(column.values()), []
+        for of_models in _runs_by_model(others, models, runs):
+            contrasts = (
+                [(of_models[0],)] if models is None else self._pairs(of_models, models, runs)
             )
-            lines = {
-                name: np.hstack([np.broadcast_to(c[name], like.value.shape) for like, c in found])[
-                    is_shown
-                ][:, order].ravel()
-                for name in found[0][1]
-            }
-            size = len(lines["method"])
-            a, b = (next(iter(runs.values())) for runs in (contrast[0], contrast[-1]))
-            places = {
-                "row": rows[is_shown].repeat(len(order)),
-                "metric": np.resize(metric[order], size),
-            }
-            yield {"a": np.full(size, a), "b": np.full(size, b), **places, **lines}
+            parts += self._lines(estimator, of_models, contrasts)
 
-    def _pairs(self, of_models: list[Runs], models: pl.Series) -> list[Contrast]:
-        """A command gives the baseline as text."""
+        def joined(name: str, dtype: type = float) -> Array:
+            return np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
+
+        names = INTERVAL_COLUMNS if models is None else DIFFERENCE_COLUMNS
+        a, b, row, metric = (joined(name, int) for name in ("a", "b", "row", "metric"))
+        # The edges of a bin are keys, and must not be taken for the bounds.
+        keys = {f"bin_{k.name}" if k.name in names else k.name: k[row] for k in estimator.keys}
+        keys["metric"] = pl.Series(estimator.metrics, dtype=pl.String)[metric]
+        columns: dict[str, Array | pl.Series] = {**keys, **{name: joined(name) for name in names}}
+        if models is not None:
+            columns = {"model_a": models[a], "model_b": models[b], **columns, "n": joined("n", int)}
+            columns["p_adjusted"] = holm(joined("p_value"), metric)
+        method = pl.Series(joined("method", str).tolist(), dtype=pl.String)
+        return keyed_table(others, a, {**columns, "method": method, "std": joined("std")})
+
+    def _pairs(self, each: list[Runs], models: pl.Series, runs: pl.Series | None) -> list[Contrast]:
+        """The pairs among one group's models. A command gives the baseline as text."""
         if models.n_unique() == 1:
             raise InputError(
                 f"Column {models.name!r} holds only {models[0]!r}; compare needs two models."
             )
-        present = models.gather([next(iter(runs.values())) for runs in of_models])
-        ordered = [(present[i], of_models[i]) for i in present.arg_sort(nulls_last=True)]
-        if self.baseline is None:
-            pairs = list(combinations(ordered, 2))
-        elif _as_text(self.baseline) in map(_as_text, names := models.unique(maintain_order=True)):
-            bases = [model for model in ordered if _as_text(model[0]) == _as_text(self.baseline)]
-            pairs = [(a, b) for b in bases for a in ordered if a is not b]
-        else:
-            raise InputError(f"baseline= is {self.baseline!r}, but the models are {listed(names)}.")
-        for (name_a, a), (name_b, b) in pairs if self.paired else ():
-            if odd := sorted(a.keys() ^ b.keys()):
+        pairs, baseline = list(combinations(each, 2)), _as_text(self.baseline)
+        if self.baseline is not None:
+            if baseline not in map(_as_text, names := models.unique(maintain_order=True)):
                 raise InputError(
-                    f"Only one of {name_a!r} and {name_b!r} has {listed(odd)} in {self.run!r}, so "
-                    "their runs cannot be paired. Drop those runs, or pass paired=False."
+                    f"baseline= is {self.baseline!r}, but the models are {listed(names)}."
                 )
-        return [(a, b) for (_, a), (_, b) in pairs]
+            bases = [b for b in each if _as_text(models[b[0]]) == baseline]
+            pairs = [(a, b) for b in bases for a in each if a != b]
+        for a, b in pairs:
+            if self.paired and runs is not None and (odd := {*runs.gather(a)} ^ {*runs.gather(b)}):
+                raise InputError(
+                    f"Only one of {models[a[0]]!r} and {models[b[0]]!r} has {listed(sorted(odd))} "
+                    f"in {self.run!r}, so their runs cannot be paired. Drop those runs, or pass "
+                    "paired=False."
+                )
+        return [*pairs]
 
-    def _infer(
-        self, estimates: dict[int, Estimate], contrasts: list[Contrast]
-    ) -> list[tuple[Estimate, dict[str, Any]]]:
-        """The columns of each contrast, for the metrics of one technique."""
-        rows = np.concatenate([estimate.rows for estimate in estimates.values()])
-        rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
-        estimates = {group: estimate.on(rows) for group, estimate in estimates.items()}
-        for a, b in contrasts if self.paired and self.model else ():
-            for run in a:
-                _require_same_units(estimates[a[run]].unit_ids, estimates[b[run]].unit_ids)
+    def _lines(
+        self, estimator: Estimator, of_models: list[Runs], contrasts: list[Contrast]
+    ) -> Iterator[dict[str, Array]]:
+        """The lines of each contrast of one group, by result row and then by metric."""
+        together = [tuple(chain(*of_models))] if self.paired else of_models
+        found = chain.from_iterable(map(estimator.estimate, together))
+        of_groups = dict(zip(chain(*together), found, strict=True))
+        rows_of = {group: estimates[0].rows.tolist() for group, estimates in of_groups.items()}
+        rows = np.array([*dict.fromkeys(chain(*rows_of.values()))], np.intp)
 
-        # Paired models have one spread together, and independent samples one each.
-        if self.paired:
-            sums = [self._coefficients(estimates, contrast) for contrast in contrasts]
-            each = [[spread] for spread in spreads(estimates, sums)]
-        else:
-            sides = {tuple(runs.values()): runs for contrast in contrasts for runs in contrast}
-            alone = {
-                groups: spreads(estimates, [self._coefficients(estimates, (runs,))])[0]
-                for groups, runs in sides.items()
+        # Each technique has its own metrics, and so some columns of each contrast's lines.
+        of_contrasts: list[list[dict[str, Array]]] = [[] for _ in contrasts]
+        for of_technique in zip(*of_groups.values(), strict=True):
+            estimates = {
+                group: e.on(rows) for group, e in zip(of_groups, of_technique, strict=True)
             }
-            each = [[alone[tuple(runs.values())] for runs in contrast] for contrast in contrasts]
-        results = []
-        for contrast, spread in zip(contrasts, each, strict=True):
-            values = [
-                np.array([estimates[group].value for group in runs.values()]) for runs in contrast
+            metric = [estimator.metrics.index(metric.name) for metric in of_technique[0].metrics]
+            each = zip(contrasts, self._spreads(estimates, contrasts), of_contrasts, strict=True)
+            for contrast, spread, blocks in each:
+                columns = self._infer([[estimates[g] for g in runs] for runs in contrast], spread)
+                columns |= {"a": contrast[0][0], "b": contrast[-1][0], "row": rows[:, None]}
+                columns["metric"] = metric
+                blocks.append(
+                    dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))
+                )
+
+        for contrast, blocks in zip(contrasts, of_contrasts, strict=True):
+            # A pair has the rows that both models have, in any of their runs.
+            has_row = [
+                np.isin(rows, [*chain(*map(rows_of.__getitem__, runs))]) for runs in contrast
             ]
-            first = [estimates[next(iter(runs.values()))] for runs in contrast]
-            if self.run is None:
-                sizes = [estimate.units for estimate in first]
-                inference = self._of_groups(first, spread)
-            else:
-                sizes = list(map(len, contrast))
-                if self.paired and self.model:
-                    values[1] = np.array([estimates[contrast[1][run]].value for run in contrast[0]])
-                    values = list(np.where(np.isnan(values[0] - values[1]), np.nan, values))
-                samples = [values[0] - values[1]] if self.paired and self.model else values
-                shared = [of_rows for of_rows in spread if of_rows.units]
-                inference = methods.across_runs(
-                    first[0], samples, shared, self.tail, bool(self.model)
-                )
-            a, b = map(methods.mean_of_runs, (values[0], values[-1]))
-            value = a - b if self.model else a
-            # One unit, or one run, says nothing of how they vary.
-            is_known = ~np.isnan(value) & (min(sizes) > 1)
-            columns = {
-                name: np.where(is_known, getattr(inference, name), np.nan)
-                for name in ("lower", "upper", "p_value", "std")
+            lines = {name: np.hstack([block[name] for block in blocks]) for name in blocks[0]}
+            shown = np.ix_(np.all(has_row, axis=0), lines["metric"][:1].ravel().argsort())
+            yield {name: values[shown].ravel() for name, values in lines.items()}
+
+    def _spreads(
+        self, estimates: dict[int, Estimate], contrasts: list[Contrast]
+    ) -> list[list[Spread]]:
+        """Paired models have one spread together, and independent samples one each."""
+        if not self.paired:
+            alone = {
+                runs: spreads(estimates, [self._coefficients(estimates, (runs,))])[0]
+                for runs in set(chain(*contrasts))
             }
-            columns |= {"estimate": a, "estimate_a": a, "estimate_b": b, "difference": value}
-            n = sizes[0] if self.paired else sum(sizes)
-            results.append((first[0], {**columns, "n": n, "method": inference.method}))
-        return results
+            return [[alone[runs] for runs in contrast] for contrast in contrasts]
+        for contrast in contrasts:
+            for a, b in zip(contrast[0], contrast[-1], strict=True):
+                _require_same_units(estimates[a].unit_ids, estimates[b].unit_ids)
+        sums = [self._coefficients(estimates, contrast) for contrast in contrasts]
+        return [[spread] for spread in spreads(estimates, sums)]
 
-    def _of_groups(self, estimates: list[Estimate], spread: list[Spread]) -> Inference:
-        if self.model is None:
-            return methods.interval(estimates[0], spread[0], self.tail)
-        a, b = estimates
-        return (
-            methods.paired(a, b, spread[0], self.tail)
-            if self.paired
-            else methods.unpaired(a, b, spread, self.tail)
-        )
-
-    def _coefficients(self, estimates: dict[int, Estimate], contrast: Contrast) -> dict[int, Any]:
+    def _coefficients(self, estimates: dict[int, Estimate], contrast: Contrast) -> dict[int, Array]:
         """The contrast as a weighted sum of groups. It is empty if no effects are needed."""
-        each = [estimates[group] for runs in contrast for group in runs.values()]
-        if min(estimate.units for estimate in each) < 2 or not each[0].value.size:
-            return {}
+        each = [estimates[group] for group in chain(*contrast)]
         if self.run is None:
-            is_counted = len(each) == 1 and self.model is None and methods.is_binomial(each[0])
-            return (
-                {}
-                if is_counted
-                else {runs[None]: sign for runs, sign in zip(contrast, (1, -1), strict=False)}
-            )
-        ids = [estimates[group].unit_ids for group in contrast[0].values()]
-        if ids[0] is None or not pl.concat([i for i in ids if i is not None]).is_duplicated().any():
+            needs_effects = len(each) > 1 or self.model is not None or not each[0].is_binomial
+        else:
+            # The units add to the variance over runs only if some are in several runs.
+            ids = [e.unit_ids for e in each[: len(contrast[0])] if e.unit_ids is not None]
+            needs_effects = bool(ids) and pl.concat(ids).is_duplicated().any()
+        if not needs_effects or min(e.units for e in each) < 2 or not each[0].value.size:
             return {}
-        coefficients = {}
+        coefficients: dict[int, Array] = {}
         for runs, sign in zip(contrast, (1, -1), strict=False):
-            is_defined = ~np.isnan([estimates[group].value for group in runs.values()])
-            share = np.nan_to_num(ratio(is_defined, is_defined.sum(axis=0)))
-            coefficients |= dict(zip(runs.values(), sign * share, strict=True))
+            is_defined = ~np.isnan([estimates[group].value for group in runs])
+            of_runs = sign * np.nan_to_num(ratio(is_defined, is_defined.sum(axis=0)))
+            coefficients |= dict(zip(runs, of_runs, strict=True))
         return coefficients
+
+    def _infer(self, sides: list[list[Estimate]], spread: list[Spread]) -> dict[str, Any]:
+        """The columns of one contrast, from the estimates of each model's runs."""
+        a, b = sides[0][0], sides[-1][0]
+        values = [np.array([estimate.value for estimate in runs]) for runs in sides]
+        sizes = [runs[0].units if self.run is None else len(runs) for runs in sides]
+        if self.run is not None:
+            samples = values
+            if self.model is not None and self.paired:
+                samples = [values[0] - values[1]]
+                values = [np.where(np.isnan(samples[0]), np.nan, of_runs) for of_runs in values]
+            found = methods.across_runs(a, samples, [s for s in spread if s.units], self.tail)
+        elif self.model is None:
+            found = methods.interval(a, spread[0], self.tail)
+        elif self.paired:
+            found = methods.paired(a, b, spread[0], self.tail)
+        else:
+            found = methods.unpaired(a, b, spread, self.tail)
+
+        first, second = methods.mean_of_runs(values[0]), methods.mean_of_runs(values[-1])
+        least, most = a.range
+        ends = (least, most) if self.model is None else (least - most, most - least)
+        found = found._replace(lower=found.lower.clip(*ends), upper=found.upper.clip(*ends))
+        # One unit, or one run, says nothing of how they vary.
+        is_known = ~np.isnan(first - second) & (min(sizes) > 1)
+        return {
+            **{
+                name: np.where(is_known, getattr(found, name), np.nan) for name in found._fields[1:]
+            },
+            "estimate": first,
+            "estimate_a": first,
+            "estimate_b": second,
+            "difference": first - second,
+            "n": sizes[0] if self.paired else sum(sizes),
+            "method": found.method,
+        }
 
 
 def holm(p_values: Array, family: Array) -> Array:
@@ -249,27 +220,29 @@ def holm(p_values: Array, family: Array) -> Array:
     return ordered.sort("index")["p"].to_numpy()
 
 
-def _nested(
+def _runs_by_model(
     others: list[pl.Series], models: pl.Series | None, runs: pl.Series | None
 ) -> list[list[Runs]]:
-    """The numbers of the groups: by their other columns, then by model, then by run."""
-    keys = [key for key in (*others, models, runs) if key is not None]
-    count = len(keys[0]) if keys else 1
-
-    def ranks(columns: list[pl.Series]) -> list[int]:
-        return pl.DataFrame(columns).to_struct().rank("dense").to_list() if columns else [0] * count
-
-    found: dict[int, dict[int, Runs]] = {}
-    names = [None] * count if runs is None else runs.to_list()
-    for group, (other, model, run) in enumerate(
-        zip(ranks(others), ranks([] if models is None else [models]), names, strict=True)
-    ):
-        found.setdefault(other, {}).setdefault(model, {})[run] = group
-    return [list(by_model.values()) for by_model in found.values()]
+    """For each group of the other columns, the runs of each model, with the models in order."""
+    given = [key for key in (*others, models, runs) if key is not None]
+    if not given:
+        return [[(0,)]]
+    zeros = pl.zeros(len(given[0]), eager=True)
+    columns = {
+        "others": pl.DataFrame(others).to_struct() if others else None,
+        "model": models,
+        "run": runs,
+    }
+    table = pl.DataFrame({name: zeros if key is None else key for name, key in columns.items()})
+    table = table.with_row_index().with_columns(others=pl.col("index").min().over("others"))
+    table = table.sort("others", "model", "run", nulls_last=True)
+    for keys in (["others", "model"], ["others"]):
+        table = table.group_by(keys, maintain_order=True).agg("index")
+    return [list(map(tuple, of_models)) for of_models in table["index"].to_list()]
 
 
 def _require_same_units(a: pl.Series | None, b: pl.Series | None) -> None:
-    if a is not None and b is not None and not a.equals(b):
+    if a is not None and b is not None and a is not b and not a.equals(b):
         odd = (both := pl.concat([a, b])).filter(both.is_unique()).sort()
         raise different_units(len(odd), a.name, odd[0])
 

@@ -8,16 +8,18 @@ a difference between two models, whose effects subtract unit by unit. That is wh
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.metrics import Metric
 
 
 class Technique(Enum):
-    """How the effects are found."""
+    """How the effects are found. COUNTS is for rates, which are ratios of two sums."""
 
     COUNTS = "counts"
     INFLUENCE = "delta method"
@@ -46,9 +48,9 @@ class Estimate:
 
     Attributes:
         rows: The result rows, as positions among the keys of the whole result.
+        effects: Gives the effects, part by part. Paired estimates have the same parts.
         units: The number of units.
         unit_ids: Their ids, unless each row is a unit.
-        effects: Gives the effects, part by part. Paired estimates have the same parts.
         support: How many rows the metric rests on. For a macro average, those of its rarest class.
         classes: How many classes it averages, of which the rarest is one.
         rows_per_unit: The typical size of a unit.
@@ -59,13 +61,52 @@ class Estimate:
     metrics: list[Metric]
     rows: Array
     value: Array
+    effects: Callable[[], Iterable[Effects]]
     units: int
     unit_ids: pl.Series | None
-    effects: Callable[[], Iterable[Effects]]
     support: Array
     classes: Array
     rows_per_unit: float = 1
     is_weighted: bool = False
+
+    @property
+    def is_binomial(self) -> bool:
+        """Whether these are rates of independent rows, which vary as their counts alone say."""
+        are_rows = self.rows_per_unit == 1 and not self.is_weighted
+        return self.technique is Technique.COUNTS and are_rows
+
+    @cached_property
+    def is_mean(self) -> Array:
+        return np.array([metric.statistic == "mean" for metric in self.metrics])
+
+    @cached_property
+    def is_area(self) -> Array:
+        return np.array([metric.statistic == "area" for metric in self.metrics])
+
+    @cached_property
+    def is_delong(self) -> Array:
+        return self.is_area & (self.technique is Technique.INFLUENCE)
+
+    @cached_property
+    def is_biased_up(self) -> Array:
+        return np.array([metric.biased_up for metric in self.metrics])
+
+    @cached_property
+    def range(self) -> tuple[Array, Array]:
+        """The ends of each metric's range. An end that the estimate passes was not meant."""
+        (least, most), margin = np.array([m.range for m in self.metrics]).T, np.sqrt(ROUNDING)
+        least = np.where(self.value < least - margin, -np.inf, least)
+        return least, np.where(self.value > most + margin, np.inf, most)
+
+    @property
+    def one_row(self) -> Array:
+        """The most that one row can weigh in the metric."""
+        return np.asarray(1 / np.maximum(self.support * self.classes, 1))
+
+    def method(self, of_mean: Array | str) -> Array:
+        """The name of each metric's method, given that of a mean."""
+        name = np.where(self.is_delong, "DeLong", self.technique.value)
+        return np.where(self.is_mean | (self.technique is Technique.COUNTS), of_mean, name)
 
     def on(self, rows: Array) -> "Estimate":
         """The estimate for other result rows, with NaN in those that it lacks."""
@@ -83,25 +124,20 @@ class Estimate:
                 arrays = {k: moved(v) for k, v in vars(part).items() if np.ndim(v) > 1}
                 yield replace(part, **arrays)
 
-        value, support, classes = (
-            moved(self.value, np.nan),
-            moved(self.support),
-            moved(self.classes, 1),
-        )
-        return replace(
-            self, rows=rows, value=value, effects=effects, support=support, classes=classes
-        )
+        sizes = {"support": moved(self.support), "classes": moved(self.classes, 1)}
+        return replace(self, rows=rows, value=moved(self.value, np.nan), effects=effects, **sizes)
 
 
 class Spread:
     """Sums over the units, for one estimate or for a weighted sum of paired ones.
 
     Attributes:
+        units: How many units the effects were found for, which may be groups of them.
         variance: The sum of the squared effects.
         cubes: The sum of their cubes, which shows to which side the rare large effects lie.
         fourth_powers: The sum of their fourth powers, which is large if few units matter.
-        squared_trials: For one rate, the sum of the squares of the units' denominators.
-        trials: And the sum of those denominators.
+        trials: For one rate, the sum of the units' denominators.
+        squared_trials: The sum of their squares.
         wins: For two rates, the rows in which only the first succeeds. NaN unless both rates are
             shares of the same independent rows.
         losses: Those in which only the second does.

@@ -3,22 +3,20 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Concatenate, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from loc_metrics import catalog
 from loc_metrics.analysis.contrasts import Estimator, Question
-from loc_metrics.analysis.counted import CountedEstimates
-from loc_metrics.analysis.estimates import Estimate, Technique
+from loc_metrics.analysis.counted import CountedResult
 from loc_metrics.analysis.resampling import Resampler
 from loc_metrics.analysis.slicing.subtotals import SLICE, sliced
 from loc_metrics.analysis.units import ScannedTable, scan_job
 from loc_metrics.classification.single_label import summary
-from loc_metrics.core.arrays import Array
 from loc_metrics.core.seeds import Seeds, tails
-from loc_metrics.core.study import Sample, Study
+from loc_metrics.core.study import Study
 from loc_metrics.core.weights import are_frequencies
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import group_columns
@@ -77,27 +75,16 @@ def bootstrap(
     (0.753, 1.0, 'Clopper-Pearson')
     """
     question = Question(tails(level)[0], run)
-    analysis = Analysis(_declared(of), question, unit, by, frequencies, _resampler(resamples, seed))
+    analysis = _analysis(question, False, of, unit, by, frequencies, resamples, seed)
     return analysis.of(data, *arguments, **options)
 
 
-def bootstrap_alike(
-    data: Data,
-    /,
-    *arguments: Any,
-    of: Scorer = summary,
-    unit: Column | None = None,
-    run: str | None = None,
-    frequencies: bool | None = None,
-    resamples: int = 1000,
-    level: float = 0.95,
-    seed: int | None = None,
-    **options: Any,
-) -> Frame:
+def bootstrap_alike(data: Data, /, *arguments: Any, **options: Any) -> Frame:
     """As `bootstrap`, with macro averages over the classes of the truth, as `compare` has them."""
-    question, resampler = Question(tails(level)[0], run), _resampler(resamples, seed)
-    analysis = Analysis(_declared(of), question, unit, None, frequencies, resampler, True)
-    return analysis.of(data, *arguments, **options)
+    given = catalog.DECLARED["bootstrap"].bind(data, *arguments, **options)
+    question = Question(tails(given["level"])[0], given["run"])
+    design = (given[name] for name in ("of", "unit", "by", "frequencies", "resamples", "seed"))
+    return _analysis(question, True, *design).of(data, *arguments, **given["options"])
 
 
 @measure(keys=["metric"], chart="compare", arguments=ARGUMENTS)
@@ -139,8 +126,7 @@ def compare(
     if not isinstance(paired, bool):
         raise InputError(f"paired= takes True or False, not {paired!r}.")
     question = Question(tails(level)[0], run, model, baseline, paired)
-    resampler = _resampler(resamples, seed)
-    analysis = Analysis(_declared(of), question, unit, by, frequencies, resampler, True)
+    analysis = _analysis(question, True, of, unit, by, frequencies, resamples, seed)
     return analysis.of(data, *arguments, **options)
 
 
@@ -150,117 +136,83 @@ class Analysis:
 
     measure: Measure
     question: Question
+    same_classes: bool
     unit: Column | None
     by: Columns | None
     frequencies: bool | None
     resampler: Resampler
-    same_classes: bool = False
 
     def of(self, *positional: Any, **options: Any) -> Frame:
-        measure = self.measure
-        if "prediction" in options and not self._takes("prediction"):
+        name = self.measure.name
+        if "prediction" in options and self._models_argument != "prediction":
             raise InputError(
-                f"{measure.name} takes scores, and no prediction=. Give scores_by_model= a column "
-                "for each model."
+                f"{name} takes scores, and no prediction=. Give scores_by_model= a column for "
+                "each model."
             )
-        arguments = measure.bind(*positional, **options)
-        are_frequencies(
-            arguments.get("weight") and "n", self.frequencies, are_whole=True, are_ones=True
-        )
-        if measure.study is not None:
+        arguments = self.measure.bind(*positional, **options)
+        if self.measure.study is not None:
             return self._of_study(arguments)
-        if "threshold" in measure.keys and arguments.get("thresholds", ()) is None:
-            raise InputError(
-                f"Intervals of {measure.name} need thresholds=, the scores to give them at."
-            )
+        if "threshold" in self.measure.keys and arguments.get("thresholds", ()) is None:
+            raise InputError(f"Intervals of {name} need thresholds=, the scores to give them at.")
         data, access = arguments["data"], map(arguments.get, ("executor", "storage_options"))
         if self.by is None:
-            return self._of_counts(open_source(data, *access), arguments)
-        # Finding the slices takes a scan of its own.
-        return over_scans(
-            data, lambda source: self._of_counts(source, arguments).lazy().collect(), *access
-        )
+            return self._of_counts(arguments, open_source(data, *access))
+        return over_scans(data, partial(self._of_slices, arguments), *access)
 
-    def _of_counts(self, source: Source, arguments: Arguments) -> Frame:
-        question = self.question
-        groups, unit, is_wide = self._groups(source, arguments)
-        query = self.measure.query({**arguments, "data": source, "group_by": groups})
-        # Models that are paired by row are read side by side, and not one below the other.
-        models = query.reading.models if is_wide and question.paired and unit is None else {}
-        if models:
-            assert query.reading.unstacked is not None
-            job = query.grouped_by(tuple(g for g in query.reading.job.groups if g != MODEL))
-            query = Query(
-                replace(query.reading, source=query.reading.unstacked, job=job), query.recipe
-            )
-        lattice = None
-        if self.by is not None:
-            query, lattice = sliced(query, self.by)
-        store = MEMORY if arguments.get("executor") else DiskStore()
-        job, scanned = scan_job(query.reading.job, models, store), query.reading.source
-        model = question.model
-        order = None if model is None or is_wide else scanned.schema([model]).get(model)
+    @property
+    def _models_argument(self) -> str:
+        takes = inspect.signature(self.measure.body).parameters
+        return "prediction" if "prediction" in takes else "scores_by_model"
 
-        def derive(counts: Counts) -> pl.DataFrame:
-            separators = arguments.get("separators")
-            table = ScannedTable(
-                counts, job, query, list(models), unit, self.frequencies, separators, store
-            )
-            found = CountedEstimates(
-                self.measure, arguments, query, table, self.resampler, self.same_classes
-            )
-            keys = [
-                key.cast(order) if key.name == model and order == pl.Enum else key
-                for key in table.groups
-            ]
-            metrics = [metric.name for metric in found.metrics]
-            return question.answer(
-                Estimator(keys, found.layout.keys.get_columns(), metrics, found.estimate)
-            )
+    def _of_counts(self, arguments: Arguments, source: Source) -> Frame:
+        return self._scan(arguments, *self._query(arguments, source))
 
-        result = scanned.derive(job, derive)
-        if lattice is None:
-            return result
-        collected = result.lazy().collect()
-        return collected.with_columns(lattice.conditions(collected[SLICE]))
+    def _of_slices(self, arguments: Arguments, source: Source) -> pl.DataFrame:
+        query, unit = self._query(arguments, source)
+        assert self.by is not None
+        query, lattice = sliced(query, self.by)
+        result = self._scan(arguments, query, unit).lazy().collect()
+        return result.with_columns(lattice.conditions(result[SLICE]))
 
-    def _groups(
-        self, source: Source, arguments: Arguments
-    ) -> tuple[list[Column], str | None, bool]:
-        """What to count by, the unit's name there, and whether each model has its own columns."""
-        model, run = self.question.model, self.question.run
+    def _query(self, arguments: Arguments, source: Source) -> tuple[Query, str | None]:
+        """The measure's query by its groups, the model, the run and the unit; and the unit's name.
+
+        Its reading keeps its `models` only if they are paired by row. They are then read side by
+        side, and not one below the other.
+        """
+        question, unit = self.question, None
         table = Table(source, [arguments.get("truth"), self.unit])
         groups = table.expand("group_by", arguments.get("group_by"))
         has_columns = len(table.expand("prediction", arguments.get("prediction"))) > 1
-        is_wide = model == MODEL and (has_columns or arguments.get("scores_by_model") is not None)
-        unit = (
-            None
-            if self.unit is None
-            else next(iter(table.expand("unit", table.one("unit", self.unit))))
-        )
+        has_columns |= arguments.get("scores_by_model") is not None
+        is_wide = has_columns and question.model == MODEL
+        if self.unit is not None:
+            (unit,) = table.expand("unit", table.one("unit", self.unit))
         self._require_roles(list(groups), unit)
-        if model is not None and not is_wide:
-            if self.question.paired and unit is None and run is None:
-                columns = "prediction" if self._takes("prediction") else "scores_by_model"
+        if question.model is not None and not is_wide:
+            if question.paired and unit is None and question.run is None:
                 raise InputError(
                     "compare needs unit=: the column, such as a protein id, that pairs the models' "
-                    f"rows. Or give {columns}= a column for each model. If the rows are "
-                    "independent samples, pass paired=False."
+                    f"rows. Or give {self._models_argument}= a column for each model. If the rows "
+                    "are independent samples, pass paired=False."
                 )
-            groups.setdefault(model, model)
-        if run is not None:
-            groups[run] = run
+            groups.setdefault(question.model, question.model)
+        if question.run is not None:
+            groups[question.run] = question.run
         if self.unit is not None:
             # A group lends its type to the result's column of that name.
-            unit = (
-                f"{unit} (unit)" if unit in (*self.measure.keys, "metric", "n", "method") else unit
-            )
-            groups[str(unit)] = self.unit
+            is_taken = unit in (*self.measure.keys, "metric", "n", "method")
+            groups[unit := f"{unit} (unit)" if is_taken else str(unit)] = self.unit
         named = [
             given if isinstance(given, str) and given == name else expression(given).alias(name)
             for name, given in groups.items()
         ]
-        return named, unit, is_wide
+        query = self.measure.query({**arguments, "data": source, "group_by": named})
+        reading = query.reading
+        if not (is_wide and question.paired and unit is None and reading.unstacked):
+            return replace(query, reading=replace(reading, models={})), unit
+        job = query.grouped_by(tuple(name for name in reading.job.groups if name != MODEL))
+        return replace(query, reading=replace(reading, source=reading.unstacked, job=job)), unit
 
     def _require_roles(self, groups: Sequence[str], unit: str | None) -> None:
         model, run = self.question.model, self.question.run
@@ -271,21 +223,46 @@ class Analysis:
         for role, name in (("unit", unit), ("run", run)):
             if name is not None and name in (*groups, model):
                 raise InputError(
-                    f"{name!r} cannot be both the {role} and a group: each group would have one {role}."
+                    f"{name!r} cannot be both the {role} and a group: each group would have one."
                 )
+
+    def _scan(self, arguments: Arguments, query: Query, unit: str | None) -> Frame:
+        source, model = query.reading.source, self.question.model
+        store = MEMORY if arguments.get("executor") else DiskStore()
+        is_stored = model in query.reading.job.groups
+        model_type = source.schema([model]).get(model) if model and is_stored else None
+
+        def derive(counts: Counts) -> pl.DataFrame:
+            separators = arguments.get("separators")
+            table = ScannedTable(counts, query, unit, self.frequencies, separators, store)
+            found = CountedResult(
+                self.measure, arguments, query, table, self.resampler, self.same_classes
+            )
+            # Counting loses the order of an Enum, which is that of the pairs.
+            is_ordered = isinstance(model_type, pl.Enum)
+            groups = [
+                g.cast(model_type) if is_ordered and g.name == model else g for g in table.groups
+            ]
+            keys, metrics = found.layout.keys.get_columns(), [m.name for m in found.metrics]
+            return self.question.answer(Estimator(groups, keys, metrics, found.estimate))
+
+        return source.derive(scan_job(query.reading, store), derive)
 
     def _of_study(self, arguments: Arguments) -> Frame:
         measure, question = self.measure, self.question
+        are_frequencies(None, self.frequencies, are_whole=True, are_ones=True)
         if self.by is not None:
             raise InputError(
-                f"{measure.name} has no slices. Add the column to its truth, and pass it as group_by=."
+                f"{measure.name} has no slices. Add the column to its truth, and name it in "
+                "group_by=."
             )
         groups = group_columns(arguments["group_by"])
         self._require_roles(groups, None)
         added = [name for name in (question.model, question.run) if name and name not in groups]
 
         def finish(study: Study) -> pl.DataFrame:
-            found = list(map(self._resampled, study.samples))
+            # One at a time, so that what a sample holds in memory can go.
+            found = [self.resampler.estimate(sample, measure.metrics) for sample in study.samples]
             metrics = [metric.name for metric in found[0].metrics] if found else []
             return question.answer(
                 Estimator(study.groups, study.keys, metrics, lambda of: [[found[g]] for g in of])
@@ -294,51 +271,22 @@ class Analysis:
         assert measure.study is not None
         return measure.study(arguments, (*groups, *added), self.unit, finish)
 
-    def _resampled(self, sample: Sample) -> Estimate:
-        """At once, so that what the sample holds in memory can go."""
-        units, ones = len(sample.units), np.ones(len(sample.units))
 
-        def stacked(metrics: dict[str, Array], resamples: int) -> Array:
-            return np.stack([v.reshape(resamples, len(sample.rows)) for v in metrics.values()], -1)
-
-        whole = sample.evaluate(ones[None])
-        (value,), declared = stacked(whole, 1), map(self.measure.metrics.__getitem__, whole)
-        metrics = [replace(m, range=sample.ranges.get(m.name, m.range)) for m in declared]
-        effects = []
-        if units > 1:
-            effects = [
-                self.resampler.effects(
-                    ones, lambda w: stacked(sample.evaluate(w), len(w)), sample.width
-                )
-            ]
-        support = np.broadcast_to(
-            units if sample.support is None else sample.support[:, None], value.shape
-        )
-        return Estimate(
-            Technique.BOOTSTRAP,
-            metrics,
-            sample.rows,
-            value,
-            units,
-            sample.units,
-            lambda: effects,
-            support,
-            np.ones(value.shape),
-        )
-
-    def _takes(self, argument: str) -> bool:
-        return argument in inspect.signature(self.measure.body).parameters
-
-
-def _declared(of: Scorer) -> Measure:
+def _analysis(
+    question: Question,
+    same_classes: bool,
+    of: Scorer,
+    unit: Column | None,
+    by: Columns | None,
+    frequencies: bool | None,
+    resamples: int,
+    seed: int | None,
+) -> Analysis:
     name = str(getattr(of, "__name__", of))
     declared = catalog.DECLARED.get(name) if callable(of) else None
     if declared is None or declared.function is not of or not declared.metrics:
         names = ", ".join(f"lm.{each.name}" for each in catalog.measures() if each.metrics)
         raise InputError(f"of= must be one of {names}, not {name!r}.")
-    return declared
-
-
-def _resampler(resamples: int, seed: int | None) -> Resampler:
     require_size("resamples", resamples, MOST_RESAMPLES)
-    return Resampler(resamples, Seeds(seed))
+    resampler = Resampler(resamples, Seeds(seed))
+    return Analysis(declared, question, same_classes, unit, by, frequencies, resampler)

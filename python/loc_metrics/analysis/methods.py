@@ -1,10 +1,11 @@
 """The named intervals and tests. docs/uncertainty.md says which is used where, and how they fare.
 
-Every array is result rows by metrics. SciPy is imported where it is used, since that takes long.
+Arrays are result rows by metrics. `tail` is the chance with which an interval may miss on either
+side. SciPy is imported where it is used, since that takes long.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from loc_metrics.core.rates import ratio
 from loc_metrics.core.study import BIAS_SHOWN_BY_RESAMPLES
 
 
-@dataclass(frozen=True)
-class Inference:
+class Inference(NamedTuple):
     """An interval, with the p-value of a difference and the standard deviation over runs."""
 
     method: Array | str
@@ -26,71 +26,58 @@ class Inference:
     std: Array | float = np.nan
 
 
-def is_binomial(estimate: Estimate) -> bool:
-    """Whether these are rates of independent rows, whose intervals need nothing but the counts."""
-    are_rows = estimate.rows_per_unit == 1 and not estimate.is_weighted
-    return estimate.technique is Technique.COUNTS and are_rows
-
-
 # One estimate
 
 
 def interval(estimate: Estimate, spread: Spread, tail: float) -> Inference:
-    """The interval that misses on either side with the chance `tail`."""
-    value, (least, most) = estimate.value, _ranges(estimate)
-    if is_binomial(estimate):
+    value, (least, most) = estimate.value, estimate.range
+    if estimate.is_binomial:
         return Inference("Clopper-Pearson", *_beta_bounds(value, estimate.support, tail))
-    rows = _independent_rows(estimate, spread)
     if estimate.technique is Technique.COUNTS:
-        return Inference(
-            "Korn-Graubard",
-            *_beta_bounds(value, _effective_rows(estimate, spread, rows, tail), tail),
-        )
+        return _korn_graubard(estimate, spread, tail)
 
-    quantile = _student(_freedom(estimate, spread), tail)
-    # The variance that would give as wide an interval if it were known, and not estimated.
-    variance = spread.variance * (quantile / _student(np.inf, tail)) ** 2
-    below, above = _reaches(np.sqrt(spread.variance), quantile, spread, _least_growth(estimate))
-    lower, upper = value - below - spread.bias.clip(min=0), value + above - spread.bias.clip(max=0)
-    # What chance is sure to have raised needs less room above.
-    upper -= np.where(
-        _is_biased_up(estimate), np.minimum(spread.bias * BIAS_SHOWN_BY_RESAMPLES, above / 2), 0
-    )
+    quantile = _student(_freedom(estimate, spread, estimate.rows_per_unit > 1), tail)
+    below, above = _skewed_reaches(np.sqrt(spread.variance), quantile, spread, _growth(estimate))
+    # The bounds span the plain and the bias-corrected estimate. But a bias that is certain, as the
+    # calibration error's, also takes up to half of the reach above.
+    certain = np.minimum(estimate.is_biased_up * spread.bias * BIAS_SHOWN_BY_RESAMPLES, above / 2)
+    lower = value - below - spread.bias.clip(min=0)
+    upper = value + above - spread.bias.clip(max=0) - certain.clip(min=0)
 
-    # No variance shows what was never seen. So a bounded metric leaves room for as many rows of its
-    # rarest class, at either end of its range, as a sample of this size could have missed.
-    is_bounded, is_mean = np.isfinite(most - least), _is(estimate, "mean")
+    # No variance shows what was never seen. So a bounded metric leaves room for as large a share of
+    # its rarest class, wholly right or wholly wrong, as a sample of this size could have missed.
+    rows, span = _independent_rows(estimate, spread), most - least
     with np.errstate(all="ignore"):
         unseen = np.where(_needs_floor(estimate, spread), 1 - tail ** (1 / rows), np.nan)
-        unseen /= estimate.classes
-        lower = np.fmin(lower, value - unseen * (value - np.maximum(least, 0)))
-        upper = np.fmax(upper, value + unseen * (most - value))
-        span = most - least
-        beta = _beta_bounds((value - least) / span, rows, tail, rows * variance / span**2)
-        lower, upper = np.where(is_mean & is_bounded, least + span * np.array(beta), [lower, upper])
-    method = _names(estimate, np.where(is_bounded, "matched beta", "Student's t"))
+        lower = np.fmin(lower, value - (value - least.clip(min=0)) * unseen / estimate.classes)
+        upper = np.fmax(upper, value + (most - value) * unseen / estimate.classes)
+        row_variance = rows * spread.variance * (quantile / _student(np.inf, tail) / span) ** 2
+        beta = least + span * np.array(
+            _beta_bounds((value - least) / span, rows, tail, row_variance)
+        )
+    lower, upper = np.where(estimate.is_mean & np.isfinite(span), beta, [lower, upper])
+    method = estimate.method(np.where(np.isfinite(span), "matched beta", "Student's t"))
     return Inference(method, lower.clip(least, value), upper.clip(value, most))
 
 
-def _effective_rows(estimate: Estimate, spread: Spread, otherwise: Array, tail: float) -> Array:
-    """How many independent rows would vary as much as a rate does, less for few units."""
-    binomial, units = (
-        estimate.value * (1 - estimate.value),
-        ratio(spread.trials**2, spread.squared_trials),
-    )
-    rows = ratio(binomial, spread.variance)
-    shrunk = rows * (_student(np.inf, tail) / _student(np.maximum(units - 1, 1), tail)) ** 2
-    rows = np.fmin(np.minimum(rows, np.maximum(shrunk, units)), _rows_of_rate(estimate, spread))
-    return np.where(binomial > ROUNDING, rows, otherwise)
+def _korn_graubard(estimate: Estimate, spread: Spread, tail: float) -> Inference:
+    """The exact bounds for as many independent rows as would vary as much as the rate does."""
+    binomial = estimate.value * (1 - estimate.value)
+    rows, units = ratio(binomial, spread.variance), ratio(spread.trials**2, spread.squared_trials)
+    # A variance from few units is uncertain, but at worst each unit is worth one row.
+    fewer = rows * (_student(np.inf, tail) / _student(np.maximum(units - 1, 1), tail)) ** 2
+    rows = np.fmin(np.minimum(rows, np.maximum(fewer, units)), _rows(estimate, spread))
+    rows = np.where(binomial > ROUNDING, rows, _independent_rows(estimate, spread))
+    return Inference("Korn-Graubard", *_beta_bounds(estimate.value, rows, tail))
 
 
 def _beta_bounds(
-    mean: Array, rows: Array, tail: float, variance: Array | None = None
+    mean: Array, rows: Array, tail: float, row_variance: Array | None = None
 ) -> tuple[Array, Array]:
     """Bounds for the mean of values in 0..1, which by default are all 0 or 1.
 
-    They are then Clopper and Pearson's. Their upper bound is a quantile of the mean of the rows and
-    one more 1, under random weights. For other values, a beta distribution with the same mean and
+    They are then Clopper and Pearson's, whose lower bound is a quantile of the mean of the rows and
+    one more 0, under random weights. For other values, the beta distribution with the same mean and
     variance stands in for that, as a gamma distribution does in Fay and Feuer's interval.
 
     >>> [round(float(bound), 4) for bound in _beta_bounds(np.array(1.0), np.array(13), 0.025)]
@@ -98,18 +85,18 @@ def _beta_bounds(
     """
     from scipy.special import betaincinv
 
+    @np.errstate(all="ignore")
     def lower(mean: Array) -> Array:
         centre, size = mean * rows / (rows + 1), rows + 1
-        with np.errstate(all="ignore"):
-            if variance is not None:
-                among_all = (variance + mean * mean / size) * rows / size
-                size = np.maximum(centre * (1 - centre) * (size + 1) / among_all - 1, size)
-            return np.where(centre == 0, 0, betaincinv(centre * size, (1 - centre) * size, tail))
+        if row_variance is not None:
+            variance = (row_variance + mean * mean / size) * rows / size / (size + 1)
+            size = np.maximum(centre * (1 - centre) / variance - 1, size)
+        return np.where(centre == 0, 0, betaincinv(centre * size, (1 - centre) * size, tail))
 
-    return lower(mean), 1 - lower(1 - mean)
+    return lower(mean.clip(0, 1)), 1 - lower(1 - mean.clip(0, 1))
 
 
-def _reaches(error: Array, quantile: Array, spread: Spread, least_growth: Array) -> Array:
+def _skewed_reaches(error: Array, quantile: Array, spread: Spread, least_growth: Array) -> Array:
     """How far the bounds lie below and above the estimate.
 
     Where a few units have large effects on one side, a sample that lacks some of them has both too
@@ -121,14 +108,32 @@ def _reaches(error: Array, quantile: Array, spread: Spread, least_growth: Array)
     return np.asarray(np.hypot(quantile * error, shift) + shift)
 
 
-def _least_growth(estimate: Estimate) -> Array:
-    """Below and above. An area near 1 rests on rare misplaced rows, which a sample often lacks.
+def _growth(estimate: Estimate) -> Array:
+    """The least growth of the variance below and above. Only areas have any.
 
-    The root mean square of the rows' misplacements may be up to the root of their mean, 1 − area.
+    An area near 1 rests on a few misplaced rows, which a sample often lacks. The root mean square
+    of the rows' misplacements may be as large as the root of their mean, which is 1 − area.
     """
-    area, rows = estimate.value.clip(0, 1), np.maximum(estimate.support * estimate.classes, 1)
-    misplaced = np.sqrt(np.minimum(area, 1 - area)) * _is(estimate, "area")
-    return np.asarray(np.array([area > 0.5, area < 0.5]) * misplaced / rows)
+    area = estimate.value.clip(0, 1)
+    misplaced = np.sqrt(np.minimum(area, 1 - area)) * estimate.is_area
+    return np.asarray(np.array([area > 0.5, area < 0.5]) * misplaced * estimate.one_row)
+
+
+def _rows(estimate: Estimate, spread: Spread) -> Array:
+    """The support. For a rate of weighted rows, Kish's effective number in its denominator."""
+    if estimate.technique is not Technique.COUNTS or not estimate.is_weighted:
+        return estimate.support
+    return ratio(spread.trials**2, spread.squared_trials) * estimate.rows_per_unit
+
+
+@np.errstate(all="ignore")
+def _independent_rows(estimate: Estimate, spread: Spread) -> Array:
+    """The support over the design effect. If no metric shows that, a unit counts as one row."""
+    rows, (least, most) = _rows(estimate, spread), estimate.range
+    binomial = (estimate.value - least) * (most - estimate.value) / (rows * estimate.classes)
+    shown = (spread.variance / binomial)[(binomial > ROUNDING) & np.isfinite(binomial)]
+    design_effect = np.median(shown) if shown.size else np.inf
+    return np.asarray(rows / np.clip(design_effect, 1, estimate.rows_per_unit))
 
 
 # Two estimates
@@ -136,116 +141,99 @@ def _least_growth(estimate: Estimate) -> Array:
 
 def paired(a: Estimate, b: Estimate, spread: Spread, tail: float) -> Inference:
     """The difference of two estimates from the same units."""
-    from scipy.special import betainc
-
-    difference, freedom = _difference(a.value, b.value), _freedom(a, spread, is_tested=True)
-    support = np.minimum(a.support, b.support)
-    # The variance about no difference, as in a score test. It is not 0 if all rows differ alike.
-    about_zero = np.where(
-        _is(a, "mean") | _is_delong(a), 0, difference**2 / np.maximum(support * a.classes, 1)
-    )
+    difference, freedom = _difference(a.value, b.value), _freedom(a, spread)
+    # As in a score test, the variance is taken about no difference. Otherwise a class of two rows
+    # that only one model finds would have none. Student's and DeLong's tests stay as they are.
+    about_zero = difference**2 * np.maximum(a.one_row, b.one_row) * ~(a.is_mean | a.is_delong)
     least = np.maximum(_least_variance(a, spread), _least_variance(b, spread))
     error = np.sqrt(np.maximum(spread.variance + about_zero, least))
     lower, upper, p_value = _t_test(difference, error, freedom, tail, spread.bias)
-    lower, upper = _skewed(a, b, (lower, upper), error, _student(freedom, tail), spread)
-    method = _names(a, "paired t")
-    if a.technique is Technique.COUNTS:
-        wins, losses, is_exact = spread.wins, spread.losses, ~np.isnan(spread.wins)
-        fewer, more = np.minimum(wins, losses), np.maximum(wins, losses)
-        exact = np.where(more > fewer, np.minimum(1, 2 * betainc(more, fewer + 1, 0.5)), 1)
-        # Bonett and Price's interval adds a win and a loss.
-        rows = np.maximum(np.abs(ratio(wins - losses, difference)), 0)
-        rows = np.where(np.isnan(rows), support, rows) + 2
-        centre = (wins - losses) / rows
-        reach = _student(np.inf, tail) * np.sqrt(((wins + losses + 2) / rows - centre**2) / rows)
-        bounds = _agreeing(centre - reach, centre + reach, difference, exact < 2 * tail)
-        lower, upper, p_value = np.where(is_exact, [*bounds, exact], [lower, upper, p_value])
-        method = np.where(is_exact, "exact McNemar", "paired t")
-    return _clipped(a, Inference(method, lower, upper, p_value))
+
+    # Only the bound that is further from 0 allows for skew, so the other agrees with the test.
+    growth = np.maximum(_growth(a), _growth(b)[::-1])
+    below, above = _skewed_reaches(error, _student(freedom, tail), spread, growth) * ~a.is_mean
+    lower = np.minimum(lower, difference - below * (difference < 0))
+    upper = np.maximum(upper, difference + above * (difference > 0))
+    found = Inference(a.method("paired t"), lower, upper, p_value)
+    if a.technique is not Technique.COUNTS:
+        return found
+    exact = _mcnemar(spread.wins, spread.losses, a.support, tail)
+    return Inference(*map(np.where, [np.isnan(spread.wins)] * len(found), found, exact))
 
 
-def _skewed(
-    a: Estimate,
-    b: Estimate,
-    bounds: tuple[Array, Array],
-    error: Array,
-    quantile: Array,
-    spread: Spread,
-) -> tuple[Array, Array]:
-    """Only the bound that is further from 0 allows for skew, so the other agrees with the test."""
-    difference, is_skewed = a.value - b.value, ~_is(a, "mean")
-    below, above = _reaches(
-        error, quantile, spread, np.maximum(_least_growth(a), _least_growth(b)[::-1])
-    )
-    return (
-        np.where(
-            is_skewed & (difference < 0), np.minimum(bounds[0], difference - below), bounds[0]
-        ),
-        np.where(
-            is_skewed & (difference > 0), np.maximum(bounds[1], difference + above), bounds[1]
-        ),
-    )
+@np.errstate(invalid="ignore")
+def _mcnemar(wins: Array, losses: Array, rows: Array, tail: float) -> Inference:
+    """The exact test, with Bonett and Price's interval, which adds a win and a loss."""
+    from scipy.special import betainc
+
+    fewer, more = np.minimum(wins, losses), np.maximum(wins, losses)
+    p_value = np.where(more > fewer, np.minimum(1, 2 * betainc(more, fewer + 1, 0.5)), 1)
+    centre = (wins - losses) / (rows + 2)
+    variance = ((wins + losses + 2) / (rows + 2) - centre**2) / (rows + 2)
+    bounds = _adjusted_wald(ratio(wins - losses, rows), centre, variance, p_value, tail)
+    return Inference("exact McNemar", *bounds, p_value)
 
 
 def unpaired(a: Estimate, b: Estimate, spreads: Sequence[Spread], tail: float) -> Inference:
     """The difference of two estimates from independent samples."""
-    difference, sides = _difference(a.value, b.value), list(zip((a, b), spreads, strict=True))
-    variances = [
-        np.maximum(spread.variance, _least_variance(side, spread)) for side, spread in sides
-    ]
-    variance, freedom = _welch(variances, [_freedom(*side, is_tested=True) for side in sides])
-    bias = spreads[0].bias - spreads[1].bias
-    if is_binomial(a) and is_binomial(b):
-        return _clipped(a, _two_proportions(a, b, tail))
-    found = _t_test(difference, np.sqrt(variance), freedom, tail, bias)
-    method = "Welch's t" if a.technique is Technique.COUNTS else _names(a, "Welch's t")
-    return _clipped(a, Inference(method, *found))
+    if a.is_binomial and b.is_binomial:
+        return _two_proportions(a, b, tail)
+    sides = list(zip((a, b), spreads, strict=True))
+    variances = [np.maximum(of.variance, _least_variance(side, of)) for side, of in sides]
+    error, freedom = _welch(variances, [_freedom(*side) for side in sides])
+    difference, bias = _difference(a.value, b.value), spreads[0].bias - spreads[1].bias
+    return Inference(a.method("Welch's t"), *_t_test(difference, error, freedom, tail, bias))
 
 
+@np.errstate(all="ignore")
 def _two_proportions(a: Estimate, b: Estimate, tail: float) -> Inference:
-    """The score test, which is Pearson's chi-squared, with Agresti and Caffo's interval."""
+    """Pearson's test, with Agresti and Caffo's interval, which adds a success and a failure."""
     difference, rows = _difference(a.value, b.value), np.array([a.support, b.support])
     successes = np.array([a.value, b.value]) * rows
-    with np.errstate(all="ignore"):
-        pooled = successes.sum(axis=0) / rows.sum(axis=0)
-        error = np.sqrt(pooled * (1 - pooled) * (1 / rows).sum(axis=0))
+    pooled = successes.sum(axis=0) / rows.sum(axis=0)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / rows).sum(axis=0))
     *_, p_value = _t_test(difference, error, np.inf, tail)
-    first, second = rates = (successes + 1) / (rows + 2)
-    reach = _student(np.inf, tail) * np.sqrt((rates * (1 - rates) / (rows + 2)).sum(axis=0))
-    bounds = first - second - reach, first - second + reach
-    return Inference("chi-squared", *_agreeing(*bounds, difference, p_value < 2 * tail), p_value)
+    rates = (successes + 1) / (rows + 2)
+    variance = (rates * (1 - rates) / (rows + 2)).sum(axis=0)
+    bounds = _adjusted_wald(difference, rates[0] - rates[1], variance, p_value, tail)
+    return Inference("chi-squared", *bounds, p_value)
+
+
+def _adjusted_wald(
+    value: Array, centre: Array, variance: Array, p_value: Array, tail: float
+) -> tuple[Array, Array]:
+    """Normal bounds about the centre, which hold the value, and 0 just if the test finds none."""
+    reach, differs = _student(np.inf, tail) * np.sqrt(variance), p_value < 2 * tail
+
+    def lower(value: Array, centre: Array) -> Array:
+        bound = np.minimum(centre - reach, value * differs + np.minimum(value, 0) * ~differs)
+        return np.where(differs & (value > 0), np.maximum(bound, ROUNDING), bound)
+
+    return lower(value, centre), -lower(-value, -centre)
 
 
 # Runs
 
 
 def across_runs(
-    like: Estimate,
-    samples: Sequence[Array],
-    shared: Sequence[Spread],
-    tail: float,
-    is_difference: bool,
+    like: Estimate, samples: Sequence[Array], shared: Sequence[Spread], tail: float
 ) -> Inference:
     """Student's t for the mean over runs, or Welch's for the first of two means less the second.
 
-    `shared` is the spread of that mean over the rows, if the runs score the same rows.
+    Each sample has the values of its runs. `shared` has the spreads over units that runs share.
     """
-    runs = [np.count_nonzero(~np.isnan(values), axis=0) for values in samples]
-    means = [mean_of_runs(values) for values in samples]
-    squares = [np.nansum((v - mean) ** 2, axis=0) for v, mean in zip(samples, means, strict=True)]
-    variances = [ratio(total, n * (n - 1)) for total, n in zip(squares, runs, strict=True)]
-    freedoms = [n - 1 for n in runs]
-    std = np.sqrt(sum(variance * n for variance, n in zip(variances, runs, strict=True)))
-    method = "t across runs" if len(samples) == 1 else "Welch's t across runs"
-    variances += [spread.variance for spread in shared]
-    freedoms += [_freedom(like, spread) for spread in shared]
-    method += " and units" if shared else ""
-    variance, freedom = _welch(variances, freedoms)
-    value = _difference(means[0], sum(means[1:], np.zeros(())))
-    lower, upper, p_value = _t_test(value, np.sqrt(variance), freedom, tail)
-    if is_difference:
-        return _clipped(like, Inference(method, lower, upper, p_value, std))
-    return Inference(method, lower.clip(*_ranges(like)), upper.clip(*_ranges(like)), std=std)
+    means = list(map(mean_of_runs, samples))
+    runs = np.array([np.count_nonzero(~np.isnan(values), axis=0) for values in samples])
+    squares = [mean_of_runs((v - mean) ** 2) for v, mean in zip(samples, means, strict=True)]
+    variances = ratio(np.array(squares), runs - 1)
+    error, freedom = _welch(
+        [*variances, *(spread.variance for spread in shared)],
+        [*(runs - 1), *(_freedom(like, spread) for spread in shared)],
+    )
+    value = means[0] if len(means) == 1 else _difference(*means)
+    method = "Welch's " * (len(means) - 1) + "t across runs" + " and units" * bool(shared)
+    std = np.sqrt((variances * runs).sum(axis=0))
+    return Inference(method, *_t_test(value, error, freedom, tail), std)
 
 
 def mean_of_runs(values: Array) -> Array:
@@ -262,126 +250,55 @@ def _student(freedom: Array | float, tail: float) -> Array:
     return np.asarray(-stdtrit(freedom, tail))
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _t_test(
     value: Array, error: Array, freedom: Array | float, tail: float, bias: Array | float = 0
 ) -> tuple[Array, Array, Array]:
-    """The bounds and the two-sided p-value. They allow for the bias being real, or not."""
+    """The bounds and the two-sided p-value. They hold whether the bias is real or not."""
     from scipy.special import stdtr
 
     low, high = np.minimum(value, value - bias), np.maximum(value, value - bias)
     distance = np.maximum(low, -high).clip(min=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        p_value = np.where(distance + error == 0, 1, 2 * stdtr(freedom, -distance / error))
+    p_value = np.where(distance + error == 0, 1, 2 * stdtr(freedom, -distance / error))
     reach = _student(freedom, tail) * error
     return low - reach, high + reach, p_value
 
 
 def _welch(variances: Sequence[Array], freedoms: Sequence[Array]) -> tuple[Array, Array]:
-    """The sum of independent variances, and its degrees of freedom."""
-    total = np.asarray(sum(variances))
-    noise = sum(ratio(v**2, freedom) for v, freedom in zip(variances, freedoms, strict=True))
-    return total, np.where(total > 0, ratio(total**2, np.asarray(noise)), 1)
+    """The standard error of a sum of independent parts, and its degrees of freedom."""
+    total = np.sum(variances, axis=0)
+    noise = np.sum([ratio(v**2, f) for v, f in zip(variances, freedoms, strict=True)], axis=0)
+    return np.sqrt(total), np.where(total > 0, ratio(total**2, noise), 1)
 
 
-def _freedom(estimate: Estimate, spread: Spread, is_tested: bool = False) -> Array:
-    """The degrees of freedom of a variance: the units less one, and for an area its rarer side's.
+def _freedom(estimate: Estimate, spread: Spread, by_satterthwaite: bool = True) -> Array:
+    """The degrees of freedom: the units less one, and for DeLong those of the rarer side.
 
     Rare errors in large units, or between two models, can leave a few units to make most of the
     variance. Satterthwaite's degrees of freedom are then fewer.
     """
-    units = np.where(
-        _is_delong(estimate), np.minimum(estimate.support, estimate.units), estimate.units
-    )
     if estimate.technique is Technique.BOOTSTRAP:
-        return np.maximum(units - 1, 1)
-    students = np.maximum(np.minimum(units, spread.units) - 1, 1)
-    if not is_tested and estimate.rows_per_unit == 1:
-        return students
+        return np.array(max(estimate.units - 1, 1))
+    units = np.where(estimate.is_delong, estimate.support, np.inf)
+    students = np.maximum(np.minimum(units, min(estimate.units, spread.units)) - 1, 1)
     concentration = np.nan_to_num(ratio(spread.fourth_powers, spread.variance**2))
-    satterthwaites = 2 / np.maximum(concentration - 1 / max(spread.units, 1), 2 / students)
-    return np.where(_is(estimate, "mean") | _is_delong(estimate), students, satterthwaites)
-
-
-def _rows_of_rate(estimate: Estimate, spread: Spread) -> Array:
-    """The rows in a rate's denominator. Unequal weights leave Kish's effective number of them."""
-    if estimate.technique is not Technique.COUNTS or not estimate.is_weighted:
-        return estimate.support
-    return ratio(spread.trials**2, spread.squared_trials) * estimate.rows_per_unit
-
-
-def _independent_rows(estimate: Estimate, spread: Spread) -> Array:
-    """The support over the design effect, which the group's other metrics show if any varies."""
-    rows, (least, most) = _rows_of_rate(estimate, spread), _ranges(estimate)
-    with np.errstate(all="ignore"):
-        binomial = (estimate.value - least) * (most - estimate.value) / (rows * estimate.classes)
-        shown = (spread.variance / binomial)[(binomial > ROUNDING) & np.isfinite(binomial)]
-    design_effect = np.median(shown) if shown.size else np.inf
-    return np.asarray(rows / np.clip(design_effect, 1, estimate.rows_per_unit))
+    fewer = 2 / np.maximum(concentration - 1 / max(spread.units, 1), 2 / students)
+    return np.where(by_satterthwaite & ~(estimate.is_mean | estimate.is_delong), fewer, students)
 
 
 def _needs_floor(estimate: Estimate, spread: Spread) -> Array:
-    """An area varies unless the scores part the classes fully. Counts often show too little."""
-    least, most = _ranges(estimate)
-    varies = _is(estimate, "area") & (spread.variance > ROUNDING**2)
-    return np.asarray(np.isfinite(most - least) & ~varies & ~_is_biased_up(estimate))
+    """Counts often show too little variance. An area shows some unless its sides part fully."""
+    (least, most), varies = estimate.range, estimate.is_area & (spread.variance > ROUNDING**2)
+    return np.asarray(np.isfinite(most - least) & ~varies & ~estimate.is_biased_up)
 
 
 def _least_variance(estimate: Estimate, spread: Spread) -> Array:
-    """That of one row of the rarest class, which moves from one end of the range to the other."""
-    least, most = _ranges(estimate)
-    span = np.where(_needs_floor(estimate, spread), most - np.maximum(least, 0), 0)
-    return np.asarray((span / np.maximum(estimate.support * estimate.classes, 1)) ** 2)
-
-
-def _agreeing(lower: Array, upper: Array, value: Array, differs: Array) -> tuple[Array, Array]:
-    """The bounds, moved so that they hold the value, and hold 0 just if the test finds nothing."""
-    lower, upper = np.minimum(lower, value), np.maximum(upper, value)
-    return (
-        np.where(
-            differs & (value > 0),
-            np.maximum(lower, ROUNDING),
-            np.minimum(lower, np.where(differs, 1, 0)),
-        ),
-        np.where(
-            differs & (value < 0),
-            np.minimum(upper, -ROUNDING),
-            np.maximum(upper, np.where(differs, -1, 0)),
-        ),
-    )
-
-
-def _clipped(estimate: Estimate, found: Inference) -> Inference:
-    least, most = _ranges(estimate)
-    lower, upper = (bound.clip(least - most, most - least) for bound in (found.lower, found.upper))
-    return Inference(found.method, lower, upper, found.p_value, found.std)
+    """That of one row of the rarest class, which turns from right to wrong."""
+    least, most = estimate.range
+    span = np.where(_needs_floor(estimate, spread), most - least.clip(min=0), 0)
+    return np.asarray((span * estimate.one_row) ** 2)
 
 
 def _difference(a: Array, b: Array) -> Array:
     """Equal counts can reach a metric by different sums, and so differ in the last digit."""
     return np.where(np.abs(a - b) <= ROUNDING * np.abs(a), 0, a - b)
-
-
-def _ranges(estimate: Estimate) -> tuple[Array, Array]:
-    """The ends of each metric's range. An end that the estimate passes was not meant."""
-    least, most = np.array([metric.range for metric in estimate.metrics], float).T
-    value, margin = estimate.value, np.sqrt(ROUNDING)
-    return np.where(value < least - margin, -np.inf, least), np.where(
-        value > most + margin, np.inf, most
-    )
-
-
-def _is(estimate: Estimate, statistic: str) -> Array:
-    return np.array([metric.statistic == statistic for metric in estimate.metrics])
-
-
-def _is_biased_up(estimate: Estimate) -> Array:
-    return np.array([metric.biased_up for metric in estimate.metrics])
-
-
-def _is_delong(estimate: Estimate) -> Array:
-    return _is(estimate, "area") & (estimate.technique is Technique.INFLUENCE)
-
-
-def _names(estimate: Estimate, of_mean: Array | str) -> Array:
-    others = np.where(_is_delong(estimate), "DeLong", estimate.technique.value)
-    return np.where(_is(estimate, "mean"), of_mean, others)

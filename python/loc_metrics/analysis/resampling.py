@@ -1,15 +1,17 @@
 """The jackknife and the Bayesian bootstrap, for any metrics that units can be weighted in."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loc_metrics.analysis.estimates import Effects
+from loc_metrics.analysis.estimates import Effects, Estimate, Technique
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.seeds import Seeds
+from loc_metrics.core.study import Sample
 from loc_metrics.core.threads import run_tasks, slices
 from loc_metrics.errors import InputError
+from loc_metrics.metrics import Metric
 
 BATCH_VALUES = 1 << 20
 DRAWN_WEIGHTS = 1 << 18
@@ -38,7 +40,7 @@ def jackknife(frequency: Array, whole: Array, left_out: Array) -> Effects:
 
 @dataclass(frozen=True)
 class Resampler:
-    """Rubin's Bayesian bootstrap gives each unit an exponential weight, so no class goes missing."""
+    """The Bayesian bootstrap gives each unit an exponential weight, so no class goes missing."""
 
     resamples: int
     seeds: Seeds
@@ -74,6 +76,26 @@ class Resampler:
         scale = np.sqrt((units + 1) / max(units - 1, 1) * self.resamples / defined)
         frequency = np.full(self.resamples, 1 / self.resamples)
         return Effects(frequency, np.nan_to_num(changes - bias) * scale, bias)
+
+    def estimate(self, sample: Sample, records: Mapping[str, Metric]) -> Estimate:
+        """The estimate of a measure that lays out its own samples."""
+        units, rows = len(sample.units), sample.rows
+
+        def stacked(found: dict[str, Array], resamples: int) -> Array:
+            return np.stack([of.reshape(resamples, len(rows)) for of in found.values()], -1)
+
+        def evaluate(weights: Array) -> Array:
+            return stacked(sample.evaluate(weights), len(weights))
+
+        whole = sample.evaluate(np.ones((1, units)))
+        metrics = [replace(records[m], range=sample.ranges.get(m, records[m].range)) for m in whole]
+        (value,), parts = stacked(whole, 1), []
+        if units > 1:
+            parts.append(self.effects(np.ones(units), evaluate, sample.width))
+        ones = np.ones(value.shape)
+        support = ones * (units if sample.support is None else sample.support[:, None])
+        sizes = units, sample.units, support, ones
+        return Estimate(Technique.BOOTSTRAP, metrics, rows, value, lambda: parts, *sizes)
 
 
 def batches(evaluations: int, width: int) -> list[slice]:

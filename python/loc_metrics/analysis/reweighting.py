@@ -6,7 +6,7 @@ of cell weights: the total less one unit's for the jackknife, or a random mixtur
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,6 @@ import polars as pl
 
 from loc_metrics.analysis.estimates import Effects
 from loc_metrics.analysis.resampling import Resampler, batches, jackknife
-from loc_metrics.analysis.units import Units
 from loc_metrics.core.arrays import Array, to_numpy
 from loc_metrics.core.cells import find_cells
 from loc_metrics.core.coded import Coded, numbered
@@ -32,7 +31,7 @@ from loc_metrics.metrics import Metric
 Matrix: TypeAlias = Any
 
 NUMBER, PLACE = "\0number", "\0place"
-# These limit the time, and not the accuracy: past them, units are left out in random groups.
+# Past these limits on the time taken, units are put into random groups.
 MOST_EVALUATED_VALUES, FEWEST_GROUPS, MOST_RESAMPLED_UNITS = 2_000_000, 200, 5000
 FEWEST_RANKS = 1500
 
@@ -42,6 +41,11 @@ class Layout:
     """Where the values of a result belong: its rows are told apart by `keys`, if it has any."""
 
     keys: pl.DataFrame
+
+    @staticmethod
+    def of(result: pl.DataFrame, names: Sequence[str]) -> "Layout":
+        keys = pl.DataFrame([result[name] for name in names])
+        return Layout(keys.unique(maintain_order=True) if names else keys)
 
     @property
     def size(self) -> int:
@@ -70,7 +74,7 @@ def numbers(table: pl.DataFrame, names: Sequence[str]) -> Array:
 
 
 @dataclass(frozen=True)
-class Cells:
+class UnitCells:
     """One group's cells, and what each unit adds to their weights and to the measure's sums.
 
     Labels are checked and bound to scores by the whole table. So an example of each label goes
@@ -90,10 +94,6 @@ class Cells:
     @property
     def size(self) -> int:
         return len(self.examples[0]) * max(len(self.cells.scores), 1)
-
-    def mixed(self, mixture: Matrix) -> "Cells":
-        """For new units, each a weighted sum of the old."""
-        return replace(self, amounts=[mixture @ amounts for amounts in self.amounts])
 
     def result(self, amounts: list[Matrix], derive: Derive | None = None) -> pl.DataFrame:
         """The measure of each row of these amounts."""
@@ -116,21 +116,22 @@ class Cells:
 
 
 def count_by_unit(
-    query: Query, rows: Batch, unit: Array, units: int, examples: list[Coded]
-) -> Cells:
+    query: Query, rows: Batch, unit: Array, frequency: Array, examples: list[Coded]
+) -> UnitCells:
     """For a measure whose counts add up."""
+    units = len(frequency)
     rows, unit = _with_examples(rows, unit, units, examples)
     counts = numbered_job(query).count(replace(rows, keys=[numbered(unit, units + 1), *rows.keys]))
     of_unit, *keys = counts.keys
     codes, cell = find_cells([key.codes for key in keys], [len(key.values) for key in keys])
     cells = Batch([Coded(c, key.values) for c, key in zip(codes, keys, strict=True)])
     entries = to_numpy(of_unit.decode()), cell, [counts.n, *counts.sums.values()]
-    return Cells(query, cells, *_matrices(*entries, units), list(counts.sums))
+    return UnitCells(query, cells, *_matrices(*entries, units), list(counts.sums))
 
 
 def rank_by_unit(
     query: Query, rows: Batch, unit: Array, frequency: Array, examples: list[Coded], merit: Array
-) -> Cells:
+) -> UnitCells:
     """For a measure that ranks its rows. Of many rows, one stands for its neighbours in `merit`.
 
     Chance would move the r-th row from either end by about √r places, so that many share a cell.
@@ -154,7 +155,7 @@ def rank_by_unit(
     added = np.arange(len(unit) - size)
     cells, cell = rows.take(np.append(chosen, size + added)), np.append(cell, len(chosen) + added)
     assert rows.weights is not None
-    return Cells(query, cells, *_matrices(unit, cell, [rows.weights], units), None)
+    return UnitCells(query, cells, *_matrices(unit, cell, [rows.weights], units), None)
 
 
 def _with_examples(
@@ -190,41 +191,45 @@ def _matrices(
 class Reweighting:
     """Groups that share their units, such as the models of one country.
 
-    Each method gives the effects of the same units on every group, for these result rows.
+    Each technique gives the effects of the same units on any group, for some rows and metrics.
     """
 
     def __init__(
-        self, units: Units, groups: list[Cells], layout: Layout, metrics: list[Metric]
+        self, frequency: Array, groups: dict[int, UnitCells], layout: Layout, metrics: list[Metric]
     ) -> None:
-        self.layout, self.names = layout, [metric.name for metric in metrics]
-        self.frequency, self.groups = _merge_like_units(units.frequency, groups)
-        self.width = max(*(cells.size for cells in groups), layout.size * len(metrics))
-        self._grouped: dict[int, tuple[Array, list[Cells]]] = {}
+        self.layout, self.metrics = layout, metrics
+        self.frequency, self.groups = _merge_like_units(frequency, groups)
+        self.width = max(*(cells.size for cells in groups.values()), layout.size * len(metrics))
+        self._mixtures: dict[int, Matrix] = {}
+        self._left_out: dict[int, Array] = {}
 
-    def whole(self, group: int, rows: Array) -> Array:
-        cells = self.groups[group]
-        return self._metrics(cells, [self.frequency[None] @ m for m in cells.amounts], rows)[0]
+    def whole(self, group: int, rows: Array, metrics: list[Metric]) -> Array:
+        return self._weighted(self.groups[group], rows, metrics, self.frequency[None]).squeeze(0)
 
-    def jackknife(self, group: int, rows: Array) -> Effects:
+    def jackknife(self, group: int, rows: Array, metrics: list[Metric]) -> Effects:
         frequency, cells = self._at_most(MOST_EVALUATED_VALUES // self.width, group)
-        totals = [frequency @ matrix for matrix in cells.amounts]
+        totals, names = [frequency @ m for m in cells.amounts], [m.name for m in self.metrics]
 
         def without(units: slice) -> Array:
-            parts = [matrix[units].toarray() for matrix in cells.amounts]
-            if units.start == 0:
-                parts = [np.vstack([np.zeros(part.shape[1]), part]) for part in parts]
-            return self._metrics(cells, [t - p for t, p in zip(totals, parts, strict=True)], rows)
+            """The whole sample comes first, so that it is rounded as the others are."""
+            parts = (matrix[units].toarray() for matrix in cells.amounts)
+            parts = (np.pad(part, ((int(units.start == 0), 0), (0, 0))) for part in parts)
+            amounts = [total - part for total, part in zip(totals, parts, strict=True)]
+            return self._laid_out(cells.result(amounts), len(amounts[0]), rows, names)
 
-        values = np.concatenate(list(run_tasks(without, batches(len(frequency), self.width))))
+        if group not in self._left_out:
+            found = run_tasks(without, batches(len(frequency), self.width))
+            self._left_out[group] = np.concatenate(list(found))
+        values = self._left_out[group][..., list(map(self.metrics.index, metrics))]
         return jackknife(frequency, values[0], values[1:])
 
-    def bootstrap(self, group: int, rows: Array, resampler: Resampler) -> Effects:
+    def bootstrap(
+        self, group: int, rows: Array, metrics: list[Metric], resampler: Resampler
+    ) -> Effects:
         frequency, cells = self._at_most(MOST_RESAMPLED_UNITS, group)
-
-        def evaluate(weights: Array) -> Array:
-            return self._metrics(cells, [weights @ matrix for matrix in cells.amounts], rows)
-
-        return resampler.effects(frequency, evaluate, self.width)
+        return resampler.effects(
+            frequency, partial(self._weighted, cells, rows, metrics), self.width
+        )
 
     def rates(self, group: int, rows: Array, metrics: list[Metric], derive: Derive) -> Effects:
         """A rate's numerator and denominator are sums over the units, so each is scored alone."""
@@ -248,8 +253,11 @@ class Reweighting:
         scale = np.nan_to_num(ratio(np.sqrt(units / max(units - 1, 1)), total))
         return Effects(frequency, (successes - rate * trials) * scale, 0, successes, trials)
 
-    def _metrics(self, cells: Cells, amounts: list[Array], rows: Array) -> Array:
-        return self._laid_out(cells.result(amounts), len(amounts[0]), rows, self.names)
+    def _weighted(
+        self, cells: UnitCells, rows: Array, metrics: list[Metric], weights: Array
+    ) -> Array:
+        table = cells.result([weights @ matrix for matrix in cells.amounts])
+        return self._laid_out(table, len(weights), rows, [metric.name for metric in metrics])
 
     def _laid_out(
         self, table: pl.DataFrame, weightings: int, rows: Array, names: list[str]
@@ -267,29 +275,31 @@ class Reweighting:
         values[table[NUMBER].to_numpy(), place[row]] = numbers(table, names)
         return values[:, :-1]
 
-    def _at_most(self, most: int, group: int) -> tuple[Array, Cells]:
+    def _at_most(self, most: int, group: int) -> tuple[Array, UnitCells]:
         """Random groups of independent units are independent too, so many units are grouped."""
-        most = max(most, FEWEST_GROUPS)
+        most, cells = max(most, FEWEST_GROUPS), self.groups[group]
         if len(self.frequency) <= most:
-            return self.frequency, self.groups[group]
-        if most not in self._grouped:
-            mixture = _random_groups(self.frequency, most)
-            self._grouped[most] = np.ones(most), [cells.mixed(mixture) for cells in self.groups]
-        frequency, groups = self._grouped[most]
-        return frequency, groups[group]
+            return self.frequency, cells
+        if most not in self._mixtures:
+            self._mixtures[most] = _random_groups(self.frequency, most)
+        return np.ones(most), replace(
+            cells, amounts=[self._mixtures[most] @ m for m in cells.amounts]
+        )
 
 
-def _merge_like_units(frequency: Array, groups: list[Cells]) -> tuple[Array, list[Cells]]:
+def _merge_like_units(
+    frequency: Array, groups: dict[int, UnitCells]
+) -> tuple[Array, dict[int, UnitCells]]:
     """Units that add the same to every cell get the same random sum, and others do not."""
     random = np.random.default_rng(0)
-    matrices = [matrix for cells in groups for matrix in cells.amounts]
+    matrices = [matrix for cells in groups.values() for matrix in cells.amounts]
     sums = sum(matrix @ (1 + random.random(matrix.shape[1])) for matrix in matrices)
     like = pl.DataFrame({"sum": np.nan_to_num(sums), "frequency": frequency}).with_row_index()
     like = like.group_by("sum", maintain_order=True).agg(pl.first("index"), pl.sum("frequency"))
     if like.height == len(frequency):
         return frequency, groups
     first = like["index"].to_numpy()
-    merged = [replace(cells, amounts=[m[first] for m in cells.amounts]) for cells in groups]
+    merged = {g: replace(of, amounts=[m[first] for m in of.amounts]) for g, of in groups.items()}
     return like["frequency"].to_numpy(), merged
 
 

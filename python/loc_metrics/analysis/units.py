@@ -9,11 +9,13 @@ import polars as pl
 import pyarrow as pa
 
 from loc_metrics.core.arrays import Array, is_list
-from loc_metrics.core.cells import find_cells
+from loc_metrics.core.cells import count_cells, find_cells, sum_by
 from loc_metrics.core.coded import Coded, concatenate, numbered
 from loc_metrics.core.common_types import widened_scores
-from loc_metrics.core.groups import Groups, number_groups
+from loc_metrics.core.groups import number_groups
+from loc_metrics.core.labels import Label
 from loc_metrics.core.ordering import gathered
+from loc_metrics.core.rates import ratio
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.core.weights import are_frequencies
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows, tally_sums
@@ -23,7 +25,8 @@ from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.counting.stores import Store, Stored
 from loc_metrics.errors import InputError
 from loc_metrics.measures.declaration import Query
-from loc_metrics.measures.truth import read_truth
+from loc_metrics.measures.shapes import Reading
+from loc_metrics.measures.truth import TrueClasses, read_truth
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,28 @@ class CellRows:
 
 
 @dataclass(frozen=True)
-class Units:
-    """The rows of some groups that share their units. Unit i stands for frequency[i] like ones.
+class GroupSize:
+    """How much of a group there is. Weighted rows count by Kish's effective number.
 
-    For each group, `rows` has the labels and scores, and the weight that each row adds when its
-    unit comes up once. `unit` has the unit of each row.
+    Attributes:
+        unit_ids: Its units, by their number in the table. Without a unit column there are none.
+        row_weight: The typical weight of a row.
+        class_rows: The rows of each class.
+        class_row_weight: The typical weight of those.
     """
 
-    frequency: Array
-    rows: list[Batch]
-    unit: list[Array]
+    units: int
+    unit_ids: Array
+    rows_per_unit: float
+    rows: float
+    row_weight: float
+    class_rows: Array
+    class_row_weight: Array
 
 
-def scan_job(job: Job, models: Mapping[str, Mapping[str, str]], store: Store) -> Job:
-    """Count by the measure's columns, and keep its scores. `models` are read side by side."""
+def scan_job(reading: Reading, store: Store) -> Job:
+    """Count by the measure's columns, and keep its scores. Any models are read side by side."""
+    job, models = reading.job, reading.models
     if models:
         labels = [columns[name] for columns in models.values() for name in job.labels[1:]]
         scores = [columns[name] for columns in models.values() for name in job.scores]
@@ -78,50 +89,52 @@ def _weight_terms(weights: Array | None) -> dict[str, Array]:
 
 
 class ScannedTable:
-    """The counts of `scan_job`. With several models side by side, each has a group of its own."""
+    """The counts of `scan_job`. Models that were read side by side each get a group of their own.
+
+    With two such models, the groups 0 and 1 are the first stored group, 2 and 3 the next.
+
+    Attributes:
+        groups: The columns that name the groups.
+        unit: The number of each cell's unit, if there is a unit column.
+        truths: Each distinct truth once. `truth` has that of each cell, and `predictions` each
+            model's labels.
+        rows: Each cell's number of rows. `squares` is the sum of their squared weights.
+    """
 
     def __init__(
         self,
         counts: Counts,
-        scan: Job,
         query: Query,
-        models: Sequence[str],
         unit: str | None,
         frequencies: bool | None,
         separators: str | None,
         store: Store,
     ) -> None:
         self.counts, self.job, self.store = counts, query.reading.job, store
-        self.models = max(len(models), 1)
-        names = [name for name in scan.groups if name != unit]
-        key_of = dict(zip(scan.groups, counts.keys, strict=False))
-        self.stored_groups = number_groups(names, [key_of[name] for name in names] or counts.keys)
-        self.groups = self.stored_groups.keys
-        if models:
-            stored, model = np.divmod(
-                np.arange(self.stored_groups.count * self.models), self.models
-            )
-            self.groups = [*(key[stored] for key in self.groups), pl.Series(MODEL, models)[model]]
+        models = list(query.reading.models)
+        self.models, self.separators = max(len(models), 1), separators
+        key_of = dict(zip(self.job.groups, counts.keys, strict=False))
+        self.unit = None if unit is None else number_groups([unit], [key_of.pop(unit)])
+        self.stored_groups = number_groups(list(key_of), [*key_of.values()] or counts.keys)
         self.count = self.stored_groups.count * self.models
-        self.unit: Groups | None = None if unit is None else number_groups([unit], [key_of[unit]])
+        stored, model = np.divmod(np.arange(self.count), self.models)
+        self.groups = [key[stored] for key in self.stored_groups.keys]
+        self.groups += [pl.Series(MODEL, models)[model]] if models else []
 
-        self.truth, *predictions = counts.keys[len(scan.groups) :]
-        plain = replace(self.job, groups=())
-        predictions = [
-            query.reading.settle(Counts([self.truth, prediction], counts.n), plain).keys[1]
-            for prediction in predictions
-        ]
+        truth, *predictions = counts.keys[len(self.job.groups) :]
+        settle, job = query.reading.settle, replace(self.job, groups=())
+        self.predictions = [settle(Counts([truth, p], counts.n), job).keys[1] for p in predictions]
         if len(predictions) > 1:
             # One type for all, so that a Boolean model can stand beside a 0/1 model.
-            alike = concatenate(predictions)
-            predictions = [Coded(c, alike.values) for c in np.split(alike.codes, len(predictions))]
-        self.predictions, self.truth = predictions, self.truth.compact()
-        # The classes of each distinct truth, and not of each cell.
+            alike = concatenate(self.predictions)
+            self.predictions = [Coded(c, alike.values) for c in np.split(alike.codes, self.models)]
+        self.truth = truth.compact()
         self.truths = Coded(np.arange(len(self.truth.values)), self.truth.values)
         is_labelled = read_truth(self.job, self.truths, None, separators).is_labelled
         self.is_labelled = is_labelled[self.truth.codes]
-        if self.unit is not None and self.unit.keys[0].has_nulls():  # noqa: SIM102
-            if self.is_labelled[self.unit.index == self.unit.count - 1].any():
+        if self.unit is not None and self.unit.keys[0].has_nulls():
+            is_null = self.unit.keys[0].is_null().to_numpy()[self.unit.index]
+            if (is_null & self.is_labelled).any():
                 raise InputError(f"Unit column {unit!r} holds a null. Give every row a unit.")
 
         sums = self._weight_sums()
@@ -133,27 +146,29 @@ class ScannedTable:
             are_ones=are_whole and np.array_equal(sums["squares"], counts.n),
             has_unit=unit is not None,
         )
-        # Each cell's number of rows, and the sum of their squared weights.
         self.rows = counts.n if self.are_frequencies else np.rint(sums["rows"])
         self.squares = counts.n if self.are_frequencies else sums["squares"]
 
-    def of_model(self, rows: CellRows, model: int) -> Batch:
-        """The rows as the measure reads them, without their groups."""
-        keys = [self.truth, *self.predictions[model:][:1]]
+    def stored_group(self, group: int) -> int:
+        return group // self.models
+
+    def labels(self, group: int) -> list[Coded]:
+        """Each cell's truth and, if there is one, the prediction of the group's model."""
+        return [self.truth, *self.predictions[group % self.models :][:1]]
+
+    def of_model(self, rows: CellRows, group: int) -> Batch:
+        """The rows as the measure reads them, with the columns of the group's model."""
+        keys = [Coded(gathered(key.codes, rows.cell), key.values) for key in self.labels(group)]
         width = len(self.job.scores)
-        return Batch(
-            [Coded(gathered(key.codes, rows.cell), key.values) for key in keys],
-            rows.weights,
-            rows.scores[model * width :][:width],
-        )
+        return Batch(keys, rows.weights, rows.scores[group % self.models * width :][:width])
 
     def counted(self, job: Job) -> Counts:
         """The measure's counts of the whole table, by the number of the group."""
+        dtype = np.min_scalar_type(-self.count - 1)
+        first_group = (self.stored_groups.index * self.models).astype(dtype)
 
         def count(task: tuple[CellRows, int]) -> Counts:
-            rows, model = task
-            batch = self.of_model(rows, model)
-            group = gathered(self.stored_groups.index * self.models + model, rows.cell)
+            batch, group = self.of_model(*task), gathered(first_group, task[0].cell) + task[1]
             return job.count(replace(batch, keys=[numbered(group, self.count), *batch.keys]))
 
         tasks = ((rows, model) for rows in self._batches() for model in range(self.models))
@@ -161,26 +176,63 @@ class ScannedTable:
 
     def labelled(self, group: int) -> Iterator[CellRows]:
         """The rows of a group that have a truth, batch by batch."""
-        for cell, weights, *scores in self._filed[group // self.models]:
+        for cell, weights, *scores in self._filed[self.stored_group(group)]:
             yield CellRows(cell[:], None if weights is None else weights[:], [s[:] for s in scores])
 
-    def cells(self, group: int) -> Array:
-        """The cells of a group that have a truth."""
-        return self._cells[group // self.models]
+    def size(self, group: int, truth: TrueClasses) -> GroupSize:
+        """`truth` has the classes of `truths`."""
+        cells, classes = self._cells[self.stored_group(group)], len(truth.classes.labels)
+        by_truth = partial(sum_by, self.truth.codes[cells], size=len(self.truths.codes))
+        weights, squares = by_truth(self.counts.n[cells]), by_truth(self.squares[cells])
+        row_weight = squares.sum() / weights.sum() if len(cells) else 1
+        by_class = partial(sum_by, truth.member_class, size=classes)
+        class_weights = by_class(weights[truth.member_row])
+        class_row_weight = ratio(by_class(squares[truth.member_row]), class_weights)
+        class_row_weight = np.nan_to_num(class_row_weight, nan=row_weight)
+        units, ids, rows_per_unit = round(self.rows[cells].sum()), cells[:0], 1.0
+        if self.unit is not None and len(cells):
+            rows = self.rows[cells].astype(float)
+            (ids,), rows = count_cells([self.unit.index[cells]], [self.unit.count], rows)
+            units, rows_per_unit = len(ids), float(rows @ rows / rows.sum())
+        of_classes = class_weights / class_row_weight, class_row_weight
+        return GroupSize(
+            units, ids, rows_per_unit, weights.sum() / row_weight, row_weight, *of_classes
+        )
 
-    def units(self, groups: Sequence[int]) -> Units:
-        """Groups of one stored group, or of any if there is a unit column."""
+    def occurring(self, group: int, is_multilabel: bool) -> list[list[Label]]:
+        """The classes of a group's truth, and those that its model predicts there."""
+        cells, found = self._cells[self.stored_group(group)], []
+        for name, key in zip(self.job.labels, self.labels(group), strict=True):
+            (codes,), _ = count_cells([key.codes[cells]], [len(key.values)])
+            job, separators = (
+                replace(self.job, labels=(name,)),
+                self.separators if is_multilabel else None,
+            )
+            found.append(read_truth(job, Coded(codes, key.values), None, separators).occurring)
+        return found
+
+    def examples(self, group: int) -> list[Coded]:
+        """The labels of a few cells of the whole table, among which every label occurs."""
+        return [key.take(self._example_cells) for key in self.labels(group)]
+
+    def units(self, groups: Sequence[int]) -> tuple[Array, list[tuple[Batch, Array]]]:
+        """The units that some groups share, and for each group its rows and their units.
+
+        The first array says how many like units each unit stands for. A row has the weight that it
+        adds when its unit comes up once.
+        """
         if self.unit is None:
             rows = self._in_order(groups[0])
             frequency, weights = self._split_weights(rows)
-            rows = replace(rows, weights=weights)
-            batches = [self.of_model(rows, group % self.models) for group in groups]
-            return Units(frequency, batches, [np.arange(len(frequency))] * len(groups))
+            rows, unit = replace(rows, weights=weights), np.arange(len(frequency))
+            return frequency, [(self.of_model(rows, group), unit) for group in groups]
         each = list(map(self._in_order, groups))
         ids = [self.unit.index[rows.cell] for rows in each]
         (distinct,), unit = find_cells([np.concatenate(ids)], [self.unit.count])
-        batches, ends = [self.of_model(rows, 0) for rows in each], np.cumsum(list(map(len, ids)))
-        return Units(np.ones(len(distinct)), batches, np.split(unit, ends[:-1]))
+        units = np.split(unit, np.cumsum(list(map(len, ids)))[:-1])
+        return np.ones(len(distinct)), list(
+            zip(map(self.of_model, each, groups), units, strict=True)
+        )
 
     def _split_weights(self, rows: CellRows) -> tuple[Array, Array | None]:
         """How many independent rows each row stands for, and the weight of one of those."""
@@ -193,15 +245,14 @@ class ScannedTable:
         frequency = np.where(self.rows[rows.cell] == 1, 1, effective)
         return frequency, rows.weights / frequency
 
-    def examples(self, model: int) -> list[Coded]:
-        """The labels of a few labelled cells, among which every label occurs."""
+    @cached_property
+    def _example_cells(self) -> Array:
         cells, chosen = np.flatnonzero(self.is_labelled), []
-        keys = [self.truth, *self.predictions[model:][:1]]
-        for key in keys:
+        for key in (self.truth, *self.predictions):
             example = np.full(len(key.values), -1)
             example[key.codes[cells]] = cells
             chosen.append(example[example >= 0])
-        return [key.take(np.union1d(chosen[0], chosen[-1])) for key in keys]
+        return np.unique(np.concatenate(chosen))
 
     def _batches(self) -> Iterator[CellRows]:
         if not self.counts.rows:

@@ -61,6 +61,7 @@ class ScoredChunk:
         scores: Every score column.
         weights: Each row's weight, unless all are 1.
         frequencies: The weights again, if they are numbers of rows.
+        unit: The number of each row's unit, if there is a unit column.
         columns: The score column of each class that is reported.
         is_true: Whether each row has the class, for each of those.
     """
@@ -69,6 +70,7 @@ class ScoredChunk:
     scores: Sequence[Array]
     weights: Array | None
     frequencies: Array | None
+    unit: Array | None
     columns: list[int]
     is_true: list[Array]
 
@@ -78,12 +80,12 @@ class Influence:
     """How one group's metrics depend on each of its rows.
 
     Attributes:
-        of_chunks: For each chunk, each metric's derivative by the weight of each of its rows, as
+        of_chunks: Each chunk, with each metric's derivative by the weight of each of its rows, as
             result rows by rows.
         bias: How far chance alone is expected to have raised some of the metrics.
     """
 
-    of_chunks: Iterable[dict[str, Array]]
+    of_chunks: Iterable[tuple[ScoredChunk, dict[str, Array]]]
     bias: Mapping[str, float] = field(default_factory=dict)
 
 

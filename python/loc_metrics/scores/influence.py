@@ -40,7 +40,8 @@ def _of_areas(chunks: Chunks, job: Job) -> Influence:
         score = np.concatenate([chunk.scores[first.columns[number]] for chunk in every])
         is_true = np.concatenate([chunk.is_true[number] for chunk in every])
         step, steps = _steps(score, is_true)
-        cell = np.ravel_multi_index((step, is_true), (steps, 2))
+        # A table of the steps by the two sides, flattened.
+        cell = 2 * step + is_true
         totals = np.bincount(cell, weights, 2 * steps).reshape(steps, 2).astype(float)
         rows = totals.sum(axis=0)
         if weights is not None and first.frequencies is None:
@@ -51,14 +52,13 @@ def _of_areas(chunks: Chunks, job: Job) -> Influence:
         return np.split(cell, ends), tables
 
     classes = list(run_tasks(of_class, range(len(first.columns))))
-    of_chunks = (
-        {
-            name: np.array([tables[name].take(cells[i]) for cells, tables in classes])
-            for name in AREAS
+
+    def of_rows(chunk: int) -> dict[str, Array]:
+        return {
+            name: np.array([of[name].take(cell[chunk]) for cell, of in classes]) for name in AREAS
         }
-        for i in range(len(every))
-    )
-    return Influence(of_chunks)
+
+    return Influence(zip(every, map(of_rows, range(len(every))), strict=True))
 
 
 def _derivatives(new_fps: Array, new_tps: Array) -> dict[str, Array]:
@@ -161,7 +161,7 @@ def _of_probabilities(
     )
     baselines = {name: np.where(total["truths"] > 0, baselines[name], 0) for name in LOSSES}
 
-    def of_rows(chunk: ScoredChunk) -> dict[str, Array]:
+    def of_rows(chunk: ScoredChunk) -> tuple[ScoredChunk, dict[str, Array]]:
         terms = problems(chunk)
         values = means(terms)
         found = {name: values[name] - total[name] / n for name in values}
@@ -176,7 +176,7 @@ def _of_probabilities(
             sign.take(bins(score).codes) * (of["right"] - of["score"])
             for sign, (score, of) in zip(signs, terms, strict=True)
         )
-        return {name: (of / n)[None] for name, of in found.items()}
+        return chunk, {name: (of / n)[None] for name, of in found.items()}
 
     bias = _bias_of_sizes(errors, np.sqrt(total["variances"])).sum() / len(errors) / n
     return Influence(run_tasks(of_rows, chunks()), {"ece": bias})
