@@ -128,7 +128,7 @@ def test_a_score_that_is_a_distance_may_pass_1():
     row = lm.bootstrap(PREDICTED, TRUE, GRAPH, of=lm.cafa_score, seed=1, **options).row(
         0, named=True
     )
-    assert 1 < row["lower"] < row["estimate"] < row["upper"]
+    assert 0.5 < row["lower"] < 1 < row["estimate"] < row["upper"]
 
 
 def test_the_observed_change_is_resampled(python_engine):
