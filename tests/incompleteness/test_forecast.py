@@ -214,7 +214,7 @@ def test_an_executor_and_small_blocks_change_nothing(monkeypatch):
         ({"recall_ratio": "half"}, "recall_ratio= takes numbers"),
         ({"removed": 5}, "share of the known"),
         ({"information_rho": 1, "information": None}, "needs information="),
-        ({"information_rho": [1, 2]}, "one for each of the 3"),
+        ({"information_rho": [1, 2]}, "or 3 as rho= has"),
         ({"rho": range(40), "recall_ratio": range(40)}, "at most 1,000"),
     ],
 )

@@ -170,8 +170,8 @@ def test_positions_as_a_mapping_or_an_array(positions):
     [
         (MATRIX, annotations("P:A"), None, "positions="),
         (MATRIX, annotations("P:A"), ["A"], "length 2, but positions= names 1"),
-        (MATRIX, annotations("P:A"), ["A", "A"], "each once"),
-        (MATRIX, annotations("P:A"), {"A", "B"}, "a set has none"),
+        (MATRIX, annotations("P:A"), ["A", "A"], "each place once"),
+        (MATRIX, annotations("P:A"), {"A", "B"}, "not a set"),
         (MATRIX, MATRIX, ["A", "B"], "only 0 and 1, but one holds 0.9"),
         (FOR_Q, JOINED.with_columns(term=pl.Series([[0, 1], [1, 1]])), None, "positions="),
         (MATRIX.with_columns(term=["A"]), annotations("P:A"), None, "of one length"),

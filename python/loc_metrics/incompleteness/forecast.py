@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import cycle, product
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -123,16 +124,17 @@ class ProteinCounts:
         )
         return rates["f1"]
 
-    def s2(self, scenario: Scenario) -> Array:
+    def fmax(self, scenario: Scenario) -> float:
+        return float(np.fmax.reduce(self.f1(scenario), initial=np.nan))
+
+    def smin(self, scenario: Scenario) -> float:
         after = scenario.true_positives(scenario.information_rho, self.tp, self.fp, self.known)
         is_over_covered = self.normalization == "pred"
         known = self.sums(self.known) if is_over_covered else self.total
-        return average_distances(
-            self.sums(after),
-            self.sums(self.tp + self.fp - after),
-            known * (1 + scenario.information_rho - scenario.removed),
-            self.covered if is_over_covered else self.n,
-        )["s2"]
+        known = known * (1 + scenario.information_rho - scenario.removed)
+        found, wrong = self.sums(after), self.sums(self.tp + self.fp - after)
+        curve = average_distances(found, wrong, known, self.covered if is_over_covered else self.n)
+        return float(np.fmin.reduce(curve["s2"], initial=np.nan))
 
     def tipping_ratio(self, scenario: Scenario, target: float) -> float:
         """The least recall ratio, above the scenario's, at which Fmax reaches the target.
@@ -219,8 +221,10 @@ def cafa_forecast(
         benchmark, is_exact = evaluation.benchmark, grid.thresholds is None
         work = partial(_forecasts, benchmark, is_exact, mode, normalization, scenarios)
         segments = benchmark.scored_segments.repeat(len(scenarios))
+        asked = np.resize([(s.rho, s.recall_ratio) for s in scenarios], (len(segments), 2))
         tables, rows = [], list[tuple[ProteinCounts, Scenario]]()
         for scored, (columns, counts) in map_models(work, evaluation, submissions, grid, executor):
+            columns |= {"rho": asked[:, 0], "recall_ratio": asked[:, 1]}
             tables.append(evaluation.table(scored.submission, segments, COLUMNS[:-1], columns))
             rows += product(counts, scenarios)
         table = pl.concat(tables)
@@ -228,13 +232,12 @@ def cafa_forecast(
         rivals = ["model"] if "model" in table.columns else submissions[0].keys.columns
         keys = table.columns[: table.columns.index("fmax")]
         leading = pl.max("fmax").over([column(name) for name in keys if name not in rivals])
-        targets = table.select(
-            pl.when(pl.col("fmax") < leading - ROUNDING).then(leading)
-        ).to_series()
+        targets = table.select(leading).to_series()
 
         def tipping(row: int) -> float:
-            (counts, scenario), target = rows[row], targets[row]
-            return math.nan if target is None else counts.tipping_ratio(scenario, target)
+            (counts, scenario), fmax = rows[row], table["fmax"][row]
+            is_behind = fmax is not None and fmax < targets[row] - ROUNDING
+            return counts.tipping_ratio(scenario, targets[row]) if is_behind else math.nan
 
         ratios = np.array(list(run_tasks(tipping, range(table.height))))
         return table.with_columns(to_series("tipping_ratio", ratios))
@@ -249,18 +252,15 @@ def _scenarios(
     *removals: float,
 ) -> list[Scenario]:
     def in_order(name: str, given: float | Iterable[float]) -> list[float]:
-        several = (
-            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        )
+        is_one = isinstance(given, str) or not isinstance(given, Iterable)
+        several: list[Any] = [given] if is_one else list(given)  # type: ignore[arg-type]
         in_range(name, read_numbers_argument(name, several))
         return list(map(float, several))
 
     rhos = in_order("rho", rho)
     weighted = rhos if information_rho is None else in_order("information_rho", information_rho)
     if len(weighted) not in (1, len(rhos)):
-        raise InputError(
-            f"information_rho= takes one number, or one for each of the {len(rhos)} in rho=."
-        )
+        raise InputError(f"information_rho= takes one number, or {len(rhos)} as rho= has.")
     growths = sorted(set(zip(rhos, cycle(weighted))))
     ratios = sorted(set(in_order("recall_ratio", recall_ratio)))
     if len(growths) * len(ratios) > MOST_SCENARIOS:
@@ -289,40 +289,30 @@ def _forecasts(
         firsts, point = run_starts(steps["unit"]), _narrow(ranks.searchsorted(steps["rank"]))
         held = units[steps["unit"][firsts]] if mode == "partial" else units
 
-        def counts(tp: Array, fp: Array, known: Array) -> ProteinCounts:
-            each = map(_narrow, (tp, fp, known[units[steps["unit"]]]))
-            totals = np.array(len(held)), known[held].sum()
-            return ProteinCounts(firsts, point, len(ranks) - 1, *each, *totals, normalization)
+        def counts(tp: Array, fp: Array, by_unit: Array) -> ProteinCounts:
+            tp, fp, known = map(_narrow, (tp, fp, by_unit[units[steps["unit"]]]))
+            n, total, points = np.array(len(held)), by_unit[held].sum(), len(ranks) - 1
+            return ProteinCounts(firsts, point, points, tp, fp, known, n, total, normalization)
 
         terms = counts(steps["tp"], steps["fp"], benchmark.known)
-        columns = _moved("fmax", scenarios, lambda s: np.fmax.reduce(terms.f1(s), initial=np.nan))
         if "found" not in steps:
-            return columns | _moved("smin", scenarios, lambda _: math.nan), terms
+            return columns_of("fmax", terms.fmax) | columns_of("smin", lambda _: math.nan), terms
         weighed = counts(steps["found"], steps["misinformation"], benchmark.known_information)
-        return columns | _moved(
-            "smin", scenarios, lambda s: np.fmin.reduce(weighed.s2(s), initial=np.nan)
-        ), terms
+        return columns_of("fmax", terms.fmax) | columns_of("smin", weighed.smin), terms
+
+    def columns_of(name: str, optimum: Callable[[Scenario], float]) -> dict[str, Array]:
+        once = cache(optimum)
+        moved = np.array([once(scenario) for scenario in scenarios])
+        return {
+            name: moved,
+            f"delta_{name}": moved - once(Scenario()),
+            f"worst_{name}": np.array([once(replace(s, recall_ratio=0)) for s in scenarios]),
+            f"best_{name}": np.array([once(replace(s, recall_ratio=math.inf)) for s in scenarios]),
+        }
 
     steps = stack_columns(list(benchmark.map_propagated(predictions, so_far)))
     found = list(run_tasks(lambda part: forecast(part[0], *part[1]), benchmark.by_segment(steps)))
-    asked = {
-        name: np.tile([getattr(s, name) for s in scenarios], len(found))
-        for name in ("rho", "recall_ratio")
-    }
-    return asked | stack_columns([columns for columns, _ in found]), [terms for _, terms in found]
-
-
-def _moved(
-    name: str, scenarios: list[Scenario], optimum: Callable[[Scenario], float]
-) -> dict[str, Array]:
-    once = cache(optimum)
-    forecast = np.array([once(scenario) for scenario in scenarios])
-    return {
-        name: forecast,
-        f"delta_{name}": forecast - once(Scenario()),
-        f"worst_{name}": np.array([once(replace(s, recall_ratio=0)) for s in scenarios]),
-        f"best_{name}": np.array([once(replace(s, recall_ratio=math.inf)) for s in scenarios]),
-    }
+    return stack_columns([columns for columns, _ in found]), [terms for _, terms in found]
 
 
 def _narrow(values: Array) -> Array:

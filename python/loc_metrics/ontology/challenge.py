@@ -23,6 +23,7 @@ from loc_metrics.ontology.inputs import (
     over_annotations,
     read_layout,
 )
+from loc_metrics.ontology.propagation import numbered
 from loc_metrics.ontology.results import outline_of
 from loc_metrics.ontology.vocabulary import index_of, report
 from loc_metrics.sources import Data, Frame
@@ -124,10 +125,7 @@ def naive_predictions(
     layout = read_layout(separators, positions)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
-        vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
-        vocabulary.require_match(table["term"], "annotations")
-        pairs, unknown = targets_of(table).annotations(table, vocabulary)
-        report("the annotations", unknown)
+        vocabulary, pairs = numbered(table, ontology)
         graph = vocabulary.graph
         count = np.sum(list(run_tasks(partial(_having, graph), pairs.blocks())), axis=0)
         largest = np.zeros(graph.namespaces, np.int64)

@@ -12,7 +12,8 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.checks import read_numbers_argument
 from loc_metrics.core.groups import Columns, require_free_names, to_series
-from loc_metrics.core.series import column
+from loc_metrics.core.numbers import read_numbers
+from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.errors import InputError, listed, require_choice, require_columns, require_size
 from loc_metrics.ontology.arguments import Grid, Ids, Mode, Normalization, Propagation
 from loc_metrics.ontology.benchmark import (
@@ -146,11 +147,9 @@ class Evaluation:
 
     def score_each(self, submissions: Sequence[Submission]) -> Iterator[ScoredTerms]:
         """Read one submission at a time. It is an error if none of them meets the benchmark."""
-        meets, most = False, self.settings.max_terms
+        meets = False
         for submission in submissions:
-            scored = _read_submission(
-                submission, self.vocabulary, self.targets, self.benchmark, most
-            )
+            scored = _read_submission(submission, self)
             meets |= len(scored.score) > 0
             if self.weights is not None:
                 self.weights.report(submission.name, scored.term)
@@ -244,9 +243,8 @@ def load_truth(truth: Data, layout: Layout, keys: Sequence[str]) -> pl.DataFrame
 
 def _require_nothing_known(truth: pl.DataFrame) -> None:
     """What was known before would come back as ancestors of the gains, or as false positives."""
-    if set(GAINED_COLUMNS) <= set(truth.columns) and "partial" in truth["knowledge"].cast(
-        pl.String
-    ):
+    is_gained = set(GAINED_COLUMNS) <= set(truth.columns)
+    if is_gained and "partial" in truth["knowledge"].cast(pl.String):
         raise InputError(
             "The truth holds only what proteins with partial knowledge gained. Pass the old "
             "release as known=, or drop the rows whose knowledge is 'partial'."
@@ -303,14 +301,9 @@ def _read_weights(information: Data, vocabulary: Vocabulary, is_scored: Array) -
     return TermWeights(vocabulary, np.nan_to_num(by_term), np.isnan(by_term) & is_scored)
 
 
-def _read_submission(
-    submission: Submission,
-    vocabulary: Vocabulary,
-    targets: Targets,
-    benchmark: Benchmark,
-    max_terms: int | None,
-) -> ScoredTerms:
-    is_member = benchmark.is_member
+def _read_submission(submission: Submission, evaluation: Evaluation) -> ScoredTerms:
+    vocabulary, targets, benchmark = evaluation.vocabulary, evaluation.targets, evaluation.benchmark
+    is_member, max_terms = benchmark.is_member, evaluation.settings.max_terms
     has_unit = is_member.reshape(len(targets.part), -1).any(1)
     is_inside = np.zeros(len(targets.proteins.ids) + 1, bool)
     is_inside[targets.protein[has_unit]] = True
@@ -345,21 +338,16 @@ def _unknown_rows(table: pl.DataFrame, unknown: set[str], targets: Targets) -> p
 
 
 def score_values(block: pl.DataFrame) -> Array:
-    score = block["score"]
-    # By way of text, a decimal becomes the float nearest to it.
-    return (
-        score.cast(pl.String).cast(pl.Float64) if score.dtype.is_decimal() else score
-    ).to_numpy()
+    return read_numbers(series_to_arrow(block["score"]), "score")
 
 
 def _best(
     vocabulary: Vocabulary, most: int, target: Array, term: Array, score: Array
 ) -> list[Array]:
     namespace, name = vocabulary.graph.namespace[term], vocabulary.id_of_term[term]
+    columns = {"target": target, "term": term, "score": score, "space": namespace, "id": name}
     best = (
-        pl.LazyFrame(
-            {"target": target, "term": term, "score": score, "space": namespace, "id": name}
-        )
+        pl.LazyFrame(columns)
         .group_by("target", "space", "id", "term")
         .max()
         .sort("target", "space", "score", "id", descending=[False, False, True, False])

@@ -1,7 +1,7 @@
 """The tables that the ontology functions take, from frames or from the field's files."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.core.checks import require_filled
-from loc_metrics.errors import InputError
+from loc_metrics.measures.positions import read_positions
 from loc_metrics.ontology.arguments import Ids
 from loc_metrics.ontology.files.columns import parse_columns
 from loc_metrics.ontology.files.gaf import is_gaf, parse_gaf
@@ -59,19 +59,11 @@ def field_files(source: Source, expected: Sequence[str]) -> FileSource | None:
 
 
 def read_layout(separators: str | None, positions: Ids | None) -> Layout:
-    if isinstance(positions, set | frozenset):
-        raise InputError("positions= needs the terms in their order, and a set has none.")
-    if isinstance(positions, Mapping):
-        positions = _in_order_of_place(positions)
-    return Layout(separators, None if positions is None else load_ids(positions, "term")["term"])
-
-
-def _in_order_of_place(mapping: Mapping[Any, Any]) -> list[Any]:
-    """From places to terms, or from terms to places."""
-    for by_place in (mapping, {place: term for term, place in mapping.items()}):
-        if set(by_place) == set(range(len(mapping))):
-            return [by_place[place] for place in range(len(mapping))]
-    raise InputError("positions= as a mapping needs each place from 0 up, once.")
+    if positions is None:
+        return Layout(separators)
+    is_listed = isinstance(positions, Mapping | Set)
+    terms: Any = positions if is_listed else load_ids(positions, "term")["term"].drop_nulls()
+    return Layout(separators, pl.Series("term", read_positions(terms).labels))
 
 
 def annotation_columns(source: Source) -> list[str]:

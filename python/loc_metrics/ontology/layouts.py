@@ -17,6 +17,7 @@ from loc_metrics.core.label_sets import LIST_TEXT, read_sets
 from loc_metrics.core.series import column, series_to_arrow
 from loc_metrics.core.threads import slices
 from loc_metrics.errors import InputError
+from loc_metrics.measures.vectors import WRITTEN_VECTOR, as_lists, is_list_type
 from loc_metrics.sources.base import Source
 
 PAIR = ("protein", "term")
@@ -36,7 +37,7 @@ class Layout:
         """The stored columns to read, each with the name that `blocks` knows it by."""
         types = source.schema(["term"])
         names = {name: name for name in keys} | {protein_column(types.names()): "protein"}
-        vectors = [name for name, dtype in types.items() if _is_list(dtype)]
+        vectors = [name for name, dtype in types.items() if is_list_type(dtype)]
         if self.positions is not None and "term" not in types:
             vector = vectors[0] if len(vectors) == 1 else "score" if scored else "term"
             return names | {vector: "score" if scored else "term"}
@@ -70,13 +71,13 @@ class Layout:
     def _from_terms(self, rows: pl.DataFrame) -> pl.DataFrame:
         term = rows["term"]
         is_text = term.dtype in (pl.String, pl.Categorical, pl.Enum)
-        if not (_is_list(term.dtype) or _is_list_text(term) or (is_text and self.separators)):
+        if not (is_list_type(term.dtype) or _is_list_text(term) or (is_text and self.separators)):
             return rows
         sets = read_sets("term", encode(series_to_arrow(term)), self.separators)
         terms = pl.Series("term", sets.labels.decode())
-        if "score" not in rows.columns or not _is_list(rows["score"].dtype):
+        if "score" not in rows.columns or not is_list_type(rows["score"].dtype):
             return rows.drop("term")[sets.row].with_columns(terms)
-        scores = _as_lists(rows["score"])
+        scores = as_lists(rows["score"])
         if (scores.list.len().fill_null(0) != np.bincount(sets.row, minlength=len(term))).any():
             raise InputError("The lists in 'term' and 'score' must be of one length in each row.")
         return rows.drop("term", "score")[sets.row].with_columns(terms, _items(scores))
@@ -84,13 +85,10 @@ class Layout:
     def _from_vectors(self, rows: pl.DataFrame, name: str) -> Iterator[pl.DataFrame]:
         """A few proteins at a time, since a row for each place takes far more memory."""
         assert self.positions is not None
-        width = len(self.positions)
-        if self.positions.n_unique() < width or self.positions.has_nulls() or not width:
-            raise InputError("positions= needs a term for each place, each once and none null.")
-        terms = self.positions.alias("term")
+        terms, width = self.positions, len(self.positions)
         terms = terms.cast(pl.Enum(terms)) if terms.dtype == pl.String else terms
         for piece in slices(rows.height, max(1, BLOCK_VALUES // width)):
-            vectors = _as_lists(rows["score"][piece])
+            vectors = as_lists(rows["score"][piece])
             for length in vectors.list.len().fill_null(0).unique().sort():
                 if length != width:
                     raise InputError(
@@ -130,10 +128,6 @@ def _marked(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("score") == 1)
 
 
-def _is_list(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.List | pl.Array)
-
-
 def _is_list_text(series: pl.Series) -> bool:
     """As pandas writes a column of lists to a text file."""
     filled = series.drop_nulls() if series.has_nulls() else series
@@ -144,18 +138,7 @@ def _is_list_text(series: pl.Series) -> bool:
 def _holds_vectors(series: pl.Series) -> bool:
     if isinstance(series.dtype, pl.List | pl.Array):
         return bool(series.dtype.inner.is_numeric() or series.dtype.inner == pl.Boolean)
-    return _is_list_text(series) and not series.cast(pl.String).str.contains("['\"]").any()
-
-
-def _as_lists(series: pl.Series) -> pl.Series:
-    if series.dtype == pl.String:
-        series = series.str.extract_all(r"[^\[\]\s,]+")
-        return series.cast(pl.List(pl.Float64), strict=False)
-    if not _is_list(series.dtype):
-        raise InputError(
-            f"With positions=, a table without terms needs vectors, not {series.dtype}."
-        )
-    return series.arr.to_list() if series.dtype == pl.Array else series
+    return series.dtype == pl.String and series.str.contains(WRITTEN_VECTOR).all()
 
 
 def _items(lists: pl.Series) -> pl.Series:

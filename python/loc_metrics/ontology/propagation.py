@@ -106,10 +106,7 @@ def information_accretion(
     names, layout = ("term", "information"), read_layout(separators, positions)
 
     def compute(table: pl.DataFrame) -> pl.DataFrame:
-        vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
-        vocabulary.require_match(table["term"], "annotations")
-        pairs, unknown = targets_of(table).annotations(table, vocabulary)
-        report("the annotations", unknown)
+        vocabulary, pairs = numbered(table, ontology)
         graph = vocabulary.graph
         having, eligible = sum(
             run_tasks(partial(_term_counts, graph), pairs.blocks()), np.zeros((2, 1))
@@ -120,6 +117,14 @@ def information_accretion(
 
     outline = outline_of(names, layout, term=annotations if ontology is None else None)
     return over_annotations(annotations, layout, compute, outline)
+
+
+def numbered(table: pl.DataFrame, ontology: Data | None) -> tuple[Vocabulary, Annotations]:
+    vocabulary = load_vocabulary(ontology, lambda: [table["term"]])
+    vocabulary.require_match(table["term"], "annotations")
+    pairs, unknown = targets_of(table).annotations(table, vocabulary)
+    report("the annotations", unknown)
+    return vocabulary, pairs
 
 
 def _propagated(vocabulary: Vocabulary, table: pl.DataFrame, name: str, fill: bool) -> pl.DataFrame:

@@ -93,9 +93,9 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
     if any(rows[name].has_nulls() for name in names):
         lines.refuse(rows, pl.any_horizontal(pl.col(names).is_null()), expected)
     if THIRD in read and rows[THIRD].null_count() < rows.height:
-        prefixes = (pl.col(name).str.extract(r"^[A-Za-z]+:", 0) for name in ("term", THIRD))
+        term, third = (pl.col(name).str.extract(r"^[A-Za-z]+:", 0) for name in ("term", THIRD))
         one_cell = "one column of terms. Join several with commas, and set separators="
-        lines.refuse(rows, next(prefixes) == next(prefixes), one_cell)
+        lines.refuse(rows, term == third, one_cell)
     if sections is None or sections.is_empty():
         return rows
     return pl.concat([rows, sections], how="diagonal").sort("number")
@@ -104,13 +104,9 @@ def _columns(lines: Lines, options: Options, names: Sequence[str]) -> pl.DataFra
 def _parted_by_spaces(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     fields = pl.exclude("number").str.strip_chars(" ")
     rows = rows.with_columns(pl.when(fields != "").then(fields))
-    lacks_tabs = pl.any_horizontal(
-        pl.col(names).is_null()
-        | (
-            pl.col(names).str.contains(SPACE_BESIDE_ID)
-            & ~pl.col(names).str.contains(f"^[A-Za-z]*{TWO_IDS}")
-        )
-    )
+    text = pl.col(names)
+    is_two_fields = text.str.contains(SPACE_BESIDE_ID) & ~text.str.contains(f"^[A-Za-z]*{TWO_IDS}")
+    lacks_tabs = pl.any_horizontal(text.is_null() | is_two_fields)
     if len(names) == 1:
         lacks_tabs |= pl.col("spare").is_null()
     read = rows.columns[1:]

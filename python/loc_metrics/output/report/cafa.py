@@ -302,18 +302,16 @@ def _growth(arguments: Arguments, contest: Contest, forecast: pl.DataFrame) -> S
     growth = f"each protein gains {percent(rho)} more terms"
     supposed = f"That is if {growth}, and each model finds them at {pace}."
     findings, tables, figures = [], [], []
-    for place, curves in split_by(forecast.drop_nulls("fmax"), contest.keys[1:]).items():
+    for place, curves in split_by(forecast.drop_nulls(measures), contest.keys[1:]).items():
         rows = curves.filter(rho=rho).sort("fmax", descending=True, maintain_order=True).to_dicts()
         verdict, evidence = _outlook(rows, measures)
-        findings.append(Finding(contest.placed(place, verdict), f"{supposed} {evidence}"))
+        verdict = contest.placed(place, f"with more annotations, {verdict}")
+        findings.append(Finding(verdict, f"{supposed} {evidence}"))
         headings = [f"{term(m)} {when}" for m in measures for when in ("today", "then")]
         entries = [(name(row[MODEL]), _forecast_entries(row, measures)) for row in rows]
         caption = captioned(f"With {percent(rho)} more annotations", place)
-        tables.append(
-            folded_if_long(
-                ReportTable(caption, ["Model", *headings, "Ratio to draw level"], entries)
-            )
-        )
+        table = ReportTable(caption, ["Model", *headings, "Ratio to draw level"], entries)
+        tables.append(folded_if_long(table))
         drawn = _one_panel(curves, [row[MODEL] for row in rows[:MOST_BANDS]])
         for measure in measures if rho else ():
             chart = plot.cafa_forecast(drawn, measure)  # type: ignore[arg-type]
@@ -322,8 +320,8 @@ def _growth(arguments: Arguments, contest: Contest, forecast: pl.DataFrame) -> S
         "A true term that nobody has annotated yet counts as a false positive. Below each forecast "
         "are its limits, if the model had predicted none of the new terms or all that it could. "
         "They are not intervals. The last column is the multiple of its present recall at which a "
-        "model would have to find the new terms, to reach the leader's Fmax. "
-        "The charts show the first few models."
+        "model would have to find the new terms, to reach the leader's Fmax; no protein's recall "
+        "passes 1. The charts show the first few models."
     )
     if "smin" in measures:
         weighted = rho if arguments["information_rho"] is None else arguments["information_rho"]
@@ -334,8 +332,8 @@ def _growth(arguments: Arguments, contest: Contest, forecast: pl.DataFrame) -> S
     return Section("Incomplete annotations", text, findings[:MOST_TOLD], tables, figures)
 
 
-def _today(row: dict[str, Any], measure: str) -> float | None:
-    return None if row[measure] is None else round(row[measure] - row[f"delta_{measure}"], 12)
+def _today(row: dict[str, Any], measure: str) -> float:
+    return round(float(row[measure] - row[f"delta_{measure}"]), 12)
 
 
 def _with_limits(row: dict[str, Any], measure: str) -> Estimate:
@@ -351,29 +349,25 @@ def _forecast_entries(row: dict[str, Any], measures: list[str]) -> list[Entry]:
 def _outlook(rows: list[dict[str, Any]], measures: list[str]) -> tuple[str, str]:
     """The verdict and the evidence on one place's models, which come by falling forecast."""
     first, leader = rows[0], name(rows[0][MODEL])
-    told = [
+    told = " ".join(
         f"The {term(m)} of {leader} would go from {number(_today(first, m))} to "
         f"{number(first[m])}, within limits of {_with_limits(first, m).interval}."
         for m in measures
-    ]
-    if not rows[1:]:
-        return f"with more annotations, the forecast of Fmax is {number(first['fmax'])}.", " ".join(
-            told
-        )
+    )
     tied = [name(row[MODEL]) for row in rows if row["fmax"] >= first["fmax"] - ROUNDING]
+    if not rows[1:]:
+        return f"the forecast of Fmax is {number(first['fmax'])}.", told
     if tied[1:]:
-        return f"with more annotations, {joined(tied)} tie in the forecast of Fmax.", " ".join(told)
+        return f"{joined(tied)} tie in the forecast of Fmax.", told
     if rivals := [row for row in rows if row["tipping_ratio"] is not None]:
         rival = min(rivals, key=lambda row: row["tipping_ratio"])
-        told.append(
-            f"To draw level, {name(rival[MODEL])} would have to find the new terms at "
-            f"{number(rival['tipping_ratio'])} times its present recall."
-        )
+        pace = f"{number(rival['tipping_ratio'])} times its present recall"
+        told += f" To draw level, {name(rival[MODEL])} would have to find the new terms at {pace}."
     else:
-        told.append("No other model would draw level, at any multiple of its present recall.")
-    before = max(rows, key=lambda row: _today(row, "fmax") or 0)
+        told += " No other model would draw level, at any multiple of its present recall."
+    before = max(rows, key=lambda row: _today(row, "fmax"))
     outcome = "stays first" if before is first else f"overtakes {name(before[MODEL])}"
-    return f"with more annotations, {leader} {outcome} in the forecast of Fmax.", " ".join(told)
+    return f"{leader} {outcome} in the forecast of Fmax.", told
 
 
 @contextmanager
