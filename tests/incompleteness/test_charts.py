@@ -80,7 +80,7 @@ def test_removals_stand_beside_additions():
 def test_the_last_bars_hold_the_largest_sizes():
     growth = pl.DataFrame({"namespace": "a", "added": [*range(200), 10**6], "removed": 0})
     encoding, data = drawn(lm.plot.annotation_growth(growth))
-    assert data.filter(kind="added")["proteins"].to_list() == [7] * 28 + [5]
+    assert data.filter(change="added")["proteins"].to_list() == [7] * 28 + [5]
     assert "196 or more" in encoding["x"]["title"]
 
 

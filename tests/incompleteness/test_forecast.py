@@ -247,7 +247,7 @@ def test_the_chart_runs_from_today_between_the_limits():
     today = lm.cafa_summary(*contest(0), information=information)
     panels = lm.plot.cafa_forecast(forecast).to_dict()
     for measure, panel in zip(("fmax", "smin"), panels["vconcat"], strict=True):
-        band, line, _ = (layer["encoding"] for layer in panel["layer"])
+        _, line, band = (layer["encoding"] for layer in panel["layer"])
         assert line["y"]["title"] == measure.capitalize()
         drawn = pl.DataFrame(panels["datasets"][panel["data"]["name"]])
         drawn = drawn.select(

@@ -115,5 +115,5 @@ def test_a_group_column_of_the_old_release_splits_the_benchmark(engine, also_in)
     found = engine("observed_change", *given, None, threshold=0.5, group_by="part")
     assert found["part"].to_list() == [1, 2, None]
     for place, part in enumerate(found["part"]):
-        own = [t.filter(pl.col("part").eq_missing(part)) if "part" in t else t for t in given]
-        assert_same(found[place].drop("part"), lm.observed_change(*own, None, threshold=0.5))
+        alone = [t.filter(pl.col("part").eq_missing(part)) if "part" in t else t for t in given]
+        assert_same(found[place].drop("part"), lm.observed_change(*alone, None, threshold=0.5))

@@ -74,8 +74,8 @@ def test_submission_files_are_split_by_the_truth(tmp_path):
     assert (
         by_species(cli_table("cafa", graph, folder, truth, "--group-by", "species")) == SPECIES * 2
     )
-    own = TRUTH.with_columns(model=pl.Series(list("abb")))
-    assert_same(lm.cafa_summary(folder, own, graph)["n", "fmax"], found[:2]["n", "fmax"])
+    rows = TRUTH.with_columns(model=pl.Series(list("abb")))
+    assert_same(lm.cafa_summary(folder, rows, graph)["n", "fmax"], found[:2]["n", "fmax"])
 
 
 def test_files_of_two_models_do_not_merge_by_species(tmp_path):

@@ -100,14 +100,12 @@ def cafa_forecast(result: Frame, measure: Literal["fmax", "smin"] | None = None)
     band = base.transform_filter(alt.datum.recall_ratio == table["recall_ratio"][0])
     dashes = alt.StrokeDash("recall_ratio:N", title="Recall ratio")
     several: dict[str, Any] = {"strokeDash": dashes} if table["recall_ratio"].n_unique() > 1 else {}
+    worst = alt.Y("worst:Q", title=measure.capitalize())
+    # The legend takes the look of the first layer, so the faint band comes last.
     layers = alt.layer(
-        band.mark_area().encode(
-            fillOpacity=alt.FillOpacityDatum(0.15, scale=None),
-            y=alt.Y("worst:Q", title=measure.capitalize()),
-            y2="best:Q",
-        ),
-        base.mark_line().encode(y=y, **several),
         base.mark_point(filled=True, opacity=1).encode(y=y),
+        base.mark_line().encode(y=y, **several),
+        band.mark_area(opacity=0.15).encode(y=worst, y2="best:Q"),
     )
     chart = panels(layers, table, "namespace")
     resolved: Chart = chart if chart is layers else chart.resolve_scale(y="independent")
