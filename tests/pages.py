@@ -14,12 +14,12 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.findings, self.sections, self.notes, self.figures, self.tables = [], [], [], [], {}
-        self.words, self.section = "", None
+        self.words, self.facts, self.folded = "", "", []
         self.feed(html)
         self.said = " ".join(self.findings)
 
     def handle_starttag(self, tag, attributes):
-        if tag in ("p", "h2", "li", "caption", "figcaption", "th", "td"):
+        if tag in ("p", "h2", "li", "caption", "figcaption", "summary", "th", "td"):
             self.words, self.attributes = "", dict(attributes)
 
     def handle_data(self, data):
@@ -34,6 +34,10 @@ class Page(HTMLParser):
             self.row = self.table.setdefault(words, {})
         elif tag == "td":
             self.row[self.attributes["data-heading"]] = words
+        elif tag == "summary":
+            self.folded.append(words)
+        elif tag == "p" and not self.sections:
+            self.facts = words
         elif tag == "p" and self.sections == ["Findings"]:
             self.findings.append(words)
         elif tag in ("h2", "li", "figcaption"):

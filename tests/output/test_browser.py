@@ -36,6 +36,12 @@ function measure(page) {
   found.broken = [...page.images].filter(image => !image.naturalWidth).length;
   for (const cell of page.querySelectorAll("th, td, caption, figcaption, p, li, h1"))
     if (cell.scrollWidth > cell.clientWidth + 1) found.cut.push(cell.textContent);
+  // With the last row of a folded table at the top of the window, its headings are still there.
+  const folded = page.querySelector("details table");
+  if (folded) {
+    folded.rows[folded.rows.length - 1].scrollIntoView();
+    found.headings = box(folded.querySelector("thead th")).top;
+  }
   for (const image of [...page.images]) {
     const bytes = Uint8Array.from(atob(image.src.split(",")[1]), letter => letter.charCodeAt(0));
     image.outerHTML = new TextDecoder().decode(bytes);
@@ -152,3 +158,7 @@ def test_nothing_scrolls_sideways_and_no_name_is_cut(measured, kind, width):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_right_to_left_name_reads_from_the_right(measured, kind):
     assert set(measured[f"{kind}1280"]["backwards"]) == {False}
+
+
+def test_the_headings_of_a_long_table_stick(measured):
+    assert measured["many1280"]["headings"] == pytest.approx(0, abs=1)

@@ -211,7 +211,8 @@ def test_what_cannot_be_drawn_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("ending", "start"), [("png", b"\x89PNG"), ("svg", b"<svg"), ("html", b"<!doctype")]
+    ("ending", "start"),
+    [("png", b"\x89PNG"), ("svg", b"<svg"), ("pdf", b"%PDF"), ("html", b"<!doctype")],
 )
 def test_export_keeps_labels_as_text(tmp_path, ending, start):
     table = calls("ab", "ab").with_columns(pl.all().replace({"a": "</script><b>", "b": "\x00"}))
@@ -250,3 +251,35 @@ def test_the_commands_draw_the_figures_and_a_simulation(tmp_path):
     assert "observed sizes (mean 1.5)" in (tmp_path / "figure-6.svg").read_text("utf-8")
     cli("simulate", "--new", 5, "--steps", 4, "--plot", tmp_path / "f1.svg")
     assert "Change in F1" in (tmp_path / "f1.svg").read_text("utf-8")
+
+
+def test_a_chart_as_html_has_a_title_and_fits_a_phone(tmp_path):
+    lm.plot.save(lm.plot.per_class(lm.per_class(CALLS)), path := tmp_path / "R&D.html")
+    assert "<title>R&amp;D</title>" in path.read_text("utf-8")
+    assert '<meta name="viewport"' in path.read_text("utf-8")
+
+
+def test_a_large_heat_map_has_a_key_and_a_line_for_each_name():
+    names = [f"class {number}" for number in range(77)]
+    drawing = Drawing(lm.plot.confusion_matrix(lm.confusion_matrix(calls(names, names))))
+    assert drawing.texts("legend-title") == ["Share of true class"]
+    for coordinate in "xy":
+        assert sorted(drawing.ticks(coordinate)) == sorted(names)
+        assert np.diff(sorted(drawing.ticks(coordinate).values())).min() >= 13
+
+
+def test_a_weak_slice_close_to_its_reference_shows_both_points():
+    result = pl.DataFrame(
+        {"slice": ["a", "b"], "n": 9, "estimate": [0.985, 0.1], "reference": 0.99}
+    )
+    rings, dots = Drawing(lm.plot.weak_slices(result)).marks("symbol")
+    assert rings[0]["size"] > 2 * dots[0]["size"]
+    _, dots = Drawing(lm.plot.weak_slices(result[0])).marks("symbol")
+    assert dots[0]["x"] < 50
+
+
+def test_slices_of_classes_get_a_panel_for_each_class():
+    table = CALLS.with_columns(lot=pl.Series([1, 2] * 3))
+    drawing = Drawing(lm.plot.slices(lm.slices(table, of=lm.per_class, by="lot")))
+    assert drawing.texts("title-text") == ["label", "a", "b"]
+    assert drawing.texts("axis-title")[0].startswith("f1")

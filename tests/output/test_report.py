@@ -95,7 +95,7 @@ def test_several_classes():
 
 def test_a_class_that_is_never_true_is_pointed_out():
     page = report(pl.DataFrame({"truth": [1, 1, 2, 2], "prediction": [1, 3, 3, 2]}))
-    assert "include class 3, which the truth never has. That makes 2 false in all" in page.said
+    assert "include class 3, which the truth never has. That makes 2 false alarms" in page.said
 
 
 def test_the_change_in_f1_is_absolute():
@@ -116,6 +116,79 @@ def test_no_model_is_clearly_better():
     assert f"could be chance: p = {gaps['p_value'].item():.3f} (" in page.said
     three = report(stacked(models(0.3, 0.3, 0.6)), model="model", unit="id").findings[0]
     assert re.fullmatch(r"No model is clearly the best\..* [ab] is clearly ahead of c\.", three)
+
+
+def test_pairing_finds_a_lead_that_independent_samples_hide():
+    rows = stacked(models(0.3, 0.26))
+    assert report(rows, group_by="model", unit="id").said.startswith("b is the best model.")
+    alone = report(rows, group_by="model").findings[0]
+    unpaired = lm.compare(rows, paired=False, **DRAWS).filter(metric="macro_f1").row(0, named=True)
+    assert alone.startswith("No model is clearly better.")
+    assert f"p = {unpaired['p_value']:.3f} ({unpaired['method']}, without pairing)" in alone
+    assert alone.endswith("naming their id as the unit sharpens the test.")
+    far = report(stacked(models(0.2, 0.5))[1:], group_by="model", unit="id").findings[0]
+    assert far.startswith("a is the best model.")
+    assert "without pairing). A test paired by id was refused:" in far
+
+
+def test_a_verdict_by_group_names_the_group():
+    rows = stacked(models(0.2, 0.5)).with_columns(half=pl.col("id") % 2, fold=pl.col("id") % 5)
+    page = report(rows, group_by="half")
+    assert page.said.startswith("The macro F1 does not clearly differ by half.")
+    assert "The rows were not grouped by model, so any models are pooled." in page.notes
+    sites = report(rows.rename({"model": "site"}), group_by="site")
+    assert sites.said.startswith("The macro F1 is worse in site b than in site a.")
+    both = report(rows, group_by=["half", "model"], unit="id").findings
+    assert [text[:31] for text in both[:2]] == [
+        f"In half {n}, a is the best model." for n in (0, 1)
+    ]
+    assert "of a over all groups" in both[2]
+    assert report(rows, group_by="fold", model="model", unit="id").said.startswith(
+        "Of the 5 groups of fold, a is clearly the best in 5. a leads in fold 0, fold 1,"
+    )
+
+
+def test_many_classes_and_groups_have_one_table_with_the_rest_folded():
+    random = np.random.default_rng(0)
+    truth = random.integers(0, 77, 6000)
+    is_wrong = random.random(6000) < np.where(truth == 40, 0.9, 0.1)
+    rows = pl.DataFrame({"truth": truth, "prediction": (truth + 5 * is_wrong) % 77})
+    page = report(rows.with_columns(site=pl.int_range(6000) % 12), group_by="site", resamples=20)
+    classes = page.tables["The classes over all groups"]
+    assert (len(classes), next(iter(classes))) == (77, "40")
+    share = is_wrong[truth == 40].mean()
+    assert classes["40"]["Most often taken for"] == f"45 {share:.0%} of the class"
+    assert "It is most often taken for class 45." in page.said
+    assert page.folded == ["Each class by site"]
+    assert list(page.tables["Each class by site"])[:2] == ["40, 0", "40, 1"]
+
+
+def test_one_value_has_one_interval():
+    page = report(binary(300).with_columns(q=pl.col("p") ** 0.7), scores_by_model=["p", "q"])
+    for metric in ("F1", "Precision", "Recall"):
+        value = page.tables["Main metrics"]["p"][metric]
+        assert page.tables["The classes of p"]["1"][metric] == value
+        assert page.tables["Each class by model"]["1, p"][metric] == value
+
+
+def test_only_rows_are_called_rows():
+    rows = stacked(models(0.2, 0.5)).with_columns(w=1.5)
+    page = report(rows, model="model", unit="id", weight="w")
+    assert "600 labelled rows for each model" in page.facts
+    assert page.tables["Main metrics"]["a"]["Weight"] == "900"
+    assert "True weight" in page.tables["The classes of a"]["0"]
+    assert "on a weight of" in page.said
+    assert not re.search(r"\d rows", page.said)
+
+
+def test_a_model_that_always_abstains():
+    rows = pl.DataFrame({"truth": list("abc"), "prediction": None, "score": float("nan")})
+    assert report(rows).said.startswith("The macro F1 is 0.000.")
+
+
+def test_under_id2label_the_positive_is_still_class_1():
+    rows = binary(300).select(truth=1 - pl.col("truth"), p=pl.concat_list("p", 1 - pl.col("p")))
+    assert "% of well, and" in report(rows, scores="p", positions={0: "ill", 1: "well"}).said
 
 
 def test_a_metric_of_which_less_is_better():

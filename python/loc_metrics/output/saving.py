@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 import polars.selectors as cs
@@ -17,7 +18,7 @@ import polars.selectors as cs
 from loc_metrics.errors import InputError, listed
 from loc_metrics.sources import saved
 
-PAPER_FORMATS = {".md": "markdown", ".tex": "latex"}
+PAPER_FORMATS: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl", *PAPER_FORMATS)
 CHART_ENDINGS = (".png", ".svg", ".pdf", ".html")
 # Persian and Indic words, and some emoji, are written with these invisible joiners.

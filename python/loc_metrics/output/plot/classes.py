@@ -1,6 +1,7 @@
 """Charts of confusion counts and per-class metrics."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -44,7 +45,7 @@ def confusion_matrix(result: Frame) -> Chart:
     side = row_height(predicted, 44 if is_numbered else max(LINE_HEIGHT + 1, 880 // len(predicted)))
     # Slanted names would run into each other above small cells, or if they have several lines.
     is_slanted = is_numbered and not any("\n" in name for name in predicted)
-    columns = name_axis(predicted, "prediction", "Predicted").to_dict()
+    columns: Any = name_axis(predicted, "prediction", "Predicted").to_dict()
     columns["axis"]["labelAngle"] = -40 if is_slanted else -90
     cells = chart_of(table, side * len(predicted), side * len(true)).encode(
         x=alt.X(**columns), y=name_axis(true, "truth", "True")

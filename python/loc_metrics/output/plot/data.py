@@ -50,9 +50,6 @@ def as_text(
     return pl.Series([names[row] for row in rows], dtype=pl.String).str.replace(INHERITED, "$0 ")
 
 
-spelt = as_text
-
-
 def _lines(values: list[str], between: str) -> str:
     """The values on one line if they fit, and else each on as many lines as it needs."""
     if len(between.join(values)) <= LINE_LENGTH:

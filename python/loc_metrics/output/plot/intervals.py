@@ -155,7 +155,7 @@ def _main_metrics(present: list[str]) -> list[str]:
     A panel for every metric would bury the three that people look for among some twenty.
     """
     complete = [measure.main for measure in catalog.measures() if set(measure.main) <= set(present)]
-    return list(max(complete, key=len, default=())) or present[:3]
+    return max(map(list, complete), key=len) or present[:3]
 
 
 def _rows(

@@ -25,6 +25,7 @@ from loc_metrics.output.report.predictions import Predictions
 from loc_metrics.output.report.wording import (
     amount,
     class_name,
+    counted,
     joined,
     name,
     names,
@@ -148,7 +149,8 @@ def _weakest(
     focus: Predictions,
 ) -> list[Finding]:
     f1 = {label: found[label]["f1"] for label in order}
-    named = [label for label in order[: min(MOST_NAMED, len(order) // 2)] if f1[label].value != 1]
+    named = order[: min(MOST_NAMED, len(order) // 2)]
+    named = [label for label in named if f1[label].value != f1[order[-1]].value]
     if not named:
         return []
     (first, *others), best = named, order[-1]
@@ -179,8 +181,9 @@ def _never_true(found: dict[Any, dict[str, Estimate]], focus: Predictions) -> li
         return []
     labels = joined(map(class_name, false_alarms))
     verdict = f"The predictions{focus.whose} include {labels}, which the truth never has."
-    evidence = f"That makes {amount(sum(false_alarms.values()))} false in all."
-    return [Finding(verdict, evidence)]
+    total = sum(false_alarms.values())
+    size = counted(total, "false alarm") if focus.are_counts else f"{focus.amount(total)} in errors"
+    return [Finding(verdict, f"That makes {size}.")]
 
 
 def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion]:

@@ -25,8 +25,6 @@ AMOUNTS = {
 WEIGHTS = {"n": "Weight", "support": "True weight"}
 MOST_UNFOLDED_ROWS = 24
 
-spelt = names
-
 
 @dataclass(frozen=True)
 class Estimate:

@@ -14,7 +14,6 @@ from loc_metrics.output.report.wording import (
     capital,
     joined,
     name,
-    names,
     p_equals,
     p_value,
     percent,
@@ -23,10 +22,6 @@ from loc_metrics.output.report.wording import (
 )
 
 MOST_TOLD = 4
-
-
-def placed(place: Key, sentence: str) -> str:
-    return capital(f"in {names(place)}, {sentence}" if names(place, "") else sentence)
 
 
 def first_accepted(
@@ -128,9 +123,7 @@ class Contest:
                     for column in ("difference", "lower", "upper")
                 ]
                 gap = Estimate(gaps[0], *(gaps[1:] if sign > 0 else reversed(gaps[1:])))
-                pairs[ahead, (behind, *place)] = Lead(
-                    gap, row["p_adjusted"], row.get("method", "bootstrap")
-                )
+                pairs[ahead, (behind, *place)] = Lead(gap, row["p_adjusted"], row["method"])
         return {
             key: pairs.get((ranked[0][0], key), Lead(Estimate(), None, ""))
             for ranked in self.rankings.values()
@@ -147,10 +140,9 @@ class Contest:
             return f"the {metric} is undefined.", ""
         (key,) = ranked
         estimate, whose = self.estimates[key], f" of {name(key[0])}" if key else ""
+        verdict = f"the {metric}{whose} is {Estimate(estimate.value)}."
         interval = f"Its {percent(self.level)} interval is {estimate.interval}."
-        return f"the {metric}{whose} is {Estimate(estimate.value)}.", interval * bool(
-            estimate.interval
-        )
+        return verdict, interval if estimate.interval else ""
 
     def _verdict(self, ranked: list[Key]) -> tuple[str, str]:
         first, *others = ranked

@@ -1,7 +1,7 @@
 """The report on a table of predictions, and its first section."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -21,7 +21,7 @@ from loc_metrics.output.report.estimates import (
 )
 from loc_metrics.output.report.leads import Contest, first_accepted
 from loc_metrics.output.report.page import Finding, Section, render
-from loc_metrics.output.report.predictions import Function, Predictions
+from loc_metrics.output.report.predictions import UNPAIRED, Function, Predictions
 from loc_metrics.output.report.reading import PRIVATE, ROWS
 from loc_metrics.output.report.wording import (
     capital,
@@ -43,150 +43,130 @@ CLASSES = ("macro_f1", "accuracy", "mcc", "macro_precision", "macro_recall", "co
 SETS = ("micro_f1", "macro_f1", "exact_match", "micro_precision", "micro_recall", "hamming_loss")
 
 
+class Criterion(NamedTuple):
+    """The metric that decides which model is best, and the call that gives it."""
+
+    metric: Metric
+    function: Function
+    options: dict[str, Any]
+
+    def estimates(self, found: Estimates) -> dict[Key, Estimate]:
+        return {key: values.get(self.metric.name, Estimate()) for key, values in found.items()}
+
+    def ranked(self, found: Estimates) -> list[Key]:
+        """The keys that have a value, the best first."""
+        values = {key: e.value for key, e in self.estimates(found).items() if e.value is not None}
+        return sorted(values, key=lambda key: -self.metric.better * values[key])
+
+
 def page_of(table: Predictions, chosen: str | None, title: str) -> str:
     shown = SETS if table.is_multilabel else CLASSES if table.positive is None else BINARY
-    # The summary comes last, so that its MCC stands: it takes in the abstentions as well.
-    functions = [*([] if table.positive is None else [auc, table.per_class]), table.summary]
-    function_of = {metric: function for function in functions for metric in _records(function)}
     metrics = list(dict.fromkeys([chosen or shown[0], *shown]))
-    require_choice("metric", metrics[0], sorted(function_of))
-    function = function_of[metrics[0]]
-    metric = _records(function)[metrics[0]]
-    options = {} if function is table.summary else {"labels": [table.positive]}
-
+    criterion = _criterion(table, metrics[0])
     totals, of_classes = table.result(table.summary), classes.results(table)
     intervals = table.intervals(table.summary)
-    if table.positive is not None:
-        is_new = ~pl.col("metric").is_in(list(_records(table.summary)))
-        is_positive = pl.col("label") == table.positive
-        of_positive = [
-            result.filter(is_positive, is_new).drop("label") for result in of_classes[1:]
-        ]
-        intervals = pl.concat([intervals, *of_positive], how="diagonal_relaxed")
+    for result in () if table.positive is None else of_classes[1:]:
+        is_new = ~pl.col("metric").is_in(intervals["metric"].implode())
+        result = result.filter(is_new, label=table.positive).drop("label")
+        intervals = pl.concat([intervals, result], how="vertical_relaxed")
     found = estimates_of(len(table.groups), totals, intervals)
-    ranked = _ranked_models(table, found, metric, function, options)
+
+    # The findings on one model are about the one that is best over all groups together.
+    has_other_groups, pooled = table.groups not in ((), (table.model,)), found
+    if table.model and has_other_groups:
+        pooled = estimates_of(1, table.only().intervals(criterion.function, **criterion.options))
+    ranked = [key[0] for key in criterion.ranked(pooled) or pooled] if table.model else []
     whose = f" of {name(ranked[0])}" if ranked else ""
-    whose += " over all groups" * (table.groups not in ((), (table.model,)))
+    whose += " over all groups" if has_other_groups else ""
     focus = replace(table.only(*ranked[:1]), whose=whose)
 
-    summary = _summary(table, found, metrics, metric, function, options)
     figures = interval_figures(intervals, metrics[:2]) if len(found) > 1 else []
     of_labels = classes.sections(table, focus, of_classes, ranked)
     of_scores = [*scores.sections(table, focus), *calibration.sections(table, focus)]
     sections = [
-        replace(summary, figures=figures),
+        replace(_summary(table, found, metrics, criterion), figures=figures),
         *slices.sections(table, ranked, whose),
         *(of_labels + of_scores if table.positive is None else of_scores + of_labels),
     ]
-    methods = pl.concat(
-        result.get_column("method", default=pl.Series([""]))
-        for result in (intervals, *of_classes[1:])
-    )
+    methods = pl.concat(result["method"] for result in (intervals, *of_classes[1:]))
     notes = _notes(table, focus, totals, methods.drop_nulls().unique().sort().to_list())
     return render(title, _facts(table, focus, found), sections, notes)
 
 
-def _records(function: Function) -> dict[str, Metric]:
-    return dict(catalog.DECLARED[function.__name__].metrics)
-
-
-def _ranked_models(
-    table: Predictions,
-    found: Estimates,
-    metric: Metric,
-    function: Function,
-    options: dict[str, Any],
-) -> list[str]:
-    """Over all groups together, the best first. The later findings are about that one."""
-    if table.model is None:
-        return []
-    if len(table.groups) > 1:
-        found = estimates_of(1, table.only().intervals(function, **options))
-    values = {model: found[model,].get(metric.name, Estimate()).value for (model,) in found}
-    return sorted(values, key=lambda m: (values[m] is None, -metric.better * (values[m] or 0)))
+def _criterion(table: Predictions, metric: str) -> Criterion:
+    # The summary comes last, so that its MCC stands: it takes in the abstentions as well.
+    calls: list[tuple[Function, dict[str, Any]]] = [(table.summary, {})]
+    if table.positive is not None:
+        calls[:0] = [
+            (function, {"labels": [table.positive]}) for function in (auc, table.per_class)
+        ]
+    choices = {
+        record.name: Criterion(record, function, options)
+        for function, options in calls
+        for record in catalog.DECLARED[function.__name__].metrics.values()
+    }
+    require_choice("metric", metric, sorted(choices))
+    return choices[metric]
 
 
 def _summary(
-    table: Predictions,
-    found: Estimates,
-    metrics: list[str],
-    metric: Metric,
-    function: Function,
-    options: dict[str, Any],
+    table: Predictions, found: Estimates, metrics: list[str], criterion: Criterion
 ) -> Section:
     level = table.settings["level"]
     text = f"Below each value is its {percent(level)} interval. A dash means undefined."
     if table.positive is not None:
         text += f" The positive class is {name(table.positive)}."
     first, columns = names(table.groups, ""), ["n", *metrics]
-    main = by_metric("Main metrics", first, found, columns, are_rows=table.are_counts)
-    estimates = {key: values.get(metric.name, Estimate()) for key, values in found.items()}
+    main = folded_if_long(by_metric("Main metrics", first, found, columns, None, table.are_counts))
     if table.groups and table.model is None:
-        finding = _group_finding(table, estimates, metric, function, options)
-        return Section("Summary", text, [finding], [main])
+        return Section("Summary", text, [_group_finding(table, found, criterion)], [main])
 
     def others(key: Key) -> str:
-        told = (
-            f"the {term(m)} is {number(found[key].get(m, Estimate()).value)}" for m in metrics[1:3]
-        )
-        return capital(f"{joined(told)}.") if len(found) == 1 else ""
+        values = {metric: found[key].get(metric, Estimate()).value for metric in metrics[1:3]}
+        told = (f"the {term(m)} is {number(v)}" for m, v in values.items() if v is not None)
+        return capital(f"{sentence}.") if (sentence := joined(told)) and len(found) == 1 else ""
 
-    contest = Contest(
-        metric, table.groups, estimates, level, table.comparisons(function, **options)
-    )
+    tests = table.comparisons(criterion.function, **criterion.options)
+    contest = Contest(criterion.metric, table.groups, criterion.estimates(found), level, tests)
     findings = contest.findings(others)
     if len(found) > len(contest.rankings) and not (table.is_wide or table.unit or table.run):
         hint = "If the models scored the same rows, naming their id as the unit sharpens the test."
         findings[-1] = replace(findings[-1], evidence=f"{findings[-1].evidence} {hint}")
-    return Section("Summary", text, findings, [folded_if_long(main), contest.table()])
+    return Section("Summary", text, findings, [main, contest.table()])
 
 
-def _group_finding(
-    table: Predictions,
-    estimates: dict[Key, Estimate],
-    metric: Metric,
-    function: Function,
-    options: dict[str, Any],
-) -> Finding:
+def _group_finding(table: Predictions, found: Estimates, criterion: Criterion) -> Finding:
     """Whether groups that are not models differ, by tests of all their pairs."""
-    words, groups = term(metric.name), joined(map(name, table.groups))
-    values = {key: e.value for key, e in estimates.items() if e.value is not None}
-    order = sorted(values, key=lambda key: metric.better * values[key])
-
-    def told(key: Key) -> str:
-        return f"{estimates[key]} in {where(table.groups, key)}"
-
+    metric, groups = term(criterion.metric.name), joined(map(name, table.groups))
+    order, estimates = criterion.ranked(found), criterion.estimates(found)
+    told = [f"{estimates[key]} in {where(table.groups, key)}" for key in order]
     if len(order) < 2:
-        return Finding(f"The {words} is {told(order[0]) if order else 'undefined'}.")
-    evidence = f"It runs from {told(order[0])} to {told(order[-1])}."
+        return Finding(f"The {metric} is {told[0] if told else 'undefined'}.")
+    span = f"It runs from {told[-1]} to {told[0]}."
     # `compare` takes one column of models, so each group's key is joined into one text.
-    group = f"{PRIVATE}group"
-    rows = table.rows.with_columns(
-        pl.concat_str(map(column, table.groups), separator=PRIVATE).alias(group)
+    key = pl.concat_str(map(column, table.groups), separator=PRIVATE).alias(
+        group := "groups" + PRIVATE
     )
-    as_models = replace(table, rows=rows, model=group, stored_groups=(group,))
-    if "without pairing" not in as_models.comparisons(function):  # TEMP
-        return Finding(evidence)
-    design, test = as_models.comparisons(function, **options).popitem()
-    result, _, refusal = first_accepted({design: test})
-    pairs = (
-        []
-        if result is None
-        else result.filter(metric=metric.name).drop_nulls("p_adjusted").to_dicts()
+    as_models = replace(
+        table, rows=table.rows.with_columns(key), model=group, stored_groups=(group,)
     )
-    if not pairs:
+    tests = as_models.comparisons(criterion.function, **criterion.options)
+    result, _, refusal = first_accepted({UNPAIRED: tests[UNPAIRED]})
+    if result is not None:
+        result = result.filter(metric=criterion.metric.name).drop_nulls("p_adjusted")
+    if result is None or result.is_empty():
         return Finding(
-            f"The table cannot tell if the {words} differs by {groups}.", evidence + refusal
+            f"The table cannot tell if the {metric} differs by {groups}.", span + refusal
         )
-    best = min(pairs, key=lambda pair: (pair["p_adjusted"], -abs(pair["difference"])))
-    test_words = f"{p_equals(best['p_adjusted'])} ({best['method']}, adjusted for all pairs)"
-    if best["p_adjusted"] >= 1 - table.settings["level"]:
-        verdict = f"The {words} does not clearly differ by {groups}."
-        return Finding(verdict, f"{evidence} Even the clearest gap could be chance: {test_words}.")
-    keys = (tuple(best[side].split(PRIVATE)) for side in ("model_a", "model_b"))
-    worse, better = (where(table.groups, key) for key in sorted(keys, key=order.index))
-    verdict = f"The {words} is worse in {worse} than in {better}."
-    return Finding(verdict, f"That is the clearest gap by {groups}: {test_words}. {evidence}")
+    pair = result.sort("p_adjusted", -pl.col("difference").abs()).row(0, named=True)
+    test = f"{p_equals(pair['p_adjusted'])} ({pair['method']}, adjusted for all pairs)"
+    if pair["p_adjusted"] >= 1 - table.settings["level"]:
+        verdict = f"The {metric} does not clearly differ by {groups}."
+        return Finding(verdict, f"{span} Even the clearest gap could be chance: {test}.")
+    keys = (tuple(pair[side].split(PRIVATE)) for side in ("model_a", "model_b"))
+    better, worse = (where(table.groups, key) for key in sorted(keys, key=order.index))
+    verdict = f"The {metric} is worse in {worse} than in {better}."
+    return Finding(verdict, f"That is the clearest gap by {groups}: {test}. {span}")
 
 
 def _row_count(table: Predictions, is_labelled: bool) -> int:
@@ -201,13 +181,13 @@ def _facts(table: Predictions, focus: Predictions, found: Estimates) -> list[str
     if table.positive is None:
         facts = [kind, counted(len(table.settings["labels"] or table.classes), "class", "classes")]
     models = {key[0] for key in found} if table.model else set()
-    rows = counted(_row_count(focus, True), "labelled row") + " in all runs" * bool(table.run)
-    sizes = {_row_count(table.only(model), True) for model in models}
-    facts.append(
-        rows
-        + (" for each model" if len(sizes) == 1 else " for the first model") * (len(models) > 1)
-    )
-    counts = {"model": len(models), "group": len({key[bool(models) :] for key in found} - {()})}
+    rows = counted(_row_count(focus, True), "labelled row") + (" in all runs" if table.run else "")
+    if len(models) > 1:
+        are_equal = len({_row_count(table.only(model), True) for model in models}) == 1
+        rows += " for each model" if are_equal else focus.whose
+    facts.append(rows)
+    groups = {key[1:] if models else key for key in found} - {()}
+    counts = {"model": len(models), "group": len(groups)}
     counts["run"] = table.rows[table.run].n_unique() if table.run else 0
     return facts + [counted(count, noun) for noun, count in counts.items() if count]
 
@@ -226,7 +206,7 @@ def _notes(
         notes.append(
             stands if table.are_counts else f"Each amount is a sum of the weight {weight}."
         )
-    if table.settings["labels"] is None:
+    if table.settings["labels"] is None and table.positive is None:
         notes.append("Macro averages are over the classes of the truth.")
     units = "rows" if table.unit is None else f"the values of {name(table.unit)}"
     scope = (
@@ -236,13 +216,11 @@ def _notes(
     if table.run is not None:
         scope = (
             f"A value with an interval is the mean over the runs in {name(table.run)}. Amounts, "
-            "curves, thresholds and calibration pool the runs."
+            "curves and thresholds pool the runs."
         )
     notes.append(
         f"The methods of the intervals are: {joined(methods, len(methods)) or 'none'}. {scope}"
     )
     if table.groups or table.by:
-        notes.append(
-            "Every p-value is adjusted for the number of pairs or slices that were tested."
-        )
+        notes.append("Each p-value is adjusted for all the pairs or slices that were tested.")
     return notes

@@ -53,9 +53,6 @@ class ReportTable:
         return any(entry.detail for _, entries in self.rows for entry in entries)
 
 
-Table = ReportTable
-
-
 @dataclass(frozen=True)
 class Figure:
     """A chart of one panel, so that a narrow page can put the panels below each other."""

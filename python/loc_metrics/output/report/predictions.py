@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from loc_metrics.analysis.intervals import bootstrap, compare
+from loc_metrics.analysis.intervals import bootstrap_alike, compare
 from loc_metrics.classification.multilabel import multilabel_per_class, multilabel_summary
 from loc_metrics.classification.single_label import per_class, summary
 from loc_metrics.core.labels import Label
@@ -17,6 +17,8 @@ from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.output.report import wording
 
 Function = Callable[..., Any]
+
+UNPAIRED = "without pairing"
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Predictions:
     @property
     def groups(self) -> tuple[str, ...]:
         """As results have them."""
-        return (MODEL,) * self.is_wide + self.stored_groups
+        return (MODEL, *self.stored_groups) if self.is_wide else self.stored_groups
 
     @property
     def columns(self) -> ModelColumns:
@@ -123,7 +125,7 @@ class Predictions:
         rows_by_key = {(): self.rows} if parts is None else dict(iter(parts))
         alone = replace(self, stored_groups=(), model=None)
         return {
-            (name,) * self.is_wide + key: replace(alone, rows=rows, models={name: model})
+            (name, *key) if self.is_wide else key: replace(alone, rows=rows, models={name: model})
             for name, model in self.models.items()
             for key, rows in rows_by_key.items()
         }
@@ -138,7 +140,8 @@ class Predictions:
     def independence_note(self) -> str:
         if self.run is None or self.unit is not None:
             return ""
-        return f" That is on the first {wording.name(self.run)} alone, as runs may repeat rows."
+        run = wording.name(self.run)
+        return f" That is on the first {run} alone, since only a unit shows if runs share rows."
 
     # Calls
 
@@ -170,7 +173,7 @@ class Predictions:
         return found
 
     def intervals(self, function: Function, **more: Any) -> pl.DataFrame:
-        return self.result(bootstrap, of=function, **self.arguments(function, **more))
+        return self.result(bootstrap_alike, of=function, **self.arguments(function, **more))
 
     def comparisons(self, function: Function, **more: Any) -> dict[str, Callable[[], pl.DataFrame]]:
         """The ways to compare the models, the most telling first."""
@@ -181,6 +184,4 @@ class Predictions:
         tests: dict[str, Callable[[], pl.DataFrame]] = {}
         if pairing or self.is_wide:
             tests[f"paired by {wording.name(pairing) if pairing else 'row'}"] = test
-        if "paired" not in inspect.signature(compare).parameters:  # TEMP
-            return tests
-        return tests | {"without pairing": partial(test, paired=False)}
+        return tests | {UNPAIRED: partial(test, paired=False)}

@@ -54,7 +54,12 @@ def read_predictions(source: Source, arguments: Arguments) -> Predictions:
     if not true.is_labelled.any():
         raise InputError(f"No row has a label in {table.truth!r}, so there is nothing to report.")
     table = replace(table, classes=true.occurring, is_multilabel=true.is_multilabel)
-    table = _with_positive(_with_bound_scores(table, true, spare), true, arguments["label"])
+    table, positive = _with_bound_scores(table, true, spare), arguments["label"]
+    names = call.positions.labels if call.positions and call.positions.names_integers else ()
+    if positive is None and len(names) == len(table.columns.scores) == 2 and not true.is_multilabel:
+        # Under a mapping such as id2label, class 1 goes by its name.
+        positive = names[1]
+    table = _with_positive(table, true, positive)
     has_predictions = bool(table.columns.prediction)
     table = _with_row_labels(table, call, job)
     for group in table.each_group().values() if has_predictions else ():
@@ -95,7 +100,8 @@ def _scan(call: Call) -> tuple[Predictions, Job, list[str]]:
     first = read_truth(job, _coded(table.first_values(call.truth)), None, arguments["separators"])
     has_scores = call.given(*SCORE_ARGUMENTS)
     spare = floats if not has_scores and set(map(str, first.occurring)) <= set(floats) else []
-    spare = spare + ["score"] * ("score" in set(table.schema).difference(taken, spare))
+    if "score" in set(table.schema).difference(taken, spare):
+        spare = [*spare, "score"]
     spare = spare if len(models) == 1 else []
     job = replace(job, scores=(*job.scores, *spare), has_sets=first.is_multilabel)
     rows = _load(table.with_columns(table.computed), job, groups)

@@ -144,7 +144,7 @@ def _threshold_findings(focus: Predictions) -> list[Finding]:
         evidence = (
             f"On these rows, the best is {number(best['f1'])}, at a threshold of {threshold}."
         )
-    pooled = " over the pooled runs" * bool(focus.run)
+    pooled = " over the pooled runs" if focus.run else ""
     return [Finding(verdict + ".", f"That is an F1 of {number(now['f1'])}{pooled}. {evidence}")]
 
 
@@ -161,7 +161,9 @@ def _coverage(table: Predictions) -> Section:
         "Precision when only the most confident predictions are kept. Tied scores move together, "
         "and a dash is a share that abstentions keep out of reach."
     )
-    figures = panel_figures(plot.precision_at_coverage(curve), [*map(heading, precisions)])
+    figures = []
+    if curve[precisions[0]].is_not_null().any():
+        figures = panel_figures(plot.precision_at_coverage(curve), [*map(heading, precisions)])
     return Section(
         "Precision against coverage", text, tables=[folded_if_long(grid)], figures=figures
     )

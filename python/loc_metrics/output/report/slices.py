@@ -38,10 +38,12 @@ def sections(table: Predictions, ranked: list[str], whose: str) -> list[Section]
     """`ranked` has the models, the best first."""
     if not table.by:
         return []
-    outcomes = _as_two_classes(table)
-    found = [_weak_section(replace(outcomes.only(*ranked[:1]), whose=whose), _rates(table))]
-    if ranked[1:] and "without pairing" in table.comparisons(per_class):  # TEMP
-        found.append(_rival_section(outcomes.only(*ranked[:2]), _rates(table), *ranked[:2]))
+    outcomes, rates = _as_two_classes(table), _rates(table)
+    # All the searches share one chance of a false alarm.
+    searches = len(rates) * (2 if ranked[1:] else 1)
+    found = [_weak_section(replace(outcomes.only(*ranked[:1]), whose=whose), rates, searches)]
+    if ranked[1:]:
+        found.append(_rival_section(outcomes.only(*ranked[:2]), rates, searches, *ranked[:2]))
     return found
 
 
@@ -88,20 +90,23 @@ def _for_whom(focus: Predictions) -> str:
     return f"In the predictions{focus.whose}, the" if focus.whose else "The"
 
 
-def _weak_section(focus: Predictions, rates: dict[str, str]) -> Section:
+def _weak_section(focus: Predictions, rates: dict[str, str], searches: int) -> Section:
     caveat = focus.independence_note
     if not focus.are_counts:
         caveat += " The search gives all rows one weight."
         focus = replace(focus, weight=None, are_counts=True)
     focus, columns = focus.independent(), joined(map(name, focus.by))
     search = {"by": list(focus.by), "label": True, "labels": [False, True], "min_rows": FEWEST_ROWS}
-    level = 1 - (1 - focus.settings["level"]) / len(rates)
+    level = 1 - (1 - focus.settings["level"]) / searches
     findings, tables = [], []
     for metric, words in rates.items():
         weak = focus.result(weak_slices, metric=metric, level=level, **search)
         rows = weak["slice", "n", "estimate", "reference", "p_adjusted"].rows()
         entries = [
-            (name(condition), [*map(Entry, (amount(n), number(value), number(rest), p_value(p)))])
+            (
+                name(condition),
+                [*map(Entry, (amount(n), number(value), number(rest), p_value(p * searches)))],
+            )
             for condition, n, value, rest, p in rows
         ]
         headings = ["Slice", "Rows", "In the slice", "Elsewhere", "Adjusted p"]
@@ -114,9 +119,10 @@ def _weak_section(focus: Predictions, rates: dict[str, str]) -> Section:
                 evidence += f" It is also {state} for {joined(others, MOST_NAMED)}."
             findings.append(Finding(verdict, evidence + caveat))
     what = " or the ".join(rates.values())
+    order = "The strongest evidence comes first." if findings else "There are none."
     text = (
         f"The slices of {columns}, alone and combined, in which the {what} is "
-        f"significantly worse than on all other rows. The strongest evidence comes first.{caveat}"
+        f"significantly worse than on all other rows. {order}{caveat}"
     )
     return Section("Weak slices", text, findings or [_none_weak(focus, what)], tables)
 
@@ -132,14 +138,16 @@ def _none_weak(focus: Predictions, what: str) -> Finding:
     if len(small) == each.height:
         verdict = "There are too few rows to tell if a slice is weak."
         return Finding(verdict, f"No slice of {columns} has {FEWEST_ROWS} {rows}.")
-    evidence = f"{_for_whom(focus)} {what} is not significantly worse in any slice of {columns}."
+    evidence = f"{_for_whom(focus)} slices of {columns} were tested for the {what}."
     if len(small):
         told = joined(map(name, small), MOST_NAMED)
         evidence += f" The table cannot tell for {told}, with under {FEWEST_ROWS} {rows}."
     return Finding("No slice is clearly weak.", evidence)
 
 
-def _rival_section(pair: Predictions, rates: dict[str, str], leader: str, rival: str) -> Section:
+def _rival_section(
+    pair: Predictions, rates: dict[str, str], searches: int, leader: str, rival: str
+) -> Section:
     title = "Where the two models differ"
     tests = pair.comparisons(per_class, by=list(pair.by), baseline=leader)
     result, design, refusal = first_accepted(tests)
@@ -147,12 +155,11 @@ def _rival_section(pair: Predictions, rates: dict[str, str], leader: str, rival:
         return Section(title, refusal)
     result = result.filter(pl.col("slice") != WHOLE_TABLE, pl.col("metric").is_in(list(rates)))
     count = result["slice"].n_unique()
-    # The risk is shared between the rates.
-    result = result.with_columns(pl.col("p_adjusted") * len(rates))
-    real = result.filter(pl.col("p_adjusted") < 1 - pair.settings["level"])
+    result = result.with_columns(pl.col("p_adjusted") * searches)
+    result = result.filter(pl.col("p_adjusted") < 1 - pair.settings["level"])
     # A loss of recall comes first, and then the gap that is surely the largest.
     least_gap = pl.min_horizontal(pl.col("lower").abs(), pl.col("upper").abs())
-    real = real.sort(pl.col("metric") == "fpr", -least_gap, "slice").to_dicts()
+    real = result.sort(pl.col("metric") == "fpr", -least_gap, "slice").to_dicts()
 
     def loser(row: dict[str, Any]) -> str:
         return rival if row["difference"] * CLASS_METRICS[row["metric"]].better < 0 else leader
