@@ -70,6 +70,9 @@ class Sql:
     def log(self) -> "Sql":
         return Sql(f"ln({self})")
 
+    def clip(self, low: Any, high: Any) -> "Sql":
+        return Sql(f"least(greatest({self}, {Sql.of(low)}), {Sql.of(high)})")
+
     def __pow__(self, exponent: float) -> "Sql":
         return Sql(f"sqrt({self})" if exponent == 0.5 else f"pow({self}, {exponent})")
 

@@ -41,11 +41,6 @@ def or_one(denominator: Value) -> Value:
     return denominator + (denominator == 0)
 
 
-def at_least(value: Value, floor: Value) -> Value:
-    """The larger of two finite numbers."""
-    return value * (value >= floor) + floor * (value < floor)
-
-
 def log(value: Value) -> Value:
     """The natural logarithm of a number above 0."""
     if isinstance(value, Real):

@@ -10,7 +10,6 @@ from inspect import unwrap
 
 from loc_metrics.arithmetic import (
     Value,
-    at_least,
     at_most,
     bounds,
     checked,
@@ -198,16 +197,12 @@ def standardized_area(area: Value, max_fpr: Value) -> Value:
 
 def log_loss(probability: Value, epsilon: Value) -> Value:
     """The loss of a row whose true class had this probability, held `epsilon` from 0 and 1."""
-    ceiling = 1 - epsilon
-    if hasattr(probability, "clip"):
-        return 0 - log(probability.clip(epsilon, ceiling))
-    below = probability * (probability <= ceiling) + ceiling * (probability > ceiling)
-    return 0 - log(at_least(below, epsilon))
+    return 0 - log(probability.clip(epsilon, 1 - epsilon))
 
 
 def squared_error(probability: Value, is_true: Value) -> Value:
     """What one class adds to a row's Brier score."""
-    return (probability - is_true) * (probability - is_true)
+    return (probability - is_true) ** 2
 
 
 def accretion(annotated: Value, eligible: Value, base: Value) -> Value:

@@ -81,17 +81,18 @@ loc__curve(list({
     || '. Probabilities lie in 0..1: convert logits or percentages, and drop rows without.'))
 {% endcall %}
 
-{% call scalar("loc__probabilities", "Internal: a row's MAP of probabilities as a list of (p, is_true).") %}
+{% call scalar("loc__probabilities", "Internal: a row's MAP of probabilities as a list, and the place of its true class.") %}
 (x, true_label, label) AS {% call pipeline() %}
-{{ each("map_entries(x)", "{'p': loc__probability(loc__number(loc__item.value, 'score')),
-    'is_true': " ~ as_truth("loc__item.key", "score", "true_label") ~ " = true_label}") }}
-|> CASE WHEN label IS NOT NULL OR len(loc__prior) < 2
+{
+    'p': {{ each("map_values(x)", "loc__probability(loc__number(loc__item, 'score'))") }},
+    'place': list_position({{ each("map_keys(x)", as_truth("loc__item", "score", "true_label")) }}, true_label)
+}
+|> CASE WHEN label IS NOT NULL OR coalesce(len(loc__prior.p), 0) < 2
         THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
-    WHEN {{ add("loc__prior", "loc__item.is_true::INTEGER") }} = 0
+    WHEN loc__prior.place IS NULL
         THEN error('The truth holds ''' || true_label || ''', for which there is no score column. Add it to the MAP.')
-    WHEN abs({{ add("loc__prior", "loc__item.p") }} - 1) > {{ constant("scores.bins:SUM_TOLERANCE") }}
-        THEN error('The scores of a row add up to ' || {{ add("loc__prior", "loc__item.p") }}
-            || ', not 1. Pass a probability for every class, or one score with label.')
+    WHEN abs(list_sum(loc__prior.p) - 1) > {{ constant("scores.bins:SUM_TOLERANCE") }}
+        THEN error('The scores of a row add up to ' || list_sum(loc__prior.p) || ', not 1. Pass a probability for every class, or one score with label.')
     ELSE loc__prior END
 {% endcall %}
 {% endcall %}
@@ -101,19 +102,19 @@ sum(CASE WHEN loc__weight(weight, 'weight') <> 0 AND loc__label(least(truth), 't
 {%- endmacro %}
 
 {% set epsilon = "CASE WHEN typeof(x) SIMILAR TO '(MAP.*, )?FLOAT.?' THEN pow(2, -23) ELSE pow(2, -52) END" %}
+{% set p, is_true = "loc__probability(loc__number(x, 'score'))", "loc__is_positive(true_label, label)" %}
 {% set losses = {
     "log_loss": ("the mean of -ln(the true class's probability)",
-        formula("log_loss", probability="CASE WHEN loc__prior.is_true THEN loc__prior.p ELSE 1 - loc__prior.p END", epsilon=epsilon),
-        add(where("loc__prior", "loc__item.is_true"), formula("log_loss", probability="loc__item.p", epsilon=epsilon))),
+        formula("log_loss", probability="CASE WHEN " ~ is_true ~ " THEN " ~ p ~ " ELSE 1 - " ~ p ~ " END", epsilon=epsilon),
+        formula("log_loss", probability="loc__prior.p[loc__prior.place]", epsilon=epsilon)),
     "brier": ("the mean squared error of the probabilities, halved for two classes",
-        formula("squared_error", probability="loc__prior.p", is_true="loc__prior.is_true"),
-        add("loc__prior", formula("squared_error", probability="loc__item.p", is_true="loc__item.is_true")) ~ " / CASE len(loc__prior) WHEN 2 THEN 2 ELSE 1 END")} %}
+        formula("squared_error", probability=p, is_true=is_true),
+        "list_sum(list_transform(loc__prior.p, lambda loc__p, loc__i: " ~ formula("squared_error", probability="loc__p", is_true="loc__i = loc__prior.place")
+            ~ ")) / CASE len(loc__prior.p) WHEN 2 THEN 2 ELSE 1 END")} %}
 {% for name, (meaning, of_one_score, of_a_map) in losses.items() %}
 {% call scalar("loc__" ~ name, "Internal: one row's part of loc_" ~ name ~ "_agg.") %}
 {% for type in ["FLOAT", "DOUBLE", "BIGINT", "BOOLEAN", "VARCHAR"] %}
-(x {{ type }}, true_label, label) AS {% call pipeline() %}
-{'p': loc__probability(loc__number(x, 'score')), 'is_true': loc__is_positive(true_label, label)} |> {{ of_one_score }}
-{% endcall %},
+(x {{ type }}, true_label, label) AS {{ of_one_score }},
 {% endfor %}
 (x, true_label, label) AS {% call pipeline() %}
 loc__probabilities(x, true_label, label) |> {{ of_a_map }}
@@ -125,8 +126,8 @@ loc__probabilities(x, true_label, label) |> {{ of_a_map }}
 {
     'loss': {{ sum_of_scored("loc__" ~ name ~ "(least(score), loc__label(least(truth), 'truth'), label)") }},
     'n': {{ sum_of_scored(1) }},
-    'seen': loc__seen_beside(map_keys(histogram({{ true_text }})), label),
-    'is_copy': bool_and({{ is_copy }}) AND min(truth) <> max(truth)
+    'seen': loc__seen_beside(list(DISTINCT {{ true_text }}), label),
+    'is_copy': bool_and({{ is_copy }}) AND var_pop(CASE WHEN {{ is_copy }} THEN try_cast(truth::VARCHAR AS BOOLEAN)::INTEGER END) > 0
 }
 |> loc__unless(
     coalesce({{ label_mistake }}, CASE WHEN loc__prior.is_copy THEN {{ copied }} END),

@@ -174,7 +174,9 @@ CASE WHEN positions IS NULL THEN {{ checks.vectors("loc__truths", "items", "trut
 {{ negative_column | trim }},
 {{ misplaced_classes | trim }},
 (SELECT min('scores gives the label ''' || label || ''' twice. Give each label once.') FROM (SELECT label FROM loc__bound GROUP BY label HAVING count(*) > 1)),
-(SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)),
+(SELECT min('labels names ''' || label || ''', for which there is no score column.') FROM loc__wanted ANTI JOIN loc__bound USING (label)
+    -- A lone score is all there is of a binary model, and labels may name both its classes.
+    WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
 {{ checks.mistake("SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound",
     by_scores=true, in_sets="NOT " ~ is_single) | trim }},
 {# Otherwise every row would be a negative for every score. But one day's rows may lack a class. #}
