@@ -2,6 +2,7 @@ import inspect
 import re
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, recall_score
@@ -180,6 +181,17 @@ def test_windows_equal_scikit_learn():
     assert rolling.row(25) == expected(table[16:26])
     assert dynamic.row(1) == expected(table[10:30])
     assert over.row(25) == expected(table[20:30])
+
+
+def test_weights_leave_nothing_behind_in_a_rolling_window():
+    random = np.random.default_rng(0)
+    true, called = random.random((2, 300)) < 0.2
+    weights = random.random(300) * 10.0 ** random.integers(-2, 3, 300) * (random.random(300) < 0.7)
+    table = pl.DataFrame({"truth": true, "prediction": called, "w": weights}).with_row_index("i")
+    found = table.rolling("i", period="3i").agg(TRUTH.precision(label=1, weight="w"))["precision"]
+    tp, flagged = (np.convolve(weights * x, np.ones(3))[:300] for x in (true & called, called))
+    assert found.is_null().to_list() == (flagged == 0).tolist()
+    assert found.drop_nulls().to_list() == pytest.approx(tp[flagged > 0] / flagged[flagged > 0])
 
 
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])

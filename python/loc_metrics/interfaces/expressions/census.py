@@ -16,7 +16,7 @@ from loc_metrics.core.labels import Label, number_labels
 from loc_metrics.core.series import TEXT
 from loc_metrics.core.unstable import Int128, from_codes, own_categories
 from loc_metrics.errors import InputError
-from loc_metrics.interfaces.expressions.plans import as_coded, coded, floats, name_of
+from loc_metrics.interfaces.expressions.plans import as_coded, coded, floats, items_of, name_of
 
 # Takes the distinct labels of each column, and raises if they break a rule.
 Judge: TypeAlias = Callable[[list[pl.Series]], object]
@@ -52,7 +52,7 @@ class _Census:
         truth = truth.fill_nan(None) if truth.dtype.is_float() else truth
         if truth.has_nulls():
             others = [labels.filter(truth.is_not_null()) for labels in others]
-        note = json.dumps([_distinct(labels) for labels in (truth, *others)])
+        note = json.dumps([distinct_labels(labels) for labels in (truth, *others)])
         noted = pl.Series([note], dtype=self.dtype)
         if self._passes(note):
             # The last rows are in the fewest rolling windows.
@@ -63,7 +63,7 @@ class _Census:
         return pl.select(pl.when(is_marked).then(noted)).to_series()
 
     def check(self, notes: pl.Series) -> pl.Series:
-        self._judge(notes.explode(empty_as_null=False).drop_nulls().unique())
+        self._judge(items_of(notes).drop_nulls().unique())
         return pl.repeat(True, len(notes), eager=True)
 
     def _judge(self, notes: Iterable[str]) -> None:
@@ -83,7 +83,7 @@ class _Census:
         return True
 
 
-def _distinct(labels: pl.Series) -> list[Label]:
+def distinct_labels(labels: pl.Series) -> list[Label]:
     is_text = isinstance(labels.dtype, TEXT)
     labels = labels.drop_nulls() if labels.has_nulls() else labels
     if labels.is_empty() or not (is_text or labels.dtype.is_integer()):

@@ -21,14 +21,13 @@ from loc_metrics.core.labels import Label, folded, number_labels, read_labels
 from loc_metrics.core.rates import or_zero, read_zero_division
 from loc_metrics.core.series import is_whole
 from loc_metrics.core.unstable import Int128, UInt128
-from loc_metrics.counting.job import Job
 from loc_metrics.errors import InputError, require_choice
 from loc_metrics.interfaces.expressions import plans
 from loc_metrics.interfaces.expressions.census import judged
+from loc_metrics.interfaces.expressions.pairs import Pairs
 from loc_metrics.interfaces.expressions.plans import as_coded, as_result, read_totals, totals
 from loc_metrics.measures.columns import Column
 from loc_metrics.metrics import AVERAGES, Metric
-from loc_metrics.sources.frames import count_frame
 
 Results: TypeAlias = Mapping[str, Array]
 ResultType: TypeAlias = plans.Type | pl.DataTypeExpr
@@ -91,7 +90,8 @@ class LabelExpression:
             return as_result(self._multiclass(metric, total=np.asarray, tp=right, fn=wrong))
 
         sums = totals(truth.is_not_null(), [is_right], self.weight)
-        return self._checked(metric.name, sums, derive, pl.Float64)
+        checks = plans.weight_checks(self.weight)
+        return self._judged(metric.name, plans.derived(sums, checks, derive), is_ambiguous=False)
 
     def counts(self) -> pl.Expr:
         def measure(classes: ClassCounts) -> Results:
@@ -137,7 +137,8 @@ class LabelExpression:
             is_filled = self.zero_division is not None and result.dtype.is_float()
             return undefined.fill_null(self.zero_division) if is_filled else undefined
 
-        return self._checked(name, sums, derive, dtype, is_ambiguous)
+        metric = plans.derived(sums, plans.weight_checks(self.weight), derive, dtype)
+        return self._judged(name, metric, is_ambiguous)
 
     def _from_cells(
         self,
@@ -146,46 +147,28 @@ class LabelExpression:
         dtype: ResultType = pl.Float64,
         is_ambiguous: bool = False,
     ) -> pl.Expr:
-        inputs = [*map(plans.coded, self.sides), *([] if self.weight is None else [self.weight])]
+        pairs = Pairs(self.sides, self.weight)
 
-        def derive(lists: list[pl.Series]) -> pl.Series:
-            return as_result(measure(self._confusion(plans.rows_of(lists[0]), len(lists[0]))))
+        def derive(aggregates: list[pl.Series]) -> pl.Series:
+            return as_result(measure(pairs.confusion(aggregates, self.labels)))
 
-        return self._checked(name, [plans.gathered(inputs)], derive, dtype, is_ambiguous)
-
-    def _confusion(self, rows: pl.DataFrame, groups: int) -> Confusion:
-        truth, prediction, *weight = (name for name in rows.columns if name != plans.GROUP)
-        counts = count_frame(
-            rows, Job((plans.GROUP,), (truth, prediction), next(iter(weight), None))
-        )
-        group, *sides = counts.keys
-        classes, labels = number_labels([(truth, sides[0]), (prediction, sides[1])], self.labels)
-        index = group.values.fill_null(0).to_numpy().astype(np.intp)[group.codes]
-        return Confusion(classes, groups, index, labels[0], labels[1], counts.n)
+        return self._judged(name, plans.derived(pairs.aggregates, [], derive, dtype), is_ambiguous)
 
     def _struct(self, measure: Callable[[Confusion], Results]) -> ResultType:
         """The type of several results, whose counts are floats if the weights are."""
 
-        def struct(counted: plans.Type) -> pl.DataType:
-            schema = {"t": pl.Null, "p": pl.Null, "w": counted, plans.GROUP: pl.UInt8}
-            results = measure(self._confusion(pl.DataFrame(schema=schema), 1))
-            return pl.DataFrame(dict(results)).to_struct().dtype
+        def struct(counted: type) -> pl.DataType:
+            classes, (no_cells,) = number_labels([as_coded(pl.Series())], self.labels)
+            cells = Confusion(classes, 1, no_cells, no_cells, no_cells, np.empty(0, counted))
+            return as_result(measure(cells)).dtype
 
-        whole = struct(pl.Int64)
+        whole = struct(np.int64)
         if self.weight is None:
             return whole
-        fractional = struct(pl.Float64)
+        fractional = struct(np.float64)
         return plans.type_from(self.weight, lambda w: whole if is_whole(w) else fractional)
 
-    def _checked(
-        self,
-        name: str,
-        aggregates: list[pl.Expr],
-        derive: Callable[[list[pl.Series]], pl.Series],
-        dtype: ResultType,
-        is_ambiguous: bool = False,
-    ) -> pl.Expr:
-        metric = plans.derived(aggregates, plans.weight_checks(self.weight), derive, dtype)
+    def _judged(self, name: str, metric: pl.Expr, is_ambiguous: bool) -> pl.Expr:
         judge = partial(self._judge, name, is_ambiguous)
         return judged(metric.alias(name), self.sides, self.weight, judge)
 

@@ -81,7 +81,7 @@ def is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype == pl.Boolean
 
 
-def _integers(dtype: pl.DataType) -> Type:
+def integers(dtype: pl.DataType) -> Type:
     if dtype.is_integer():
         return dtype
     if not is_number(dtype):
@@ -101,7 +101,7 @@ def coded(labels: pl.Expr) -> pl.Expr:
 def plain(labels: pl.Expr) -> pl.Expr:
     """Labels as text or integers, with null for NaN. A fraction is refused elsewhere."""
     dtype = type_from(
-        labels, lambda dtype: pl.String if isinstance(dtype, TEXT) else _integers(dtype)
+        labels, lambda dtype: pl.String if isinstance(dtype, TEXT) else integers(dtype)
     )
     return labels.cast(dtype, strict=False)
 
@@ -109,7 +109,7 @@ def plain(labels: pl.Expr) -> pl.Expr:
 def has_label(labels: pl.Expr, label: Label) -> pl.Expr:
     """Null where there is no label. Polars would refuse text beside a number before we say why."""
     if not isinstance(label, str):
-        return labels.cast(type_from(labels, _integers), strict=False) == int(label)
+        return labels.cast(type_from(labels, integers), strict=False) == int(label)
     as_text = plain(labels).cast(pl.String) == str(label)
     if not isinstance(label, Spelled) or isinstance(number := folded(label), str):
         return as_text
@@ -117,9 +117,17 @@ def has_label(labels: pl.Expr, label: Label) -> pl.Expr:
     return pl.when(is_text).then(as_text).otherwise(has_label(labels, int(number)))
 
 
+def numeric(numbers: pl.Expr) -> pl.Expr:
+    """Numbers in their own type, and Booleans as 0 and 1."""
+
+    def choose(dtype: pl.DataType) -> Type:
+        return pl.Float64 if dtype.is_decimal() else dtype if dtype.is_float() else integers(dtype)
+
+    return numbers.cast(type_from(numbers, choose), strict=False)
+
+
 def floats(numbers: pl.Expr) -> pl.Expr:
-    dtype = type_from(numbers, lambda dtype: dtype if is_number(dtype) else pl.Null)
-    return numbers.cast(dtype, strict=False).cast(pl.Float64)
+    return numeric(numbers).cast(pl.Float64)
 
 
 # Aggregates
@@ -133,16 +141,24 @@ class Check:
     inspect: Callable[[pl.Series], object]
 
 
+def without_rows(column: pl.Expr) -> pl.Expr:
+    """An aggregate that costs nothing, and brings the column's type to Python: an empty list."""
+    return pl.dtype_of(column).wrap_in_list().default_value()
+
+
 def type_check(column: pl.Expr, inspect: Callable[[pl.Series], object]) -> Check:
     """`inspect` is shown the column without any rows."""
-    empty_list = pl.dtype_of(column).wrap_in_list().default_value()
-    return Check(empty_list, lambda lists: inspect(lists.clear().explode(empty_as_null=False)))
+    return Check(without_rows(column), lambda lists: inspect(items_of(lists)))
 
 
-def row_check(numbers: pl.Expr, is_bad: pl.Expr, refuse: Callable[[float], object]) -> Check:
-    """`refuse` is given one of the bad numbers if there is any, with NaN for a null."""
-    one_of_each_group = pl.when(is_bad).then(numbers.fill_null(math.nan)).max()
-    return Check(one_of_each_group, lambda bad: [refuse(x) for x in bad.drop_nulls().head(1)])
+def range_check(numbers: pl.Expr, is_needed: pl.Expr, inspect: Callable[[Array], object]) -> Check:
+    """`inspect` is given each group's least and greatest needed number, and NaN for any null."""
+    needed = pl.when(is_needed).then(floats(numbers).fill_null(math.nan))
+
+    def inspect_ends(ends: pl.Series) -> None:
+        inspect(pl.concat(ends.struct.unnest().get_columns()).drop_nulls().to_numpy())
+
+    return Check(pl.struct(least=needed.min(), greatest=needed.nan_max()), inspect_ends)
 
 
 def number_check(column: pl.Expr) -> Check:
@@ -152,12 +168,11 @@ def number_check(column: pl.Expr) -> Check:
 def weight_checks(weight: pl.Expr | None) -> list[Check]:
     if weight is None:
         return []
-    numbers, name = floats(weight), name_of(weight)
-    is_bad = ~numbers.is_between(0, math.inf, closed="left").fill_null(False)
-    return [
-        number_check(weight),
-        row_check(numbers, is_bad, lambda bad: read_weights(pl.Series([bad]).to_arrow(), name)),
-    ]
+
+    def inspect(ends: Array) -> None:
+        read_weights(pl.Series(ends).to_arrow(), name_of(weight))
+
+    return [number_check(weight), range_check(weight, pl.lit(True), inspect)]
 
 
 def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> list[pl.Expr]:
@@ -166,7 +181,12 @@ def totals(whole: pl.Expr, parts: Sequence[pl.Expr], weight: pl.Expr | None) -> 
         # Booleans add up fastest, but in 32 bits. Bytes add up in 64, which shows an overflow.
         return [whole.cast(pl.UInt8).sum(), *(part.sum() for part in parts)]
     wide = type_from(weight, lambda dtype: Int128 if is_whole(dtype) else pl.Float64)
-    return [(chosen * weight.cast(wide, strict=False)).sum() for chosen in (whole, *parts)]
+    weight = numeric(weight).cast(wide)
+    # A rolling sum subtracts the rows that leave, so where none is left it may not be quite 0.
+    return [
+        ((chosen * weight).sum() * (chosen & (weight > 0)).any()).abs()
+        for chosen in (whole, *parts)
+    ]
 
 
 def read_totals(sums: Sequence[pl.Series]) -> list[Array]:
@@ -176,16 +196,24 @@ def read_totals(sums: Sequence[pl.Series]) -> list[Array]:
     return [whole, *parts]
 
 
-def gathered(inputs: Sequence[pl.Expr]) -> pl.Expr:
-    """Each group's rows. Polars streams this only if their order is free."""
-    return pl.struct(inputs).implode(maintain_order=False)
+def gathered(columns: Sequence[pl.Expr]) -> list[pl.Expr]:
+    """Each group's rows, as a list for each column.
+
+    Polars streams this only if their order is free, but several lists must be in one order. It
+    would stream one list of structs, but takes fifty times as long for that in many groups.
+    """
+    return [column.implode(maintain_order=len(columns) > 1) for column in columns]
 
 
-def rows_of(lists: pl.Series) -> pl.DataFrame:
+def items_of(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False)
+
+
+def rows_of(lists: Sequence[pl.Series], names: Sequence[str]) -> pl.DataFrame:
     """The rows that `gathered` held, with the number of their group in the column GROUP."""
-    numbers = np.arange(len(lists), dtype=np.min_scalar_type(len(lists)))
-    group = pl.Series(GROUP, np.repeat(numbers, lists.list.len().to_numpy()))
-    return lists.explode(empty_as_null=False).struct.unnest().hstack([group])
+    numbers = np.arange(len(lists[0]), dtype=np.min_scalar_type(len(lists[0])))
+    group = np.repeat(numbers, lists[0].list.len().to_numpy())
+    return pl.DataFrame({**dict(zip(names, map(items_of, lists), strict=True)), GROUP: group})
 
 
 def as_result(columns: Mapping[str, Array]) -> pl.Series:

@@ -1,6 +1,5 @@
 """Expressions that compare true labels with scores."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,12 +11,13 @@ import polars as pl
 import polars.selectors as cs
 
 from loc_metrics import catalog, formulas
+from loc_metrics.core.arrays import Array
 from loc_metrics.core.label_checks import check_labels
 from loc_metrics.core.labels import Label, Spelled, number_labels, read_labels
 from loc_metrics.core.rates import ratio, read_zero_division
 from loc_metrics.errors import InputError, listed
 from loc_metrics.interfaces.expressions import plans
-from loc_metrics.interfaces.expressions.census import judged
+from loc_metrics.interfaces.expressions.census import distinct_labels, judged
 from loc_metrics.interfaces.expressions.plans import GROUP, Check, as_coded, derived, name_of
 from loc_metrics.measures.columns import Column
 from loc_metrics.measures.score_columns import positive_twin
@@ -41,22 +41,20 @@ def area(
     truth, score, *weights = plans.named(truth, {"score": score}, weight)
     scores = {1 if label is None else label: name_of(score)}
     options = {"weight": name_of(weights[0]) if weights else None, "zero_division": filler}
-    checks = []
-    if label is None:
-        is_counted = plans.floats(weights[0]) > 0 if weights else pl.lit(True)
-        checks = _zero_or_one_checks(name, truth, score, is_counted)
-        truth = plans.has_label(truth, 1)
+    columns = [truth, score, *weights]
+    checks = [_unnamed_score_check(name, truth, score)] if label is None else []
 
     def derive(lists: list[pl.Series]) -> pl.Series:
-        rows = plans.rows_of(lists[0])
+        rows = plans.rows_of(lists, list(map(name_of, columns)))
+        if label is None and not set(distinct_labels(rows.to_series())) <= {0, 1}:
+            _ask_for_label(name)
         with _without_labels_argument():
             areas = catalog.load("auc")(rows, name_of(truth), scores, group_by=GROUP, **options)
         values = np.full(len(lists[0]), np.nan if filler is None else filler)
         values[areas[GROUP].to_numpy()] = areas[name].to_numpy()
         return plans.as_result({name: values})
 
-    rows = plans.gathered([plans.coded(truth), score, *weights])
-    return derived([rows], checks, derive).alias(name)
+    return derived(plans.gathered(columns), checks, derive).alias(name)
 
 
 def log_loss(probabilities: list[pl.Expr], are_true: list[pl.Expr], epsilon: pl.Expr) -> pl.Expr:
@@ -90,7 +88,10 @@ def mean_loss(
     is_counted = pl.lit(True) if weight is None else plans.floats(weight) > 0
     checks = plans.weight_checks(weight)
     if labels == [None]:
-        checks += _zero_or_one_checks(name, truth, scores[0], is_counted)
+        number = plans.numeric(truth)
+        is_other = (number != 0) & (number != 1) & number.is_not_nan() & is_counted
+        checks.append(_unnamed_score_check(name, truth, scores[0]))
+        checks.append(Check(is_other.any(), lambda groups: groups.any() and _ask_for_label(name)))
         are_true = [plans.has_label(truth, 1)]
     else:
         are_true = [plans.has_label(truth, label) for label in _readable(labels, truth)]
@@ -137,57 +138,49 @@ def _readable(labels: list[Any], truth: pl.Expr) -> list[Label]:
     return labels if are_names else read_labels(labels, None, name_of(truth))
 
 
-def _zero_or_one_checks(
-    name: str, truth: pl.Expr, score: pl.Expr, is_counted: pl.Expr
-) -> list[Check]:
-    """A score that names no class stands for True or 1, unless the table says otherwise."""
+def _ask_for_label(name: str) -> NoReturn:
+    raise InputError(f"{name} needs label=: the class that the score stands for.")
 
-    def refuse(label: object) -> NoReturn:
-        raise InputError(f"{name} needs label=: the class that the score stands for.")
+
+def _unnamed_score_check(name: str, truth: pl.Expr, score: pl.Expr) -> Check:
+    """A score that names no class stands for True or 1, unless the columns say otherwise."""
 
     def inspect(table: pl.Series) -> None:
         true_type = table.struct.schema[GROUP]
         if not plans.is_number(true_type) and true_type != pl.Null:
-            refuse(true_type)
+            _ask_for_label(name)
         if twin := positive_twin(name_of(score), table.struct.fields):
             raise InputError(
                 f"Score column {name_of(score)!r} stands beside {twin!r}, so it may be the "
                 "probability of class 0. Name its class: label=0 or label=1."
             )
 
-    number = plans.floats(truth)
-    is_other = (number != 0) & (number != 1) & number.is_not_nan()
-    return [
-        plans.type_check(pl.struct(truth.alias(GROUP), cs.numeric()), inspect),
-        plans.row_check(number, is_other & is_counted, refuse),
-    ]
+    return plans.type_check(pl.struct(truth.alias(GROUP), cs.numeric()), inspect)
 
 
 def _probability_checks(
     scores: list[pl.Expr], probabilities: list[pl.Expr], is_scored: pl.Expr
 ) -> list[Check]:
-    def refuse_score(name: str, bad: float) -> NoReturn:
-        raise InputError(
-            f"Score column {name!r} holds {'a null or NaN' if math.isnan(bad) else bad}. "
-            "Probabilities lie in 0..1: convert logits or percentages, and drop rows without."
-        )
+    def inspect_scores(name: str, ends: Array) -> None:
+        for bad in ends[~(abs(ends - ends.clip(0, 1)) <= CLIP_TOLERANCE)][:1]:
+            raise InputError(
+                f"Score column {name!r} holds {'a null or NaN' if np.isnan(bad) else bad}. "
+                "Probabilities lie in 0..1: convert logits or percentages, and drop rows without."
+            )
 
-    def refuse_total(total: float) -> NoReturn:
-        raise InputError(
-            f"The scores of a row add up to {total:.6g}, not 1. Pass a probability for every "
-            "class, or one score with label=."
-        )
+    def inspect_totals(ends: Array) -> None:
+        for bad in ends[abs(ends - 1) > SUM_TOLERANCE][:1]:
+            raise InputError(
+                f"The scores of a row add up to {bad:.6g}, not 1. Pass a probability for every "
+                "class, or one score with label=."
+            )
 
     checks = list(map(plans.number_check, scores))
-    for score in map(plans.floats, scores):
-        is_near = score.is_between(-CLIP_TOLERANCE, 1 + CLIP_TOLERANCE).fill_null(False)
-        checks.append(
-            plans.row_check(score, is_scored & ~is_near, partial(refuse_score, name_of(score)))
-        )
+    for score in scores:
+        checks.append(plans.range_check(score, is_scored, partial(inspect_scores, name_of(score))))
     if len(scores) > 1:
-        total = pl.sum_horizontal(probabilities)
         checks.append(
-            plans.row_check(total, is_scored & ((total - 1).abs() > SUM_TOLERANCE), refuse_total)
+            plans.range_check(pl.sum_horizontal(probabilities), is_scored, inspect_totals)
         )
     return checks
 
