@@ -23,7 +23,7 @@ ROWS_PER_USER = 10
 CLAIMS = {
     "lead": r"(\w+) is the best model",
     "weak slice": r"is (?:weak|high) where site = '(\w)'",
-    "worse model": r"(\w+) is worse than \w+ .*where site = '(\w)'",
+    "worse model": r"(\w+) has a worse .* than \w+ .*where site = '(\w)'",
     "calibration": r"The scores.* are (?:not calibrated.*: they are )?(too \w+|\w+confident|not calibrated)",
 }
 

@@ -95,3 +95,4 @@ def test_runs_get_a_bar_of_one_standard_deviation():
     ends = [[drawing.value(bar, end) for end in ("x", "x2")] for bar in drawing.marks("rule")[0]]
     expected = [[mean - std, mean + std] for mean, std in result["estimate", "std"].rows()]
     assert np.array(ends) == pytest.approx(np.array(expected), abs=0.01)
+    assert "Mean of the runs (wide bar: ± 1 SD)" in drawing.texts("axis-title")

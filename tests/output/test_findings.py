@@ -85,10 +85,10 @@ def test_where_each_model_is_worse_than_the_other(is_wide):
     said = report(rows, by="country", **options).said
     found = old[(truth == 1) & (country == "JP")].mean()
     assert (
-        "new is worse than old where country = 'JP'. Its recall of class 1 there is 0.000, "
+        "new has a worse recall of class 1 than old where country = 'JP'. There it is 0.000, "
         f"against {found:.3f}: p < 0.001"
     ) in said
-    assert "old is worse than new where country = 'US'." in said
+    assert "old has a worse recall of class 1 than new where country = 'US'." in said
     assert "'DE'" not in said
 
 

@@ -44,12 +44,13 @@ def bootstrap(result: Frame, metrics: Sequence[str] | None = None) -> Chart:
     in_rows = ["slice"] if "slice" in keys else keys[-1:]
     coloured = [MODEL] if MODEL in keys else [name for name in keys if name not in in_rows]
     table, row_title, legend_title = _rows(table, coloured, "estimate", metrics)
-    layers = [*_whiskers(table, "estimate", row_title, legend_title)]
-    if table["std"].is_not_null().any():
+    has_runs = table["std"].is_not_null().any()
+    title = "Mean of the runs (wide bar: ± 1 SD)" if has_runs else None
+    layers = [*_whiskers(table, "estimate", row_title, legend_title, title)]
+    if has_runs:
         bars = layers[0].transform_calculate(
             low=alt.datum.estimate - alt.datum.std, high=alt.datum.estimate + alt.datum.std
         )
-        title = "Mean of the runs (wide bar: ± 1 SD)"
         bars = bars.mark_rule(strokeWidth=9, opacity=0.3, color=BLUE)
         layers.insert(0, bars.encode(x=alt.X("low:Q", title=title), x2="high:Q"))
     return _panel_per_metric(layers, table)

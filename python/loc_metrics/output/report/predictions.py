@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from loc_metrics.analysis.intervals import bootstrap_alike, compare
+from loc_metrics.analysis.intervals import bootstrap, bootstrap_alike, compare
 from loc_metrics.classification.multilabel import multilabel_per_class, multilabel_summary
 from loc_metrics.classification.single_label import per_class, summary
 from loc_metrics.core.labels import Label
@@ -126,7 +126,7 @@ class Predictions:
         alone = replace(self, stored_groups=(), model=None)
         return {
             (name, *key) if self.is_wide else key: replace(alone, rows=rows, models={name: model})
-            for name, model in self.models.items()
+            for name, model in sorted(self.models.items())
             for key, rows in rows_by_key.items()
         }
 
@@ -173,7 +173,8 @@ class Predictions:
         return found
 
     def intervals(self, function: Function, **more: Any) -> pl.DataFrame:
-        return self.result(bootstrap_alike, of=function, **self.arguments(function, **more))
+        arguments = self.arguments(bootstrap) | self.arguments(function, **more)
+        return bootstrap_alike(self.rows, of=function, **arguments).lazy().collect()
 
     def comparisons(self, function: Function, **more: Any) -> dict[str, Callable[[], pl.DataFrame]]:
         """The ways to compare the models, the most telling first."""

@@ -1,6 +1,7 @@
 """The sections on slices: where the leading model is weak, and where it and its rival differ."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,6 @@ from loc_metrics.output.report.wording import (
     amount,
     capital,
     class_name,
-    counted,
     joined,
     name,
     number,
@@ -124,7 +124,12 @@ def _weak_section(focus: Predictions, rates: dict[str, str], searches: int) -> S
         f"The slices of {columns}, alone and combined, in which the {what} is "
         f"significantly worse than on all other rows. {order}{caveat}"
     )
-    return Section("Weak slices", text, findings or [_none_weak(focus, what)], tables)
+    return Section(
+        "Weak slices",
+        text,
+        findings or [_none_weak(focus, " and the ".join(rates.values()))],
+        tables,
+    )
 
 
 def _none_weak(focus: Predictions, what: str) -> Finding:
@@ -157,7 +162,7 @@ def _rival_section(
     count = result["slice"].n_unique()
     result = result.with_columns(pl.col("p_adjusted") * searches)
     result = result.filter(pl.col("p_adjusted") < 1 - pair.settings["level"])
-    # A loss of recall comes first, and then the gap that is surely the largest.
+    # Recall comes first, and within a rate the gap that is surely the largest.
     least_gap = pl.min_horizontal(pl.col("lower").abs(), pl.col("upper").abs())
     real = result.sort(pl.col("metric") == "fpr", -least_gap, "slice").to_dicts()
 
@@ -165,27 +170,25 @@ def _rival_section(
         return rival if row["difference"] * CLASS_METRICS[row["metric"]].better < 0 else leader
 
     findings = []
-    for worse, better in ((rival, leader), (leader, rival)):
-        rows = [row for row in real if loser(row) == worse]
-        conditions = list(dict.fromkeys(row["slice"] for row in rows))
-        for row in rows[:1]:
-            values = {rival: number(row["estimate_a"]), leader: number(row["estimate_b"])}
-            place = f"where {name(row['slice'])}"
-            if len(conditions) > count / 2:
-                place = f"in {len(conditions)} of {counted(count, 'slice')}, most clearly {place}"
-            evidence = (
-                f"Its {rates[row['metric']]} there is {values[worse]}, against {values[better]}: "
-                f"{p_equals(row['p_adjusted'])} ({row['method']}, {design})."
-            )
-            if conditions[1:]:
-                evidence += (
-                    f" It is also worse for {joined(map(name, conditions[1:]), MOST_NAMED)}."
-                )
-            if len(rows) == len(real):
-                evidence += f" {name(better)} is nowhere clearly worse."
-            findings.append(
-                Finding(f"{name(worse)} is worse than {name(better)} {place}.", evidence)
-            )
+    for (worse, better), metric in product([(rival, leader), (leader, rival)], rates):
+        if not (rows := [row for row in real if loser(row) == worse and row["metric"] == metric]):
+            continue
+        row, *others = rows
+        values = {rival: number(row["estimate_a"]), leader: number(row["estimate_b"])}
+        place = f"where {name(row['slice'])}"
+        evidence = (
+            f"There it is {values[worse]}, against {values[better]}: "
+            f"{p_equals(row['p_adjusted'])} ({row['method']}, {design})."
+        )
+        if others and len(rows) > count / 2:
+            place = f"in {len(rows)} of {count} slices, most clearly {place}"
+        elif others:
+            told = joined((name(other["slice"]) for other in others), MOST_NAMED)
+            evidence += f" It is also worse for {told}."
+        if len(rows) == len(real):
+            evidence += f" {name(better)} is nowhere clearly worse."
+        verdict = f"{name(worse)} has a worse {rates[metric]} than {name(better)} {place}."
+        findings.append(Finding(verdict, evidence))
     what, both = " or the ".join(rates.values()), f"{name(leader)} and {name(rival)}"
     if not findings:
         evidence = f"That is by the {what}, {design}. A small slice could still hide a gap."
