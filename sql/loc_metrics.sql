@@ -4145,48 +4145,52 @@ CREATE OR REPLACE MACRO loc__seen_beside(texts, label) AS CASE WHEN typeof(label
         'is_true': loc__text <> label::VARCHAR OR coalesce(list_contains(loc__seen_beside_prior, label::VARCHAR), false), 'is_called': loc__text = label::VARCHAR}))[1] END;
 COMMENT ON MACRO loc__seen_beside IS 'Internal: the list of (label, is_true, is_called) for a single score.';
 
-CREATE OR REPLACE MACRO loc__curve(x, label, zero_division) AS list_transform(list_transform(list_transform(list_transform([x],
+CREATE OR REPLACE MACRO loc__curve(x, label, zero_division) AS list_transform(list_transform(list_transform([x],
     lambda loc__curve_prior: {
-        'rows': list_transform(loc__curve_prior, lambda loc__item: {'s': (loc__item).s, 'w': (loc__item).w}),
-        'seen': loc__seen_beside(list_distinct(list_transform(loc__curve_prior, lambda loc__item: (loc__item).text)), label),
-        'problem': coalesce(
-            CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
-            CASE WHEN list_bool_or(list_transform(loc__curve_prior, lambda loc__item: (loc__item).w <> 0 AND ((loc__item).s IS NULL OR isnan((loc__item).s))))
-                THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
-            CASE WHEN loc__curve_prior[1].is_copy THEN CASE WHEN list_bool_and(list_transform(loc__curve_prior, lambda loc__item: (loc__item).is_copy))
-                AND list_unique(list_transform(loc__curve_prior, lambda loc__item: (loc__item).s)) > 1 THEN 'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.' END END)
+        'rows': list_sort(list_transform(loc__curve_prior, lambda loc__item: {'s': (loc__item).s, 'w': (loc__item).w}), 'DESC'),
+        'each_weight': CASE WHEN list_bool_and(list_transform(loc__curve_prior, lambda loc__item: abs((loc__item).w) = abs(loc__curve_prior[1].w))) THEN abs(loc__curve_prior[1].w) END,
+        'seen': CASE WHEN typeof(label) = 'VARCHAR' THEN loc__seen_beside(list_distinct(list_transform(loc__curve_prior, lambda loc__item: (loc__item).note::VARCHAR)), label) END,
+        'is_copy': CASE WHEN typeof(loc__curve_prior[1].note) = 'BOOLEAN' AND loc__curve_prior[1].note::VARCHAR = 'true'
+            THEN list_bool_and(list_transform(loc__curve_prior, lambda loc__item: (loc__item).note::VARCHAR = 'true')) END
     }),
-    lambda loc__curve_prior: list_select((loc__curve_prior).rows,
-        loc__unless(coalesce((loc__curve_prior).problem, loc__label_mistake((loc__curve_prior).seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth')), list_grade_up(list_transform((loc__curve_prior).rows, lambda loc__item: (loc__item).s), 'DESC')))),
+    lambda loc__curve_prior: loc__unless(coalesce(
+        CASE WHEN nullif(zero_division::DOUBLE, 'nan') NOT IN (0, 1) THEN 'zero_division must be NULL, NaN, 0 or 1.' END,
+        loc__label_mistake((loc__curve_prior).seen, 'truth', NULL::VARCHAR, 'pass a Boolean as the truth'),
+        CASE WHEN list_bool_or(list_transform((loc__curve_prior).rows, lambda loc__item: (loc__item).w <> 0 AND ((loc__item).s IS NULL OR isnan((loc__item).s))))
+            THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
+        CASE WHEN (loc__curve_prior).is_copy AND (loc__curve_prior).rows[1].s <> (loc__curve_prior).rows[-1].s THEN 'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.' END
+    ), {
+        'ends': loc__run_ends(list_transform((loc__curve_prior).rows, lambda loc__item: (loc__item).s)),
+        'is_positive': list_transform((loc__curve_prior).rows, lambda loc__item: (loc__item).w < 0),
+        'positives': list_filter((loc__curve_prior).rows, lambda loc__item: (loc__item).w < 0),
+        'negatives': coalesce(list_sum(list_transform((loc__curve_prior).rows, lambda loc__item: greatest((loc__item).w, 0))), 0),
+        'each_weight': (loc__curve_prior).each_weight,
+        'totals': CASE WHEN (loc__curve_prior).each_weight IS NULL THEN loc__running(list_transform((loc__curve_prior).rows, lambda loc__item: abs((loc__item).w))) END
+    })),
     lambda loc__curve_prior: {
-        'tp': loc__running(list_transform(loc__curve_prior, lambda loc__item: greatest((loc__item).w, 0))),
-        'fp': loc__running(list_transform(loc__curve_prior, lambda loc__item: greatest(-(loc__item).w, 0))),
-        'ends': loc__run_ends(list_transform(loc__curve_prior, lambda loc__item: (loc__item).s))
-    }),
-    lambda loc__curve_prior: list_transform((loc__curve_prior).ends, lambda loc__item: {'tp': (loc__curve_prior).tp[loc__item], 'fp': (loc__curve_prior).fp[loc__item]}))[1];
-COMMENT ON MACRO loc__curve IS 'Internal: tp and fp at each distinct score, from the highest down.';
+        'negatives': (loc__curve_prior).negatives,
+        'tp': list_select(loc__running(list_transform((loc__curve_prior).positives, lambda loc__item: -(loc__item).w)), loc__run_ends(list_transform((loc__curve_prior).positives, lambda loc__item: (loc__item).s))),
+        'runs': list_transform(list_filter(range(1, len((loc__curve_prior).ends) + 1), lambda loc__item: (loc__curve_prior).is_positive[(loc__curve_prior).ends[loc__item]]), lambda loc__item: {'above': coalesce((loc__curve_prior).totals[(loc__curve_prior).ends[loc__item - 1]], (loc__curve_prior).ends[loc__item - 1] * (loc__curve_prior).each_weight, 0), 'called': coalesce((loc__curve_prior).totals[(loc__curve_prior).ends[loc__item]], (loc__curve_prior).ends[loc__item] * (loc__curve_prior).each_weight, 0)})
+    })[1];
+COMMENT ON MACRO loc__curve IS 'Internal: the weight of the negatives, and the totals at each score of a positive.';
 
 CREATE OR REPLACE MACRO loc_roc_auc_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__curve(list({
         's': loc__number(least(score), 'score'),
         'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
-            ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
-        'text': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END,
-        'is_copy': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END
+            ELSE weight::DOUBLE * coalesce(1 - 2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER, 0) END,
+        'note': struct_extract_at({'a': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END, 'b': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END}, CASE WHEN typeof(label) = 'VARCHAR' THEN 1 ELSE 2 END)
     }), label, zero_division)],
-    lambda loc__prior: list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
-        CASE WHEN (loc__item).tp <> coalesce(loc__prior[loc__i - 1].tp, 0) THEN ((loc__item).tp - coalesce(loc__prior[loc__i - 1].tp, 0)) * (1 - ((loc__item).fp + coalesce(loc__prior[loc__i - 1].fp, 0))::DOUBLE / nullif(2 * loc__prior[-1].fp, 0)) END))::DOUBLE / nullif(loc__prior[-1].tp, 0)),
+    lambda loc__prior: list_sum(list_transform((loc__prior).runs, lambda loc__item, loc__i: ((loc__prior).tp[loc__i] - coalesce((loc__prior).tp[loc__i - 1], 0)) * (1 - ((loc__item).called - (loc__prior).tp[loc__i] + (loc__item).above - coalesce((loc__prior).tp[loc__i - 1], 0))::DOUBLE / nullif(2 * (loc__prior).negatives, 0))))::DOUBLE / (loc__prior).tp[-1]),
     lambda loc__prior: coalesce(loc__clipped(loc__prior), nullif(zero_division::DOUBLE, 'nan')))[1];
 COMMENT ON MACRO loc_roc_auc_agg IS 'Aggregate of true labels and scores: the area under one class''s ROC curve.';
 
 CREATE OR REPLACE MACRO loc_average_precision_agg(truth, score, label := NULL, weight := 1, zero_division := NULL) AS list_transform(list_transform([loc__curve(list({
         's': loc__number(least(score), 'score'),
         'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
-            ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
-        'text': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END,
-        'is_copy': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END
+            ELSE weight::DOUBLE * coalesce(1 - 2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER, 0) END,
+        'note': struct_extract_at({'a': CASE WHEN typeof(truth) SIMILAR TO 'VARCHAR|ENUM.*' AND label IS NOT NULL AND try_cast(weight AS DOUBLE) > 0 THEN truth::VARCHAR END, 'b': CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END}, CASE WHEN typeof(label) = 'VARCHAR' THEN 1 ELSE 2 END)
     }), label, zero_division)],
-    lambda loc__prior: list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
-        CASE WHEN (loc__item).tp <> coalesce(loc__prior[loc__i - 1].tp, 0) THEN ((loc__item).tp - coalesce(loc__prior[loc__i - 1].tp, 0)) * (((loc__item).tp::DOUBLE / nullif((loc__item).tp::DOUBLE + (loc__item).fp::DOUBLE, 0))) END))::DOUBLE / nullif(loc__prior[-1].tp, 0)),
+    lambda loc__prior: list_sum(list_transform((loc__prior).runs, lambda loc__item, loc__i: ((loc__prior).tp[loc__i] - coalesce((loc__prior).tp[loc__i - 1], 0)) * ((((loc__prior).tp[loc__i])::DOUBLE / nullif(((loc__prior).tp[loc__i])::DOUBLE + ((loc__item).called - (loc__prior).tp[loc__i])::DOUBLE, 0)))))::DOUBLE / (loc__prior).tp[-1]),
     lambda loc__prior: coalesce(loc__clipped(loc__prior), nullif(zero_division::DOUBLE, 'nan')))[1];
 COMMENT ON MACRO loc_average_precision_agg IS 'Aggregate of true labels and scores: the step-wise area under one class''s precision-recall curve.';
 
@@ -4194,10 +4198,11 @@ CREATE OR REPLACE MACRO loc__probability(x) AS coalesce(loc__in_unit_range(x)::D
     || '. Probabilities lie in 0..1: convert logits or percentages, and drop rows without.'));
 COMMENT ON MACRO loc__probability IS 'Internal: a score that lies in 0..1, or an error.';
 
-CREATE OR REPLACE MACRO loc__probabilities(x, true_label, label) AS list_transform([{
-        'p': list_transform(map_values(x), lambda loc__item: loc__probability(loc__number(loc__item, 'score'))),
-        'place': list_position(list_transform(map_keys(x), lambda loc__item: loc__alike(loc__label(loc__item, 'score'), true_label, 'score', 'truth')), true_label)
-    }],
+CREATE OR REPLACE MACRO loc__probabilities(x, true_label, label) AS list_transform(list_transform([x],
+    lambda loc__probabilities_prior: {
+        'p': list_transform(map_values(loc__probabilities_prior), lambda loc__item: loc__probability(loc__number(loc__item, 'score'))),
+        'place': list_position(list_transform(map_keys(loc__probabilities_prior), lambda loc__item: loc__alike(loc__label(loc__item, 'score'), true_label, 'score', 'truth')), true_label)
+    }),
     lambda loc__probabilities_prior: CASE WHEN label IS NOT NULL OR coalesce(len((loc__probabilities_prior).p), 0) < 2
             THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
         WHEN (loc__probabilities_prior).place IS NULL

@@ -28,49 +28,63 @@ texts |> list_transform(list_distinct(loc__prior || [label::VARCHAR]), lambda lo
 {% set is_copy = "CASE WHEN alias(truth) = alias(score) AND typeof(truth) = typeof(score) THEN truth::VARCHAR IS NOT DISTINCT FROM score::VARCHAR ELSE false END" %}
 {% set copied = "'The truth and the score are the same column, so it would be scored against itself. If they are two, rename one.'" %}
 
-{# A row's weight is negated if the row is not of the class, so that one number sorts beside its score. #}
-{% set positive_weight, negative_weight = "greatest(loc__item.w, 0)", "greatest(-loc__item.w, 0)" %}
-{% call scalar("loc__curve", "Internal: tp and fp at each distinct score, from the highest down.") %}
+{# The rows are sorted once, by falling score. A positive's weight is negated, which puts it last
+   among equal scores. So a run of equal scores has a positive if its last row is one, and only those
+   runs add to an area. For each, the result has:
+     tp      the positives' weight down to its end
+     above   all rows' weight before it
+     called  all rows' weight down to its end
+   Where the rows weigh the same, those last two follow from its place, without a running total. #}
+{% macro weight_down_to(place) %}coalesce(loc__prior.totals[{{ place }}], {{ place }} * loc__prior.each_weight, 0){% endmacro %}
+{% call scalar("loc__curve", "Internal: the weight of the negatives, and the totals at each score of a positive.") %}
 (x, label, zero_division) AS {% call pipeline() %}
 x
 |> {
-    'rows': {{ each("loc__prior", "{'s': loc__item.s, 'w': loc__item.w}") }},
-    'seen': loc__seen_beside(list_distinct({{ each("loc__prior", "loc__item.text") }}), label),
-    'problem': coalesce(
-        {{ shared.bad_zero_division | trim }},
-        CASE WHEN list_bool_or({{ each("loc__prior", "loc__item.w <> 0 AND (loc__item.s IS NULL OR isnan(loc__item.s))") }})
-            THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
-        CASE WHEN loc__prior[1].is_copy THEN CASE WHEN list_bool_and({{ each("loc__prior", "loc__item.is_copy") }})
-            AND list_unique({{ each("loc__prior", "loc__item.s") }}) > 1 THEN {{ copied }} END END)
+    'rows': list_sort({{ each("loc__prior", "{'s': loc__item.s, 'w': loc__item.w}") }}, 'DESC'),
+    'each_weight': CASE WHEN list_bool_and({{ each("loc__prior", "abs(loc__item.w) = abs(loc__prior[1].w)") }}) THEN abs(loc__prior[1].w) END,
+    'seen': CASE WHEN typeof(label) = 'VARCHAR' THEN loc__seen_beside(list_distinct({{ each("loc__prior", "loc__item.note::VARCHAR") }}), label) END,
+    'is_copy': CASE WHEN typeof(loc__prior[1].note) = 'BOOLEAN' AND loc__prior[1].note::VARCHAR = 'true'
+        THEN list_bool_and({{ each("loc__prior", "loc__item.note::VARCHAR = 'true'") }}) END
 }
-|> list_select(loc__prior.rows,
-    loc__unless(coalesce(loc__prior.problem, {{ label_mistake }}), list_grade_up({{ each("loc__prior.rows", "loc__item.s") }}, 'DESC')))
+|> loc__unless(coalesce(
+    {{ shared.bad_zero_division | trim }},
+    {{ label_mistake }},
+    CASE WHEN list_bool_or({{ each("loc__prior.rows", "loc__item.w <> 0 AND (loc__item.s IS NULL OR isnan(loc__item.s))") }})
+        THEN 'The score holds a null or NaN where a score is needed. Fill in or drop those rows.' END,
+    CASE WHEN loc__prior.is_copy AND loc__prior.rows[1].s <> loc__prior.rows[-1].s THEN {{ copied }} END
+), {
+    'ends': loc__run_ends({{ each("loc__prior.rows", "loc__item.s") }}),
+    'is_positive': {{ each("loc__prior.rows", "loc__item.w < 0") }},
+    'positives': {{ where("loc__prior.rows", "loc__item.w < 0") }},
+    'negatives': {{ add("loc__prior.rows", "greatest(loc__item.w, 0)") }},
+    'each_weight': loc__prior.each_weight,
+    'totals': CASE WHEN loc__prior.each_weight IS NULL THEN loc__running({{ each("loc__prior.rows", "abs(loc__item.w)") }}) END
+})
 |> {
-    'tp': loc__running({{ each("loc__prior", positive_weight) }}),
-    'fp': loc__running({{ each("loc__prior", negative_weight) }}),
-    'ends': loc__run_ends({{ each("loc__prior", "loc__item.s") }})
+    'negatives': loc__prior.negatives,
+    'tp': list_select(loc__running({{ each("loc__prior.positives", "-loc__item.w") }}), loc__run_ends({{ each("loc__prior.positives", "loc__item.s") }})),
+    'runs': {{ each(where("range(1, len(loc__prior.ends) + 1)", "loc__prior.is_positive[loc__prior.ends[loc__item]]"),
+        "{'above': " ~ weight_down_to("loc__prior.ends[loc__item - 1]") ~ ", 'called': " ~ weight_down_to("loc__prior.ends[loc__item]") ~ "}") }}
 }
-|> {{ each("loc__prior.ends", "{'tp': loc__prior.tp[loc__item], 'fp': loc__prior.fp[loc__item]}") }}
 {% endcall %}
 {% endcall %}
 
 {# Both areas are means over the positives: of the share of negatives below, and of the precision. #}
-{% set tp_above, fp_above = "coalesce(loc__prior[loc__i - 1].tp, 0)", "coalesce(loc__prior[loc__i - 1].fp, 0)" %}
+{% set tp, tp_above = "loc__prior.tp[loc__i]", "coalesce(loc__prior.tp[loc__i - 1], 0)" %}
+{% set fp, fp_above = "loc__item.called - " ~ tp, "loc__item.above - " ~ tp_above %}
 {% set areas = {
-    "roc_auc": ("the area under one class's ROC curve", "1 - (loc__item.fp + " ~ fp_above ~ ") / nullif(2 * loc__prior[-1].fp, 0)"),
-    "average_precision": ("the step-wise area under one class's precision-recall curve", formula("precision", tp="loc__item.tp", fp="loc__item.fp"))} %}
+    "roc_auc": ("the area under one class's ROC curve", "1 - (" ~ fp ~ " + " ~ fp_above ~ ") / nullif(2 * loc__prior.negatives, 0)"),
+    "average_precision": ("the step-wise area under one class's precision-recall curve", formula("precision", tp=tp, fp=fp))} %}
 {% for name, (meaning, height) in areas.items() %}
 {% call scalar("loc_" ~ name ~ "_agg", "Aggregate of true labels and scores: " ~ meaning ~ ".") %}
 (truth, score, label := NULL, weight := 1, zero_division := NULL) AS {% call pipeline() %}
 loc__curve(list({
     's': loc__number(least(score), 'score'),
     'w': CASE WHEN loc__total(loc__weight(weight, 'weight'), 'weight') = 0 THEN 0
-        ELSE weight::DOUBLE * coalesce(2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER - 1, 0) END,
-    'text': {{ true_text }},
-    'is_copy': {{ is_copy }}
+        ELSE weight::DOUBLE * coalesce(1 - 2 * loc__is_positive(loc__label(least(truth), 'truth'), label)::INTEGER, 0) END,
+    'note': {{ shared.either("typeof(label) = 'VARCHAR'", true_text, is_copy) }}
 }), label, zero_division)
-|> list_sum(list_transform(loc__prior, lambda loc__item, loc__i:
-    CASE WHEN loc__item.tp <> {{ tp_above }} THEN (loc__item.tp - {{ tp_above }}) * ({{ height }}) END)) / nullif(loc__prior[-1].tp, 0)
+|> list_sum(list_transform(loc__prior.runs, lambda loc__item, loc__i: ({{ tp }} - {{ tp_above }}) * ({{ height }}))) / loc__prior.tp[-1]
 |> {{ or_zero("loc__clipped(loc__prior)") }}
 {% endcall %}
 {% endcall %}
@@ -83,9 +97,11 @@ loc__curve(list({
 
 {% call scalar("loc__probabilities", "Internal: a row's MAP of probabilities as a list, and the place of its true class.") %}
 (x, true_label, label) AS {% call pipeline() %}
-{
-    'p': {{ each("map_values(x)", "loc__probability(loc__number(loc__item, 'score'))") }},
-    'place': list_position({{ each("map_keys(x)", as_truth("loc__item", "score", "true_label")) }}, true_label)
+{# Building a MAP is slow, so it is mentioned once. #}
+x
+|> {
+    'p': {{ each("map_values(loc__prior)", "loc__probability(loc__number(loc__item, 'score'))") }},
+    'place': list_position({{ each("map_keys(loc__prior)", as_truth("loc__item", "score", "true_label")) }}, true_label)
 }
 |> CASE WHEN label IS NOT NULL OR coalesce(len(loc__prior.p), 0) < 2
         THEN error('Pass a single score with label, or a MAP of the probabilities of all classes without.')
