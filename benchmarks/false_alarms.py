@@ -119,15 +119,31 @@ VISITS = {
     "12 × 1,500, columns of the rows": Visits(12, 1500, by_row=True, effect=0.05),
     "1,000 × 20, against a baseline": Visits(has_baseline=True, effect=0.15),
     "60 × 300, against a baseline": Visits(60, 300, 0.02, 0.12, has_baseline=True),
+    "A random setting for each table": None,
 }
+
+
+def random_visits(seed):
+    """From 10 to 5,000 units, with 15,000 rows or more in all."""
+    random = np.random.default_rng([1, seed])
+    units, correlation, rate = np.exp(
+        random.uniform(*np.log([[10, 0.005, 0.02], [5000, 0.6, 0.5]]))
+    )
+    effect, size_spread = random.uniform(0.03, 0.3), random.choice([0, 0.5, 1])
+    broken, by_row, has_baseline = random.random(3) < [0.2, 0.4, 0.4]
+    sizes = int(units), int(15_000 / units)
+    return Visits(
+        *sizes, correlation, effect, rate, size_spread, 0.02 * broken, by_row, has_baseline
+    )
 
 
 def rows_in_units(tables):
     print("| Units × rows | Alarms without `unit=` | With it | Finds the slice | A t test would |")
-    for name, visits in VISITS.items():
-        options = {"by": list(SIZES), "baseline": "old" if visits.has_baseline else None}
+    for name, setting in VISITS.items():
         results = []
         for seed in range(tables):
+            visits = setting or random_visits(seed)
+            options = {"by": list(SIZES), "baseline": "old" if visits.has_baseline else None}
             sound, weak = visits.table(seed, 0), visits.table(seed, visits.effect)
             alarms = [lm.weak_slices(sound, unit=unit, **options).height for unit in (None, "unit")]
             listed = lm.weak_slices(weak, unit="unit", **options)["slice"]

@@ -45,36 +45,32 @@ def design_effects(
     group, chance = lattice.decode(numbers)[0], np.exp(tests.threshold)
     errors, n = tests.sides(counts, counts[group])
     states = np.broadcast_to(tests.states.T, (2, len(tests.states)))[:, None]
-
-    def influence(values: Array) -> tuple[Array, Array]:
-        """From a row's value on each side, what it adds to the difference: inside, and outside."""
-        first, second = np.nan_to_num(
-            values * (states != LEFT_OUT) / n[:, :, None], posinf=0, neginf=0
-        )
-        return (first - second, 0 * first) if tests.has_baseline else (first, -second)
-
     with np.errstate(divide="ignore", invalid="ignore"):
         # Under the null hypothesis the two sides have one rate, but for the margin.
         pooled = (errors.sum(axis=0) - tests.margin * n[0]) / n.sum(axis=0)
         null_rates = np.stack([pooled + tests.margin, pooled]).clip(0, 1)
-        influences = [
-            influence((states == WRONG) - r[:, :, None]) for r in (null_rates, errors / n)
-        ]
-        # These give each unit's part of the rows: in the slice, in the rest, and the difference.
-        in_slice, in_rest = (influence(side[:, None, None]) for side in np.eye(2))
-        influences += [in_slice, in_rest, in_slice if tests.has_baseline else influence(np.ones(1))]
-        inside, outside = np.stack(influences, axis=1)
+        # Five values of a row, by side, slice and outcome: its residuals about the null rates and
+        # the estimates, and 1 for being in the slice, in the reference, or in either.
+        values = [(states == WRONG) - rates[:, :, None] for rates in (null_rates, errors / n)]
+        values += [np.reshape(ones, (2, 1, 1)) for ones in ([1, 0], [0, 1], [1, 1])]
+        weight = (states != LEFT_OUT) / n[:, :, None]
+        first, second = np.nan_to_num(
+            np.stack([v * weight for v in values], axis=1), posinf=0, neginf=0
+        )
+        # What the row adds to the difference. A baseline's side has the slice's own rows.
+        inside, outside = (first - second, 0 * first) if tests.has_baseline else (first, -second)
         of_units = _squares_of_units(by_unit, lattice, numbers, inside, outside)
         of_rows = (counts * inside**2 + (counts[group] - counts) * outside**2).sum(axis=-1)
-        about_null, about_estimate, _, _, unit_size = of_units / of_rows
+        about_null, about_estimate, size_in_slice, _, size_in_contrast = of_units / of_rows
+        unit_size = size_in_slice if tests.has_baseline else size_in_contrast
         correlation = np.nan_to_num((about_estimate - 1) / (unit_size - 1))[group].clip(0, 1)
         implied = 1 + correlation * np.fmax(unit_size - 1, 0)
         # Kish's effective number of units, on the side that has fewer.
-        units = 1 / of_units[2:4].max(axis=0)
-        allowance = (stdtrit(units - 1, chance) / ndtri(chance)) ** 2
-        return np.asarray(
-            np.fmax(np.fmin(about_null, np.fmax(about_estimate, implied) * allowance), 1)
-        )
+        _, _, units_in_slice, units_in_reference, _ = 1 / of_units
+        freedom = np.minimum(units_in_slice, units_in_reference) - 1
+        allowance = (stdtrit(freedom, chance) / ndtri(chance)) ** 2
+        smaller = np.fmin(about_null, np.fmax(about_estimate, implied) * allowance)
+    return np.asarray(np.fmax(smaller, 1))
 
 
 def _squares_of_units(
