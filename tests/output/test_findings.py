@@ -215,3 +215,16 @@ def test_the_findings_hold_to_a_planted_fact(fact):
     judged = [SCRIPT["judged"](SCRIPT["planted"](fact, seed)) for seed in range(5)]
     assert sum(len(false) for false, _ in judged) <= 2
     assert sum(is_missed for _, is_missed in judged) <= 1
+
+
+def test_a_gap_between_two_of_many_groups_must_survive_the_adjustment():
+    truth = np.arange(1600) % 2
+    is_wrong = np.arange(1600) % 200 < np.repeat([20, 38, 30, 30, 30, 30, 30, 30], 200)
+    rows = pl.DataFrame(
+        {"site": np.arange(1600) // 200, "truth": truth, "prediction": truth ^ is_wrong}
+    )
+    tested = lm.compare(rows, model="site", paired=False).filter(metric="accuracy")
+    assert tested["p_value"].min() < 0.05
+    finding = report(rows, group_by="site", metric="accuracy").findings[0]
+    assert finding.startswith("The accuracy does not clearly differ by site.")
+    assert f"p = {tested['p_adjusted'].min():.3f}" in finding
