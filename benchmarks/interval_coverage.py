@@ -20,7 +20,7 @@ import loc_metrics as lm
 from interval_settings import SETTINGS, random_settings
 from loc_metrics import catalog
 
-MOST_ALARMS, LEAST_POWER = 0.07, 0.9
+MOST_ALARMS = 0.07
 
 
 def true_values(declared, setting, options, population):
@@ -87,7 +87,7 @@ def misses(found, setting, chance=0.001):
     is_missed = is_below(held, setting.least_held)
     if setting.equal:
         return found.filter(is_missed | is_below(1 - differs, 1 - MOST_ALARMS))
-    return found.filter(is_missed | is_below(differs, LEAST_POWER * reference))
+    return found.filter(is_missed | is_below(differs, setting.least_power * reference))
 
 
 def line(found, setting):

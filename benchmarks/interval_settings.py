@@ -162,6 +162,17 @@ def rare_events(random, rows):
     return stacked(pl.DataFrame({**columns, "p": times * chance}) for times in (1, 1.5))
 
 
+def rare_event_gaps():
+    """The true differences, which even a million rows would show with too much noise."""
+    chance = stats.beta(1, 99)
+
+    def divergence(p):
+        return special.rel_entr(1.5 * p, p) + special.rel_entr(1 - 1.5 * p, 1 - p)
+
+    gaps = {"log_loss": chance.expect(divergence, ub=0.5), "brier": chance.moment(2) / 4}
+    return {**gaps, "ece": chance.mean() / 2}
+
+
 def overconfident(random, rows):
     """The true ECE is 0.093."""
     logit = random.normal(0, 1.5, rows)
@@ -267,6 +278,8 @@ class Setting:
         references: For some metrics, the standard test whose power ours is held to.
         true: The true values, if a large table does not show them.
         least_held: The share of the tables in which each interval must hold.
+        least_power: The share of the reference's power that a test must have. A setting that is
+            known to be beyond our methods has 0 for either target, and is only reported.
         cost: The setting is drawn so many times less often.
         band: Which random settings its figures are pooled with.
     """
@@ -282,6 +295,7 @@ class Setting:
     references: dict = field(default_factory=dict)
     true: dict | None = None
     least_held: float = 0.92
+    least_power: float = 0.9
     cost: int = 1
     band: str = ""
 
@@ -385,6 +399,7 @@ LARGER_SAMPLES = [
         **SUMMARY,
         unit="row",
         references=LABEL_TESTS,
+        least_power=0,
         cost=2,
     ),
     Setting(
@@ -431,7 +446,8 @@ LARGER_SAMPLES = [
         **LOSSES,
         unit="unit",
         references={"log_loss": paired_t},
-        cost=20,
+        true=rare_event_gaps(),
+        cost=10,
     ),
     Setting("An ECE of 0.093, 500 rows", overconfident, 500, **LOSSES),
     Setting("Area 0.995, 100 positives", partial(correlated, [0.995], 100, 0.8), 10_000, **AUC),

@@ -1,4 +1,4 @@
-"""Intervals and paired tests of the areas, and how the cost of resampling grows with the rows."""
+"""Intervals and paired tests of the areas, and how their time and memory grow with the table."""
 
 from functools import partial
 
@@ -23,10 +23,12 @@ def two_models(rows):
     return pl.read_parquet(cached(f"two-models-{rows}.parquet", write))
 
 
-def ours(rows, is_paired):
+def ours(rows, pairing):
     table = two_models(rows)
-    if not is_paired:
+    if pairing is None:
         return lambda: lm.bootstrap(table, scores="old", of=lm.auc)
+    if pairing == "row":
+        return lambda: lm.compare(table, scores_by_model=["old", "new"], of=lm.auc, baseline="old")
     long = table.unpivot(["old", "new"], index=["id", "truth"], variable_name="model")
     return lambda: lm.compare(long, scores="value", of=lm.auc, unit="id", baseline="old")
 
@@ -58,6 +60,25 @@ def resampled(name, rows):
     return lambda: lm.bootstrap(table, **options)
 
 
+def many_classes(classes):
+    random, rows = np.random.default_rng(0), 50 * classes
+    truth, guess = random.integers(0, classes, (2, rows))
+    prediction = np.where(random.random(rows) < 0.7, truth, guess)
+    table = pl.DataFrame({"truth": truth, "prediction": prediction})
+    return lambda: lm.bootstrap(table).filter(pl.col("metric").str.ends_with("f1"))
+
+
+def losses(rows, is_paired):
+    def write(path):
+        probabilities = (1 / (1 + (0.5 - pl.col("old", "new")).exp())).name.keep()
+        two_models(rows).select("truth", probabilities).write_parquet(path)
+
+    path = cached(f"two-probabilities-{rows}.parquet", write)
+    if is_paired:
+        return lambda: lm.compare(path, scores_by_model=["old", "new"], of=lm.probability_summary)
+    return lambda: lm.bootstrap(path, scores="old", of=lm.probability_summary)
+
+
 def narrower(least, ours, tenth):
     """Ten times the rows make an interval about √10 times narrower, or ∛10 at a best threshold."""
     width = pl.col("upper") - pl.col("lower")
@@ -65,10 +86,12 @@ def narrower(least, ours, tenth):
 
 
 def workloads():
-    for title, is_paired, floor in (("bootstrap", False, 4), ("compare", True, 3)):
+    for pairing, floor in ((None, 4), ("row", 4), ("id", 3)):
+        is_paired = pairing is not None
+        title = f"compare by {pairing}" if is_paired else "bootstrap"
         yield Workload(
             f"{title} of auc by DeLong's variance, 1M, frame",
-            partial(ours, 1_000_000, is_paired),
+            partial(ours, 1_000_000, pairing),
             Peer("pauc", is_paired, partial(delong, 1_000_000, is_paired)),
             same_bounds,
             floor,
@@ -79,4 +102,20 @@ def workloads():
             partial(resampled, name, 2_000_000),
             Peer(TENTH, ("interval", name), partial(resampled, name, 200_000)),
             partial(narrower, 1.5 if name == "best_threshold" else 2),
+        )
+    yield Workload(
+        "bootstrap of summary, 3,000 classes, tenfold, frame",
+        partial(many_classes, 3000),
+        Peer(TENTH, "interval of many classes", partial(many_classes, 300)),
+        partial(narrower, 2),
+        1 / 15,
+    )
+    for title, is_paired in (("bootstrap", False), ("compare", True)):
+        yield Workload(
+            f"{title} of probability_summary, 40M, path",
+            partial(losses, 40_000_000, is_paired),
+            Peer(TENTH, ("interval of losses", is_paired), partial(losses, 4_000_000, is_paired)),
+            partial(narrower, 2),
+            1 / 15,
+            megabytes=800,
         )

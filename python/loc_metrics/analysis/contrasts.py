@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from loc_metrics.analysis import methods
-from loc_metrics.analysis.estimates import Estimate, Spread, spreads
+from loc_metrics.analysis.estimates import GroupEstimate, Spread, spreads
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.groups import keyed_table
 from loc_metrics.core.rates import ratio
@@ -38,7 +38,7 @@ class Estimator:
     groups: list[pl.Series]
     keys: list[pl.Series]
     metrics: list[str]
-    estimate: Callable[[Sequence[int]], list[list[Estimate]]]
+    estimate: Callable[[Sequence[int]], list[list[GroupEstimate]]]
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,12 @@ class Question:
         models, runs = column.pop(self.model, None), column.pop(self.run, None)
         if runs is not None and runs.has_nulls():
             raise InputError(f"Run column {self.run!r} holds a null. Give every row a run.")
-        others, parts = list(column.values()), []
+        others = list(column.values())
+        parts: list[dict[str, Array]] = []
         for of_models in _runs_by_model(others, models, runs):
-            contrasts = (
-                [(of_models[0],)] if models is None else self._pairs(of_models, models, runs)
-            )
+            contrasts: list[Contrast] = [(of_models[0],)]
+            if models is not None:
+                contrasts = self._pairs(of_models, models, runs)
             parts += self._lines(estimator, of_models, contrasts)
 
         def joined(name: str, dtype: type = float) -> Array:
@@ -93,7 +94,7 @@ class Question:
             bases = [b for b in each if _as_text(models[b[0]]) == baseline]
             pairs = [(a, b) for b in bases for a in each if a != b]
         for a, b in pairs:
-            if self.paired and runs is not None and (odd := {*runs.gather(a)} ^ {*runs.gather(b)}):
+            if self.paired and runs is not None and (odd := {*runs[[*a]]} ^ {*runs[[*b]]}):
                 raise InputError(
                     f"Only one of {models[a[0]]!r} and {models[b[0]]!r} has {listed(sorted(odd))} "
                     f"in {self.run!r}, so their runs cannot be paired. Drop those runs, or pass "
@@ -137,7 +138,7 @@ class Question:
             yield {name: values[shown].ravel() for name, values in lines.items()}
 
     def _spreads(
-        self, estimates: dict[int, Estimate], contrasts: list[Contrast]
+        self, estimates: dict[int, GroupEstimate], contrasts: list[Contrast]
     ) -> list[list[Spread]]:
         """Paired models have one spread together, and independent samples one each."""
         if not self.paired:
@@ -152,7 +153,9 @@ class Question:
         sums = [self._coefficients(estimates, contrast) for contrast in contrasts]
         return [[spread] for spread in spreads(estimates, sums)]
 
-    def _coefficients(self, estimates: dict[int, Estimate], contrast: Contrast) -> dict[int, Array]:
+    def _coefficients(
+        self, estimates: dict[int, GroupEstimate], contrast: Contrast
+    ) -> dict[int, Array]:
         """The contrast as a weighted sum of groups. It is empty if no effects are needed."""
         each = [estimates[group] for group in chain(*contrast)]
         if self.run is None:
@@ -170,7 +173,7 @@ class Question:
             coefficients |= dict(zip(runs, of_runs, strict=True))
         return coefficients
 
-    def _infer(self, sides: list[list[Estimate]], spread: list[Spread]) -> dict[str, Any]:
+    def _infer(self, sides: list[list[GroupEstimate]], spread: list[Spread]) -> dict[str, Any]:
         """The columns of one contrast, from the estimates of each model's runs."""
         a, b = sides[0][0], sides[-1][0]
         values = [np.array([estimate.value for estimate in runs]) for runs in sides]

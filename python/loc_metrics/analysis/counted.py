@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from loc_metrics.analysis.estimates import Effects, Estimate, Technique
+from loc_metrics.analysis.estimates import Effects, GroupEstimate, Technique
 from loc_metrics.analysis.resampling import Resampler, batches
 from loc_metrics.analysis.reweighting import (
     NUMBER,
-    Layout,
+    ResultRows,
     Reweighting,
     count_by_unit,
     numbered_job,
@@ -58,7 +59,7 @@ class CountedResult:
         self.table, self.resampler, self.job = table, resampler, numbered_job(query)
         counts = table.counted(self.job)
         self.result, self.adds_up = query.recipe.derive(counts, self.job), not counts.rows
-        self.layout = Layout.of(self.result, measure.keys)
+        self.layout = ResultRows.of(self.result, measure.keys)
         self.result_rows = self.layout.rows_of(self.result)
         self.starts = self.result[NUMBER].to_numpy().searchsorted(np.arange(table.count + 1))
 
@@ -81,12 +82,12 @@ class CountedResult:
             family = self._technique(metric), same_classes and metric.average == "macro"
             self.families.setdefault(family, []).append(metric)
 
-    def estimate(self, groups: Sequence[int]) -> list[list[Estimate]]:
+    def estimate(self, groups: Sequence[int]) -> list[list[GroupEstimate]]:
         """Each group's estimates. Without a unit column, only models side by side share units."""
         sharing = [list(groups)]
         if self.table.unit is None:
             sharing = [[*same] for _, same in groupby(sorted(groups), self.table.stored_group)]
-        found = {}
+        found: dict[int, list[GroupEstimate]] = {}
         for shared in (SharedUnits(self, members) for members in sharing):
             found |= {group: list(shared.estimates(group)) for group in shared.groups}
         return [found[group] for group in groups]
@@ -121,7 +122,7 @@ class CountedResult:
         return replace(metric, range=(min(ends), max(ends))) if values else metric
 
     def support(self, metric: Metric, result: pl.DataFrame, size: GroupSize) -> Array:
-        """For each row of a group's result, the `support` and the `classes` of an `Estimate`."""
+        """For each row of a group's result, the `support` and the `classes` of its estimate."""
         # A class's metric that names no denominator, such as F1, learns nothing from its tn.
         counts = metric.denominator or (("tp", "fp", "fn") if metric.formula else ())
         # For each class, its own rows, the other rows, or both.
@@ -130,8 +131,8 @@ class CountedResult:
         of_class = of_class + (size.rows - positives) * ("tn" in counts)
         of_class, classes = of_class[of_class > 0], 1
         # The class of each result row, or -1, which picks what is appended below.
-        labels = result["label"] if "label" in self.measure.keys else [None] * result.height
-        row_class = np.array([self.class_numbers.get(label, -1) for label in labels], int)
+        labels: Any = result["label"] if "label" in self.measure.keys else [None] * result.height
+        row_class = np.array([self.class_numbers.get(label, -1) for label in labels], np.intp)
 
         if metric.average is None and self._has(counts):
             row_weight = np.append(size.class_row_weight, size.row_weight)[row_class]
@@ -188,7 +189,7 @@ class SharedUnits:
     whole: CountedResult
     groups: list[int]
 
-    def estimates(self, group: int) -> Iterator[Estimate]:
+    def estimates(self, group: int) -> Iterator[GroupEstimate]:
         whole, size, unit = self.whole, self._sizes[group], self.whole.table.unit
         span = slice(*whole.starts[group : group + 2])
         result, rows = whole.result[span], whole.result_rows[span]
@@ -202,7 +203,7 @@ class SharedUnits:
             effects = partial(self._effects, group, rows, technique, metrics, is_narrowed)
             design = size.rows_per_unit, not whole.table.are_frequencies
             sizes = size.units, ids, support, classes
-            yield Estimate(technique, metrics, rows, value, effects, *sizes, *design)
+            yield GroupEstimate(technique, metrics, rows, value, effects, *sizes, *design)
 
     def _effects(
         self,

@@ -43,7 +43,7 @@ class Effects:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class GroupEstimate:
     """The metrics of one group that share a technique. Arrays are result rows by metrics.
 
     Attributes:
@@ -108,7 +108,7 @@ class Estimate:
         name = np.where(self.is_delong, "DeLong", self.technique.value)
         return np.where(self.is_mean | (self.technique is Technique.COUNTS), of_mean, name)
 
-    def on(self, rows: Array) -> "Estimate":
+    def on(self, rows: Array) -> "GroupEstimate":
         """The estimate for other result rows, with NaN in those that it lacks."""
         if np.array_equal(rows, self.rows):
             return self
@@ -124,8 +124,8 @@ class Estimate:
                 arrays = {k: moved(v) for k, v in vars(part).items() if np.ndim(v) > 1}
                 yield replace(part, **arrays)
 
-        sizes = {"support": moved(self.support), "classes": moved(self.classes, 1)}
-        return replace(self, rows=rows, value=moved(self.value, np.nan), effects=effects, **sizes)
+        moving = replace(self, rows=rows, value=moved(self.value, np.nan), effects=effects)
+        return replace(moving, support=moved(self.support), classes=moved(self.classes, 1))
 
 
 class Spread:
@@ -177,7 +177,7 @@ class Spread:
 
 
 def spreads(
-    estimates: Mapping[int, Estimate], sums: Sequence[Mapping[int, Array | float]]
+    estimates: Mapping[int, GroupEstimate], sums: Sequence[Mapping[int, Array | float]]
 ) -> list[Spread]:
     """The spread of each weighted sum of the estimates, in one pass over their effects."""
     found = [Spread(next(iter(estimates.values())).value.shape) for _ in sums]

@@ -239,10 +239,9 @@ class Analysis:
                 self.measure, arguments, query, table, self.resampler, self.same_classes
             )
             # Counting loses the order of an Enum, which is that of the pairs.
-            is_ordered = isinstance(model_type, pl.Enum)
-            groups = [
-                g.cast(model_type) if is_ordered and g.name == model else g for g in table.groups
-            ]
+            groups = table.groups
+            if isinstance(model_type, pl.Enum):
+                groups = [key.cast(model_type) if key.name == model else key for key in groups]
             keys, metrics = found.layout.keys.get_columns(), [m.name for m in found.metrics]
             return self.question.answer(Estimator(groups, keys, metrics, found.estimate))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loc_metrics.analysis.estimates import Estimate, Spread, Technique
+from loc_metrics.analysis.estimates import GroupEstimate, Spread, Technique
 from loc_metrics.arithmetic import ROUNDING
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.rates import ratio
@@ -29,7 +29,7 @@ class Inference(NamedTuple):
 # One estimate
 
 
-def interval(estimate: Estimate, spread: Spread, tail: float) -> Inference:
+def interval(estimate: GroupEstimate, spread: Spread, tail: float) -> Inference:
     value, (least, most) = estimate.value, estimate.range
     if estimate.is_binomial:
         return Inference("Clopper-Pearson", *_beta_bounds(value, estimate.support, tail))
@@ -60,7 +60,7 @@ def interval(estimate: Estimate, spread: Spread, tail: float) -> Inference:
     return Inference(method, lower.clip(least, value), upper.clip(value, most))
 
 
-def _korn_graubard(estimate: Estimate, spread: Spread, tail: float) -> Inference:
+def _korn_graubard(estimate: GroupEstimate, spread: Spread, tail: float) -> Inference:
     """The exact bounds for as many independent rows as would vary as much as the rate does."""
     binomial = estimate.value * (1 - estimate.value)
     rows, units = ratio(binomial, spread.variance), ratio(spread.trials**2, spread.squared_trials)
@@ -108,7 +108,7 @@ def _skewed_reaches(error: Array, quantile: Array, spread: Spread, least_growth:
     return np.asarray(np.hypot(quantile * error, shift) + shift)
 
 
-def _growth(estimate: Estimate) -> Array:
+def _growth(estimate: GroupEstimate) -> Array:
     """The least growth of the variance below and above. Only areas have any.
 
     An area near 1 rests on a few misplaced rows, which a sample often lacks. The root mean square
@@ -119,7 +119,7 @@ def _growth(estimate: Estimate) -> Array:
     return np.asarray(np.array([area > 0.5, area < 0.5]) * misplaced * estimate.one_row)
 
 
-def _rows(estimate: Estimate, spread: Spread) -> Array:
+def _rows(estimate: GroupEstimate, spread: Spread) -> Array:
     """The support. For a rate of weighted rows, Kish's effective number in its denominator."""
     if estimate.technique is not Technique.COUNTS or not estimate.is_weighted:
         return estimate.support
@@ -127,7 +127,7 @@ def _rows(estimate: Estimate, spread: Spread) -> Array:
 
 
 @np.errstate(all="ignore")
-def _independent_rows(estimate: Estimate, spread: Spread) -> Array:
+def _independent_rows(estimate: GroupEstimate, spread: Spread) -> Array:
     """The support over the design effect. If no metric shows that, a unit counts as one row."""
     rows, (least, most) = _rows(estimate, spread), estimate.range
     binomial = (estimate.value - least) * (most - estimate.value) / (rows * estimate.classes)
@@ -139,7 +139,7 @@ def _independent_rows(estimate: Estimate, spread: Spread) -> Array:
 # Two estimates
 
 
-def paired(a: Estimate, b: Estimate, spread: Spread, tail: float) -> Inference:
+def paired(a: GroupEstimate, b: GroupEstimate, spread: Spread, tail: float) -> Inference:
     """The difference of two estimates from the same units."""
     difference, freedom = _difference(a.value, b.value), _freedom(a, spread)
     # As in a score test, the variance is taken about no difference. Otherwise a class of two rows
@@ -147,13 +147,16 @@ def paired(a: Estimate, b: Estimate, spread: Spread, tail: float) -> Inference:
     about_zero = difference**2 * np.maximum(a.one_row, b.one_row) * ~(a.is_mean | a.is_delong)
     least = np.maximum(_least_variance(a, spread), _least_variance(b, spread))
     error = np.sqrt(np.maximum(spread.variance + about_zero, least))
-    lower, upper, p_value = _t_test(difference, error, freedom, tail, spread.bias)
+    # Two models of the same rows share most of the bias that the jackknife finds. The rest is
+    # mostly noise, which would cost the test half its power among many small classes.
+    tested_bias = spread.bias * (a.technique is not Technique.JACKKNIFE)
+    lower, upper, p_value = _t_test(difference, error, freedom, tail, tested_bias)
 
-    # Only the bound that is further from 0 allows for skew, so the other agrees with the test.
+    # Only the bound that is further from 0 allows for more, so the other agrees with the test.
     growth = np.maximum(_growth(a), _growth(b)[::-1])
     below, above = _skewed_reaches(error, _student(freedom, tail), spread, growth) * ~a.is_mean
-    lower = np.minimum(lower, difference - below * (difference < 0))
-    upper = np.maximum(upper, difference + above * (difference > 0))
+    lower = np.minimum(lower, difference - (below + spread.bias.clip(min=0)) * (difference < 0))
+    upper = np.maximum(upper, difference + (above - spread.bias.clip(max=0)) * (difference > 0))
     found = Inference(a.method("paired t"), lower, upper, p_value)
     if a.technique is not Technique.COUNTS:
         return found
@@ -174,7 +177,9 @@ def _mcnemar(wins: Array, losses: Array, rows: Array, tail: float) -> Inference:
     return Inference("exact McNemar", *bounds, p_value)
 
 
-def unpaired(a: Estimate, b: Estimate, spreads: Sequence[Spread], tail: float) -> Inference:
+def unpaired(
+    a: GroupEstimate, b: GroupEstimate, spreads: Sequence[Spread], tail: float
+) -> Inference:
     """The difference of two estimates from independent samples."""
     if a.is_binomial and b.is_binomial:
         return _two_proportions(a, b, tail)
@@ -186,7 +191,7 @@ def unpaired(a: Estimate, b: Estimate, spreads: Sequence[Spread], tail: float) -
 
 
 @np.errstate(all="ignore")
-def _two_proportions(a: Estimate, b: Estimate, tail: float) -> Inference:
+def _two_proportions(a: GroupEstimate, b: GroupEstimate, tail: float) -> Inference:
     """Pearson's test, with Agresti and Caffo's interval, which adds a success and a failure."""
     difference, rows = _difference(a.value, b.value), np.array([a.support, b.support])
     successes = np.array([a.value, b.value]) * rows
@@ -206,8 +211,8 @@ def _adjusted_wald(
     reach, differs = _student(np.inf, tail) * np.sqrt(variance), p_value < 2 * tail
 
     def lower(value: Array, centre: Array) -> Array:
-        bound = np.minimum(centre - reach, value * differs + np.minimum(value, 0) * ~differs)
-        return np.where(differs & (value > 0), np.maximum(bound, ROUNDING), bound)
+        bound: Array = np.minimum(centre - reach, np.where(differs, value, value.clip(max=0)))
+        return np.asarray(np.where(differs & (value > 0), bound.clip(min=ROUNDING), bound))
 
     return lower(value, centre), -lower(-value, -centre)
 
@@ -216,7 +221,7 @@ def _adjusted_wald(
 
 
 def across_runs(
-    like: Estimate, samples: Sequence[Array], shared: Sequence[Spread], tail: float
+    like: GroupEstimate, samples: Sequence[Array], shared: Sequence[Spread], tail: float
 ) -> Inference:
     """Student's t for the mean over runs, or Welch's for the first of two means less the second.
 
@@ -271,7 +276,7 @@ def _welch(variances: Sequence[Array], freedoms: Sequence[Array]) -> tuple[Array
     return np.sqrt(total), np.where(total > 0, ratio(total**2, noise), 1)
 
 
-def _freedom(estimate: Estimate, spread: Spread, by_satterthwaite: bool = True) -> Array:
+def _freedom(estimate: GroupEstimate, spread: Spread, by_satterthwaite: bool = True) -> Array:
     """The degrees of freedom: the units less one, and for DeLong those of the rarer side.
 
     Rare errors in large units, or between two models, can leave a few units to make most of the
@@ -283,16 +288,17 @@ def _freedom(estimate: Estimate, spread: Spread, by_satterthwaite: bool = True) 
     students = np.maximum(np.minimum(units, min(estimate.units, spread.units)) - 1, 1)
     concentration = np.nan_to_num(ratio(spread.fourth_powers, spread.variance**2))
     fewer = 2 / np.maximum(concentration - 1 / max(spread.units, 1), 2 / students)
-    return np.where(by_satterthwaite & ~(estimate.is_mean | estimate.is_delong), fewer, students)
+    has_fewer: Array = by_satterthwaite & ~(estimate.is_mean | estimate.is_delong)
+    return np.asarray(np.where(has_fewer, fewer, students))
 
 
-def _needs_floor(estimate: Estimate, spread: Spread) -> Array:
+def _needs_floor(estimate: GroupEstimate, spread: Spread) -> Array:
     """Counts often show too little variance. An area shows some unless its sides part fully."""
     (least, most), varies = estimate.range, estimate.is_area & (spread.variance > ROUNDING**2)
     return np.asarray(np.isfinite(most - least) & ~varies & ~estimate.is_biased_up)
 
 
-def _least_variance(estimate: Estimate, spread: Spread) -> Array:
+def _least_variance(estimate: GroupEstimate, spread: Spread) -> Array:
     """That of one row of the rarest class, which turns from right to wrong."""
     least, most = estimate.range
     span = np.where(_needs_floor(estimate, spread), most - least.clip(min=0), 0)

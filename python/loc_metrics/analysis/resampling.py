@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loc_metrics.analysis.estimates import Effects, Estimate, Technique
+from loc_metrics.analysis.estimates import Effects, GroupEstimate, Technique
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.seeds import Seeds
 from loc_metrics.core.study import Sample
@@ -77,7 +77,7 @@ class Resampler:
         frequency = np.full(self.resamples, 1 / self.resamples)
         return Effects(frequency, np.nan_to_num(changes - bias) * scale, bias)
 
-    def estimate(self, sample: Sample, records: Mapping[str, Metric]) -> Estimate:
+    def estimate(self, sample: Sample, records: Mapping[str, Metric]) -> GroupEstimate:
         """The estimate of a measure that lays out its own samples."""
         units, rows = len(sample.units), sample.rows
 
@@ -95,7 +95,7 @@ class Resampler:
         ones = np.ones(value.shape)
         support = ones * (units if sample.support is None else sample.support[:, None])
         sizes = units, sample.units, support, ones
-        return Estimate(Technique.BOOTSTRAP, metrics, rows, value, lambda: parts, *sizes)
+        return GroupEstimate(Technique.BOOTSTRAP, metrics, rows, value, lambda: parts, *sizes)
 
 
 def batches(evaluations: int, width: int) -> list[slice]:

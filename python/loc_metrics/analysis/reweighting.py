@@ -37,15 +37,15 @@ FEWEST_RANKS = 1500
 
 
 @dataclass(frozen=True)
-class Layout:
+class ResultRows:
     """Where the values of a result belong: its rows are told apart by `keys`, if it has any."""
 
     keys: pl.DataFrame
 
     @staticmethod
-    def of(result: pl.DataFrame, names: Sequence[str]) -> "Layout":
+    def of(result: pl.DataFrame, names: Sequence[str]) -> "ResultRows":
         keys = pl.DataFrame([result[name] for name in names])
-        return Layout(keys.unique(maintain_order=True) if names else keys)
+        return ResultRows(keys.unique(maintain_order=True) if names else keys)
 
     @property
     def size(self) -> int:
@@ -79,6 +79,11 @@ class UnitCells:
 
     Labels are checked and bound to scores by the whole table. So an example of each label goes
     along with any weightings, as a last group.
+
+    Attributes:
+        amounts: Matrices of units by cells: the weights, and then each of the sums.
+        examples: What the examples add to each of those.
+        sum_names: The names of the sums, or None if the cells are rows that are still to be ranked.
     """
 
     query: Query
@@ -145,6 +150,7 @@ def rank_by_unit(
         labels, copies = labels[order], frequency[unit[order]]
         totals = np.bincount(labels, copies)
         below = np.cumsum(copies) - copies / 2 - (np.cumsum(totals) - totals)[labels]
+        # Fewer rows are merged less, so that about FEWEST_RANKS cells remain.
         fineness = max(2 / np.sqrt(len(rows.scores)), FEWEST_RANKS / np.sqrt(2 * totals).sum())
         from_end = np.minimum(below, totals[labels] - below)
         starts = run_starts(labels, np.floor(fineness * np.sqrt(from_end)))
@@ -195,7 +201,11 @@ class Reweighting:
     """
 
     def __init__(
-        self, frequency: Array, groups: dict[int, UnitCells], layout: Layout, metrics: list[Metric]
+        self,
+        frequency: Array,
+        groups: dict[int, UnitCells],
+        layout: ResultRows,
+        metrics: list[Metric],
     ) -> None:
         self.layout, self.metrics = layout, metrics
         self.frequency, self.groups = _merge_like_units(frequency, groups)

@@ -127,7 +127,7 @@ def _of_probabilities(
 
     def means(terms: list[Terms]) -> dict[str, Array]:
         names = [name for name in (*LOSSES, "top_k") if name in terms[0][1]]
-        return {name: sum(of[name] for _, of in terms) / len(terms) for name in names}
+        return {name: np.asarray(sum(of[name] for _, of in terms)) / len(terms) for name in names}
 
     def totals_of(chunk: ScoredChunk) -> dict[str, Any]:
         terms, rows = problems(chunk), len(chunk.truth.codes)
@@ -147,7 +147,7 @@ def _of_probabilities(
         }
 
     parts = list(run_tasks(totals_of, chunks()))
-    total = {name: sum(part[name] for part in parts) for name in parts[0]}
+    total: dict[str, Any] = {name: sum(part[name] for part in parts) for name in parts[0]}
     n, errors = total["n"], total["errors"]
     ece, signs = np.abs(errors).sum() / len(errors) / n, np.sign(errors) / len(errors)
 
