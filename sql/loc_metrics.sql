@@ -1012,7 +1012,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT t, true, false FROM loc__cells UNION ALL SELECT p, false, true FROM loc__cells WHERE t IS NOT NULL) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -1140,7 +1140,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -1315,7 +1315,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -1560,7 +1560,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -1794,7 +1794,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -2012,7 +2012,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -2215,7 +2215,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -2453,7 +2453,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -2701,7 +2701,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -2928,7 +2928,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -3245,7 +3245,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -3358,6 +3358,10 @@ loc__summed AS MATERIALIZED (
             UNION ALL
             SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
             UNION ALL
+            -- The classes that positions names count in every group, though they may never occur.
+            SELECT k, cast_to_type(named, (SELECT t[1] FROM loc__items LIMIT 1)), 0, 0, 0
+            FROM loc__groups, (SELECT unnest(positions) AS named) WHERE labels IS NULL
+            UNION ALL
             SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
         ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
         GROUP BY ALL
@@ -3402,7 +3406,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -3506,6 +3510,10 @@ loc__summed AS MATERIALIZED (
             UNION ALL
             SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
             UNION ALL
+            -- The classes that positions names count in every group, though they may never occur.
+            SELECT k, cast_to_type(named, (SELECT t[1] FROM loc__items LIMIT 1)), 0, 0, 0
+            FROM loc__groups, (SELECT unnest(positions) AS named) WHERE labels IS NULL
+            UNION ALL
             SELECT k, label, 0, 0, 0 FROM loc__groups, loc__wanted WHERE labels IS NOT NULL
         ) sides(k, loc__class, loc__tp, loc__fp, loc__fn)
         GROUP BY ALL
@@ -3582,7 +3590,7 @@ loc__checked AS MATERIALIZED (
             THEN 'Column ''' || truth || ''' is in both truth and prediction, so it would be scored against itself. Name the model''s column in prediction.' END,
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, is_true, is_called FROM loc__places) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -3848,7 +3856,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -4077,7 +4085,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))
@@ -4460,7 +4468,7 @@ loc__checked AS MATERIALIZED (
             WHERE NOT (len(labels) = 2 AND (SELECT count(*) FROM loc__bound) = 1 AND EXISTS (FROM loc__classes))),
         (WITH loc__seen AS MATERIALIZED (
             SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+            FROM (SELECT label, true, false FROM loc__true_labels UNION ALL SELECT label, false, true FROM loc__bound) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
         ),
         -- As the argument of a table function, a table's name needs no quotes.
         loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))

@@ -102,7 +102,7 @@ CASE WHEN {{ count("seen", "NOT (loc__item.is_true AND loc__item.is_called)") }}
     ~ " || ''' holds ''' || label || ''''" %}
 (WITH loc__seen AS MATERIALIZED (
     SELECT label::VARCHAR AS label, typeof(label) = 'VARCHAR' AS is_text, bool_or(is_true) AS is_true, bool_or(is_called) AS is_called
-    FROM ({{ seen | trim }}) seen(label, is_true, is_called) WHERE label IS NOT NULL GROUP BY ALL
+    FROM ({{ seen | trim }}) seen(label, is_true, is_called) WHERE label IS NOT NULL AND (is_true OR is_called) GROUP BY ALL
 ),
 -- As the argument of a table function, a table's name needs no quotes.
 loc__from_text AS (SELECT regexp_matches(name::VARCHAR, '(?i)\.(csv|tsv|txt)(\.gz|\.zst)?[''\]]*$') AS is_text_file FROM repeat(data, 1) given(name))

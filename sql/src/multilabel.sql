@@ -40,6 +40,10 @@ SELECT k, label, CASE WHEN is_hit THEN w ELSE 0 END, 0, CASE WHEN is_hit THEN 0 
 FROM (SELECT k, label, w, list_contains(p, label) AS is_hit FROM (SELECT k, p, w, unnest(t) AS label FROM loc__items))
 UNION ALL
 SELECT k, label, 0, w, 0 FROM (SELECT k, t, w, unnest(p) AS label FROM loc__items) WHERE NOT list_contains(t, label)
+UNION ALL
+-- The classes that positions names count in every group, though they may never occur.
+SELECT k, cast_to_type(named, (SELECT t[1] FROM loc__items LIMIT 1)), 0, 0, 0
+FROM loc__groups, (SELECT unnest(positions) AS named) WHERE labels IS NULL
 {% endcall %}
 {% endmacro %}
 

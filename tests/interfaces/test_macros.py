@@ -189,6 +189,43 @@ def test_the_score_of_class_0_must_say_so(names):
     assert sql("auc", table.drop(names[1]), "truth", names[0])["roc_auc"].item() == 0
 
 
+def test_the_classes_of_positions_count_though_they_never_occur():
+    true, predicted = [[1, 0, 0, 0], [0, 1, 0, 0]], [[1, 0, 0, 0], [1, 1, 0, 0]]
+    table = pl.DataFrame({"truth": true, "prediction": predicted, "g": [1, 2]})
+    assert_has(sql("multilabel_summary", table, positions=list("abcd")), hamming_loss=0.125)
+    options = {"positions": [7, 5, 3, 1], "group_by": "g"}
+    for name in ("multilabel_per_class", "multilabel_summary"):
+        assert_same(sql(name, table, **options), getattr(lm, name)(table, **options))
+
+
+@pytest.mark.parametrize(
+    ("truth", "width", "labels"), [([1, 2], 2, None), ([1, 0], 2, [1, 0]), (["a", "b"], 1, None)]
+)
+def test_places_that_may_not_be_the_classes_are_refused(truth, width, labels):
+    table = pl.DataFrame({"truth": truth, "p": [[0.8, 0.2][:width], [0.3, 0.7][:width]]})
+    with pytest.raises(lm.InputError, match="in positions"):
+        sql("auc", table, "truth", "p", labels=labels)
+
+
+@pytest.mark.parametrize(
+    ("truth", "scores", "labels"),
+    [
+        ([0, 1], "vector", None),
+        ([0, 0], "1", None),
+        ([0, 1], "1", [0, 1]),
+        (["dog", "dog"], "cat", ["cat"]),
+        (["dog", "cat"], "cat", ["dog", "cat"]),
+        (pl.Series([None, float("nan")]), "cat", None),
+    ],
+)
+def test_one_score_on_odd_days(truth, scores, labels):
+    p = [0.25, 0.5]
+    table = pl.DataFrame({"truth": truth, "vector": [[0.25], [0.5]], "1": p, "cat": p})
+    for name in ("auc", "probability_summary"):
+        expected = getattr(lm, name)(table, "truth", scores, labels=labels)
+        assert_same(sql(name, table, "truth", scores, labels=labels), expected)
+
+
 def test_wilson_ends_exactly_at_0_and_1():
     query = (
         "SELECT max(loc_wilson(0, n).lower), min(loc_wilson(n, n).upper) FROM range(1, 999) t(n)"
