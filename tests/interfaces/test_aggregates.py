@@ -388,8 +388,9 @@ def test_bad_columns(by_group, name, options, column, weight, message):
     ],
 )
 def test_bad_arguments(by_group, name, column, options, message):
-    with pytest.raises(lm.InputError, match=message):
+    with pytest.raises(lm.InputError, match=message) as raised:
         by_group(BAD, name, column, **options)
+    assert "python_udf" not in str(raised.value)
 
 
 def test_every_expression_has_a_macro():

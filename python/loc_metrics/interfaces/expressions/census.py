@@ -16,7 +16,14 @@ from loc_metrics.core.labels import Label, number_labels
 from loc_metrics.core.series import TEXT
 from loc_metrics.core.unstable import Int128, from_codes, own_categories
 from loc_metrics.errors import InputError
-from loc_metrics.interfaces.expressions.plans import as_coded, coded, floats, items_of, name_of
+from loc_metrics.interfaces.expressions.plans import (
+    as_coded,
+    coded,
+    floats,
+    in_python,
+    items_of,
+    name_of,
+)
 
 # Takes the distinct labels of each column, and raises if they break a rule.
 Judge: TypeAlias = Callable[[list[pl.Series]], object]
@@ -31,11 +38,10 @@ def judged(
     """The metric, once the labels of the columns have passed. The truth is the first of them."""
     census = _Census([name_of(labels) for labels in columns], judge)
     rows = pl.struct(*map(coded, columns), *([] if weight is None else [floats(weight) > 0]))
-    notes = rows.map_batches(census.note, census.dtype, is_elementwise=True)
+    notes = in_python(rows, census.note, census.dtype)
     collected = notes.drop_nulls().implode(maintain_order=False)
     # In one struct with the metric's sums, the notes would make Polars copy each rolling window.
-    have_passed = collected.map_batches(census.check, pl.Boolean, is_elementwise=True)
-    return pl.when(have_passed).then(metric)
+    return pl.when(in_python(collected, census.check, pl.Boolean)).then(metric)
 
 
 class _Census:

@@ -216,6 +216,27 @@ def rows_of(lists: Sequence[pl.Series], names: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame({**dict(zip(names, map(items_of, lists), strict=True)), GROUP: group})
 
 
+class ExpressionInputError(InputError):
+    """Polars raises an error anew, with the whole internal expression added. This leaves it out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message.partition("\n\nThis error occurred in")[0])
+
+
+def in_python(
+    column: pl.Expr, function: Callable[[pl.Series], pl.Series], dtype: Type | pl.DataTypeExpr
+) -> pl.Expr:
+    """The function's result for each of the column's values, which Polars may pass in batches."""
+
+    def run(batch: pl.Series) -> pl.Series:
+        try:
+            return function(batch)
+        except InputError as error:
+            raise ExpressionInputError(str(error)) from None
+
+    return column.map_batches(run, dtype, is_elementwise=True)
+
+
 def as_result(columns: Mapping[str, Array]) -> pl.Series:
     """One column as it is, and several as a struct."""
     results = [to_series(*column) for column in columns.items()]
@@ -238,4 +259,4 @@ def derived(
 
     fields = [*aggregates, *(check.evidence for check in checks)]
     struct = pl.struct(field.alias(str(place)) for place, field in enumerate(fields))
-    return struct.map_batches(evaluate, dtype, is_elementwise=True)
+    return in_python(struct, evaluate, dtype)
