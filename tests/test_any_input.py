@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import loc_metrics as lm
-from cases import draw_case, in_memory, pick, write_parts
+from cases import SET_MEASURES, draw_case, in_memory, pick, write_parts
 from engines import command, connection, literal
 from pages import undrawn_report
 
@@ -98,7 +98,7 @@ def comparable(result):
     )
     text = pl.col(pl.String, pl.Categorical).cast(pl.String)
     result = result.with_columns(
-        text.str.replace_all(r"\.0+\b|TIMESTAMP(_\w+)? |DATE ", "").str.replace(
+        text.str.replace_all(r"\.0+\b|TIMESTAMP(_\w+)? |DATE |'", "").str.replace(
             r"(\d)T(\d)", "$1 $2"
         )
     )
@@ -106,15 +106,19 @@ def comparable(result):
 
 
 def as_number(value):
-    """The labels of lists that are written as text stay text."""
-    is_word = isinstance(value, str) and not re.fullmatch(r"\d", value)
+    """A text file's labels and groups stay text if a number would be spelt otherwise."""
+    is_word = isinstance(value, str) and not re.fullmatch(r"\d(\.\d)?", value)
     return value if value is None or is_word else float(value)
 
 
 def documented_refusal(case, source, message):
     """Whether the manual says that this form of the table cannot tell what the plain one can."""
     if case.plain.height:
-        return False
+        # The labels of lists that are written as text stay text.
+        has_written_lists = source == "csv" and case.measure in SET_MEASURES
+        return (
+            has_written_lists and "cannot be a label of column 'truth', which holds text" in message
+        )
     if source == "jsonl":
         return "empty" in message or "no column" in message
     # Without a row, nothing shows the length of a vector, or that text holds vectors.
@@ -137,7 +141,9 @@ def test_any_form_gives_the_plain_result(seed, tmp_path):
         isinstance(dtype, pl.Struct) or getattr(dtype, "inner", None) == pl.Struct
         for dtype in case.shaped.dtypes
     )
-    source = pick(random, [source for source in SOURCES if source != "csv" or is_flat])
+    # A CSV holds no structs, and JSON has no type for dates.
+    unfit = {"csv": not is_flat, "jsonl": case.shaped["g"].dtype.is_temporal()}
+    source = pick(random, [source for source in SOURCES if not unfit.get(source)])
     interface = pick(random, interfaces(case, source))
     if source in ("frame", "lazy", "stream", "mapping"):
         data = in_memory(random, case, source)

@@ -286,6 +286,7 @@ SMALL = calls(
         ("summary", {"scores": "v", "positions": ["a", "a"]}, "each place once"),
         ("summary", {"prediction": ["prediction", "other"], "group_by": "model"}, "add the group"),
         ("auc", {"truth": "y", "scores": "a"}, "after its label"),
+        ("summary", {"scores": {"a": "a", "b": "absent"}}, "no column 'absent'"),
         ("auc", {}, "Name the score columns"),
         ("auc", {"scores": {"A": "a"}}, "'A'.*'a'"),
         ("auc", {"truth": ["a", "b"], "scores": {"a": "y"}}, "0 or 1"),

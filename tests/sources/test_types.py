@@ -340,3 +340,13 @@ def test_a_mapping_of_arrays_is_a_table():
 def test_a_mapping_that_is_no_table_is_refused(truth, message):
     with pytest.raises(lm.InputError, match=message):
         lm.summary({"truth": truth, "prediction": [0, 1]})
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [("1", "1.0", "1.5"), ("2024-03-01 01:00:00", "2024-03-01T01:00:00.000", "2024-03-02")],
+)
+def test_a_group_that_text_files_write_in_two_ways_is_one_group(tmp_path, spellings):
+    for number, group in enumerate(spellings):
+        (tmp_path / f"{number}.csv").write_text(f"g,truth,prediction\n{group},a,a\n")
+    assert lm.summary(tmp_path, group_by="g")["n"].to_list() == [2, 1]

@@ -13,7 +13,7 @@ from loc_metrics.core.label_sets import holds_sets
 from loc_metrics.core.labels import Spelled, folded, read_labels, spell_numbers
 from loc_metrics.core.series import TEXT, series_to_arrow
 from loc_metrics.counting.job import Job
-from loc_metrics.errors import InputError, listed
+from loc_metrics.errors import InputError, listed, require_columns
 from loc_metrics.measures import score_columns, top_k
 from loc_metrics.measures.binding import (
     ColumnName,
@@ -246,6 +246,7 @@ class Call:
             found = table.expand("scores", scores)
         if not found:
             raise InputError("Name the score columns in scores=, or how they begin in prefix=.")
+        require_columns([c for c in found.values() if isinstance(c, str)], table.schema.names())
         self._refuse_truth("scores", found)
         return found
 

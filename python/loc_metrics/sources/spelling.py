@@ -225,6 +225,7 @@ def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
     """A group or id column becomes numbers or dates if that changes no spelling.
 
     That is stricter than `type_of_fields`, since a result must show 0.50 as the user wrote it.
+    But where files write one value in two ways, such as 1 and 1.0, it must stay one group.
     """
     if not is_text(column.type) or (markers_in(column) and not has_more_than_markers(column)):
         return column
@@ -241,6 +242,11 @@ def infer_key(column: pa.Array, markers: Collection[str] = MARKERS) -> pa.Array:
         for values, written in zip((floats, dates, times), spellings, strict=True):
             if written.eq_missing(text).all():
                 return values.to_arrow()
+        dtype = type_of_fields(text.drop_nulls().unique().to_list(), decimal_comma=False)
+        if dtype.is_float() or dtype == pl.Datetime:
+            parsed = parse("", text.to_arrow(), dtype, decimal_comma=False)
+            if pl.Series(parsed).n_unique() < text.n_unique():
+                return parsed
     return column
 
 
