@@ -1,7 +1,7 @@
 """How often 95% intervals hold, how wide they are, and how often tests are wrong or miss a gain.
 
     python benchmarks/interval_coverage.py [PATTERN] [--tables N] [--each]
-    python benchmarks/interval_coverage.py --random 100 --tables 80 --seed 1
+    python benchmarks/interval_coverage.py --random 100 --tables 40 --population 300000 --seed 2
 
 A setting's true values are those of a million of its rows. A width is the mean one, over 3.92
 standard deviations of the estimates. The exit status is 1 if a figure misses its target by more
@@ -127,6 +127,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="")
     parser.add_argument("--tables", type=int, default=400)
     parser.add_argument("--random", type=int, default=0, help="draw so many settings at random")
+    parser.add_argument("--population", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--each", action="store_true", help="print every metric")
     given = parser.parse_args()
@@ -141,7 +142,7 @@ def main():
             if not re.search(given.pattern, f"{setting.name} {name}"):
                 continue
             tables = max(given.tables // setting.cost, 2)
-            found = measured(setting, name, tables, seed=(given.seed, number))
+            found = measured(setting, name, tables, given.population, (given.seed, number))
             missed = misses(found, setting)["metric"].unique(maintain_order=True).to_list()
             cells = [setting.name, f"`{name}`", *line(found, setting), ", ".join(missed)]
             print("|", " | ".join(cells), "|", flush=True)

@@ -200,6 +200,14 @@ def test_a_label_that_is_only_predicted_does_not_widen_macro_recall():
     assert (lower, upper) == pytest.approx((0.947, 0.953), abs=0.001)
 
 
+def test_a_label_of_one_row_does_not_widen_hamming_loss():
+    table = pl.DataFrame({"truth": ["a"] * 400 + ["b"] * 100, "prediction": ["a"] * 499 + ["b|c"]})
+    wrong = np.repeat([0, 2, 1], [400, 99, 1]) / 3
+    found = lm.bootstrap(table, of=lm.multilabel_summary, separators="|")
+    expected = stats.t.interval(0.95, 499, wrong.mean(), stats.sem(wrong))
+    assert bounds(found, metric="hamming_loss") == pytest.approx(expected, rel=0.02)
+
+
 def test_a_group_may_lack_the_scored_class():
     table = ONE.with_columns(g=pl.col("truth") == "Nucleus").drop_nulls("truth")
     options = {"scores": ["Nucleus"], "thresholds": [0.5], "group_by": "g", "resamples": 50}

@@ -1,10 +1,10 @@
 """The estimates of any counted measure, by the technique that each metric's record calls for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,9 @@ from loc_metrics.measures.declaration import Measure, Query
 from loc_metrics.measures.shapes import Arguments
 from loc_metrics.measures.truth import read_truth
 from loc_metrics.metrics import Metric
+
+# Which classes a metric takes in when the units are reweighted.
+ClassRule: TypeAlias = Literal["as they occur", "those of the truth", "those of the sample"]
 
 MOST_TRIED_CONFUSIONS = 1_000_000
 
@@ -75,12 +78,16 @@ class CountedResult:
         self.find_influence = measure.influence and measure.influence(arguments)
         names = [name for name in self.result.columns if name in measure.metrics]
         self.metrics = [self._with_row_range(measure.metrics[name]) for name in names]
-        # The metrics by their technique, and by whether they keep to the classes of the truth.
-        self.families: dict[tuple[Technique, bool], list[Metric]] = {}
-        same_classes &= labels is None and "labels" in arguments and bool(table.predictions)
+        self.families: dict[tuple[Technique, ClassRule], list[Metric]] = {}
+        has_free_classes = labels is None and "labels" in arguments and bool(table.predictions)
         for metric in self.metrics:
-            family = self._technique(metric), same_classes and metric.average == "macro"
-            self.families.setdefault(family, []).append(metric)
+            rule: ClassRule = "as they occur"
+            if has_free_classes and same_classes and metric.average == "macro":
+                rule = "those of the truth"
+            elif has_free_classes and metric.average == "micro" and "tn" in metric.denominator:
+                # Hamming loss divides by the number of classes, which must not change with a unit.
+                rule = "those of the sample"
+            self.families.setdefault((self._technique(metric), rule), []).append(metric)
 
     def estimate(self, groups: Sequence[int]) -> list[list[GroupEstimate]]:
         """Each group's estimates. Without a unit column, only models side by side share units."""
@@ -188,19 +195,21 @@ class SharedUnits:
 
     whole: CountedResult
     groups: list[int]
+    reweightings: dict[ClassRule, Reweighting] = field(default_factory=dict)
 
     def estimates(self, group: int) -> Iterator[GroupEstimate]:
         whole, size, unit = self.whole, self._sizes[group], self.whole.table.unit
         span = slice(*whole.starts[group : group + 2])
         result, rows = whole.result[span], whole.result_rows[span]
         ids = None if unit is None else unit.keys[0][size.unit_ids]
-        for (technique, keeps_to_truth), metrics in whole.families.items():
+        for (technique, rule), metrics in whole.families.items():
             value = numbers(result, [metric.name for metric in metrics])
-            is_narrowed = keeps_to_truth and size.units > 0 and any(self._true_classes.values())
-            if is_narrowed:
-                value = self._over_true_classes.whole(group, rows, metrics)
+            if rule == "those of the truth" and not self._predict_other_classes:
+                rule = "as they occur"
+            if rule == "those of the truth" and size.units:
+                value = self._reweighting(rule).whole(group, rows, metrics)
             support, classes = np.stack([whole.support(m, result, size) for m in metrics], -1)
-            effects = partial(self._effects, group, rows, technique, metrics, is_narrowed)
+            effects = partial(self._effects, group, rows, technique, metrics, rule)
             design = size.rows_per_unit, not whole.table.are_frequencies
             sizes = size.units, ids, support, classes
             yield GroupEstimate(technique, metrics, rows, value, effects, *sizes, *design)
@@ -211,12 +220,12 @@ class SharedUnits:
         rows: Array,
         technique: Technique,
         metrics: list[Metric],
-        is_narrowed: bool,
+        rule: ClassRule,
     ) -> Iterator[Effects]:
         if technique is Technique.INFLUENCE:
             yield from self._by_influence(group)
             return
-        reweighting = self._over_true_classes if is_narrowed else self._over_all_classes
+        reweighting = self._reweighting(rule)
         if technique is Technique.COUNTS:
             yield reweighting.rates(group, rows, metrics, self.whole.with_every_label.recipe.derive)
         elif technique is Technique.JACKKNIFE:
@@ -231,33 +240,37 @@ class SharedUnits:
         return {group: self.whole.table.size(group, self.whole.truth) for group in self.groups}
 
     @cached_property
-    def _true_classes(self) -> dict[int, list[Label] | None]:
-        """For each group that has rows, the classes of its truth if its model predicts others."""
-        found = {}
-        for group in (group for group, size in self._sizes.items() if size.units):
-            true, predicted = self.whole.table.occurring(group, self.whole.truth.is_multilabel)
-            found[group] = true if true and set(predicted) - set(true) else None
-        return found
+    def _occurring(self) -> dict[int, list[list[Label]]]:
+        """The true and the predicted classes of each group."""
+        table, is_multilabel = self.whole.table, self.whole.truth.is_multilabel
+        return {group: table.occurring(group, is_multilabel) for group in self.groups}
 
-    @cached_property
-    def _over_all_classes(self) -> Reweighting:
-        return self._reweighting({g: self.whole.query for g, s in self._sizes.items() if s.units})
+    @property
+    def _predict_other_classes(self) -> bool:
+        return any(set(predicted) - set(true) for true, predicted in self._occurring.values())
 
-    @cached_property
-    def _over_true_classes(self) -> Reweighting:
-        return self._reweighting(
-            {g: self.whole.with_labels(c) for g, c in self._true_classes.items()}
+    def _query(self, group: int, rule: ClassRule) -> Query:
+        if rule == "as they occur":
+            return self.whole.query
+        true, predicted = self._occurring[group]
+        others = (
+            [*predicted, *self.whole.job.named_classes] if rule == "those of the sample" else []
         )
+        return self.whole.with_labels([*dict.fromkeys([*true, *others])] or None)
 
-    def _reweighting(self, queries: dict[int, Query]) -> Reweighting:
+    def _reweighting(self, rule: ClassRule) -> Reweighting:
+        if rule in self.reweightings:
+            return self.reweightings[rule]
         whole, cells = self.whole, {}
-        frequency, of_groups = whole.table.units(list(queries))
-        for (group, query), (rows, unit) in zip(queries.items(), of_groups, strict=True):
-            given = query, rows, unit, frequency, whole.table.examples(group)
+        groups = [group for group in self.groups if self._sizes[group].units]
+        frequency, of_groups = whole.table.units(groups)
+        for group, (rows, unit) in zip(groups, of_groups, strict=True):
+            given = self._query(group, rule), rows, unit, frequency, whole.table.examples(group)
             cells[group] = (
                 count_by_unit(*given) if whole.adds_up else rank_by_unit(*given, whole.merit(rows))
             )
-        return Reweighting(frequency, cells, whole.layout, whole.metrics)
+        self.reweightings[rule] = Reweighting(frequency, cells, whole.layout, whole.metrics)
+        return self.reweightings[rule]
 
     def _chunks(self, group: int) -> Iterator[ScoredChunk]:
         whole, table = self.whole, self.whole.table

@@ -49,8 +49,9 @@ def interval(estimate: GroupEstimate, spread: Spread, tail: float) -> Inference:
     rows, span = _independent_rows(estimate, spread), most - least
     with np.errstate(all="ignore"):
         unseen = np.where(_needs_floor(estimate, spread), 1 - tail ** (1 / rows), np.nan)
-        lower = np.fmin(lower, value - (value - least.clip(min=0)) * unseen / estimate.classes)
-        upper = np.fmax(upper, value + (most - value) * unseen / estimate.classes)
+        one_class = span / estimate.classes
+        lower = np.fmin(lower, value - unseen * np.minimum(value - least.clip(min=0), one_class))
+        upper = np.fmax(upper, value + unseen * np.minimum(most - value, one_class))
         row_variance = rows * spread.variance * (quantile / _student(np.inf, tail) / span) ** 2
         beta = least + span * np.array(
             _beta_bounds((value - least) / span, rows, tail, row_variance)
