@@ -56,7 +56,9 @@ def in_sql(name, paths, options):
     single = {
         key: value[0] if key in ("prediction", "score") else value for key, value in options.items()
     }
-    arguments = "".join(f', "{key}" := {literal(value)}' for key, value in single.items())
+    arguments = "".join(
+        f', "{key}" := {literal(value)}' for key, value in ({"truth": "truth"} | single).items()
+    )
     try:
         return connection().sql(f"FROM loc_{name}('parts'{arguments})").pl()
     except duckdb.InvalidInputException as error:

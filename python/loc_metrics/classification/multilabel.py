@@ -72,7 +72,9 @@ def multilabel_per_class(
         groups, outcomes = read_set_counts(counts, job, labels)
         return class_table(groups, outcomes.classes, outcomes.per_class(), zero_division)
 
-    return Recipe(derive, partial(_match_sets, labels, separators), reads_labels=True)
+    return Recipe(
+        derive, partial(_match_sets, labels, separators), reads_labels=True, handles_labels=True
+    )
 
 
 @measure(
@@ -122,7 +124,9 @@ def multilabel_summary(
         groups, outcomes = read_set_counts(counts, job, labels)
         return groups.table(None, outcomes.summary(zero_division))
 
-    return Recipe(derive, partial(_match_sets, labels, separators), reads_labels=True)
+    return Recipe(
+        derive, partial(_match_sets, labels, separators), reads_labels=True, handles_labels=True
+    )
 
 
 def _match_sets(

@@ -74,7 +74,7 @@ def confusion_matrix(
         label = cells.classes.series
         return groups.table(group, {"truth": label(true), "prediction": label(predicted), "n": n})
 
-    return Recipe(derive)
+    return Recipe(derive, handles_labels=True)
 
 
 @measure(
@@ -117,7 +117,7 @@ def per_class(
         groups, cells = read_confusion(counts, job, labels)
         return class_table(groups, cells.classes, cells.per_class(), zero_division)
 
-    return Recipe(derive)
+    return Recipe(derive, handles_labels=True)
 
 
 @measure(
@@ -169,7 +169,7 @@ def summary(
         groups, cells = read_confusion(counts, job, labels)
         return groups.table(None, cells.summary(zero_division, kappa_weights))
 
-    return Recipe(derive)
+    return Recipe(derive, handles_labels=True)
 
 
 def class_table(

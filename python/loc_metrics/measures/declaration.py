@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
+import numpy as np
 import polars as pl
 
 from loc_metrics import catalog
@@ -13,7 +14,7 @@ from loc_metrics.core.study import Chunks, Influence
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.measures.arguments import documented
-from loc_metrics.measures.shapes import Arguments, Reading, Shape
+from loc_metrics.measures.shapes import Arguments, Reading, Shape, label_pairs, labelled_cells
 from loc_metrics.metrics import Metric, by_name
 from loc_metrics.sources import Data, EagerData, Frame, open_source
 
@@ -29,12 +30,16 @@ class Recipe:
     `count` is sent to workers, so it must be a module's function or a partial of one. It takes
     the batch and `job=`. With `reads_labels`, it replaces the label keys by keys of its own.
     `scan` may answer a plain call in less memory, by other scans than the one that `count` makes.
+
+    The labels are checked before `derive` gets the counts, and unlabelled rows have no weight in
+    them. A recipe that `handles_labels` sees to both itself, by the readers of a truth.
     """
 
     derive: Derive
     count: Callable[..., Counts] | None = None
     reads_labels: bool = False
     scan: Callable[["Query"], Frame] | None = None
+    handles_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,9 +99,20 @@ class Measure:
             arguments["data"], arguments.get("executor"), arguments.get("storage_options")
         )
         reading = self.reads(source, arguments)
+        if not recipe.handles_labels:
+            derive = partial(_of_labelled_rows, recipe.derive, self.reads is label_pairs, arguments)
+            recipe = replace(recipe, derive=derive)
         job = replace(reading.job, reads_labels=recipe.reads_labels)
         job = Query(replace(reading, job=job), recipe).grouped_by(job.groups)
         return Query(replace(reading, job=job), recipe)
+
+
+def _of_labelled_rows(
+    derive: Derive, has_one_label: bool, arguments: Arguments, counts: Counts, job: Job
+) -> pl.DataFrame:
+    is_labelled = labelled_cells(counts, job, arguments, has_one_label)
+    sums = {name: np.where(is_labelled, values, 0) for name, values in counts.sums.items()}
+    return derive(replace(counts, n=counts.n * is_labelled, sums=sums), job)
 
 
 class TableFunction(Protocol[Options]):

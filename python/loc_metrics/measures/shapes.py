@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from loc_metrics.core.arrays import Array
+from loc_metrics.core.label_sets import holds_sets, split_sets
 from loc_metrics.core.labels import read_labels, spell_numbers
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
@@ -15,6 +17,7 @@ from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import decisions
 from loc_metrics.measures.binding import (
     name_places,
+    read_scored_truth,
 )
 from loc_metrics.measures.call import Arguments, Call
 from loc_metrics.measures.columns import Column, describe, expression
@@ -116,6 +119,21 @@ def class_scores(source: Source, arguments: Arguments) -> Reading:
         call, {}, {model: [*scores.values()] for model, scores in call.model_scores.items()}
     )
     return replace(reading, job=replace(reading.job, score_labels=call.score_labels))
+
+
+def labelled_cells(counts: Counts, job: Job, arguments: Arguments, has_one_label: bool) -> Array:
+    """Which cells of any shape's counts have a truth. Labels that break the rules are refused."""
+    truth, *predicted = counts.keys[len(job.groups) :][: len(job.labels)]
+    labels, separators = arguments.get("labels"), arguments.get("separators")
+    if not predicted:
+        return read_scored_truth(job, truth, labels, separators).truth.is_labelled
+    if has_one_label or not holds_sets(predicted[0], separators):
+        true = read_truth(job, truth, labels, separators, predicted, has_one_label)
+        return true.is_labelled
+    # For the rules, each label of a predicted set counts as a prediction for its row.
+    sets = split_sets(job.labels[1], predicted[0], separators)
+    read_truth(job, truth.take(sets.row), labels, separators, [sets.labels])
+    return read_truth(job, truth, labels, separators).is_labelled
 
 
 def _predicting(call: Call, with_confidence: bool = False) -> Reading:

@@ -74,12 +74,14 @@ def read_truth(
     labels: Iterable[Label] | None = None,
     separators: str | None = None,
     predictions: Sequence[Coded] = (),
+    has_one_label: bool = False,
 ) -> TrueClasses:
     """Number the classes of the job's whole truth, and of predictions with one label per row.
 
-    The classes in `labels` come first. Each prediction is held to the label rules.
+    The classes in `labels` come first. Each prediction is held to the label rules. If the
+    measure `has_one_label` in each row, a truth of lists is refused.
     """
-    name, is_multilabel = job.labels[0], holds_sets(truth, separators)
+    name, is_multilabel = job.labels[0], not has_one_label and holds_sets(truth, separators)
     sets = split_sets(name, truth, separators) if is_multilabel else None
     if sets is not None and name not in job.built_sets:
         refuse_vectors(name, sets.width)

@@ -110,7 +110,7 @@ def calibration_curve(
             },
         )
 
-    return Recipe(derive, partial(_count, fixed, separators))
+    return Recipe(derive, partial(_count, fixed, separators), handles_labels=True)
 
 
 def _count(bins: FixedBins | None, separators: str | None, batch: Batch, job: Job) -> Counts:

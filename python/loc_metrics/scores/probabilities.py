@@ -113,7 +113,7 @@ def probability_summary(
             _require_likely_positives(scored, cells)
         return scored.groups.table(None, _summary(scored, cells, is_exclusive))
 
-    return Recipe(derive, partial(_count, top_k, fixed, separators))
+    return Recipe(derive, partial(_count, top_k, fixed, separators), handles_labels=True)
 
 
 def row_terms(batch: Batch, job: Job, top_k: int, separators: str | None) -> Iterator[Terms]:

@@ -27,14 +27,14 @@ MOST_CURVE_SCORES = 2**31 - 1
 
 def exactly(derive: Derive) -> Recipe:
     """The recipe of a result that needs every score, in memory that does not grow with the rows."""
-    return Recipe(derive, _keep_rows, scan=_scan)
+    return Recipe(derive, _keep_rows, scan=_scan, handles_labels=True)
 
 
 def curve_recipe(derive: Derive, thresholds: Array | None, count: Callable[..., Counts]) -> Recipe:
     """An exact curve or, with thresholds, one from what `count(thresholds, batch, job)` gives."""
     if thresholds is None:
         return replace(exactly(derive), scan=_scan_curve)
-    return Recipe(derive, partial(count, thresholds))
+    return Recipe(derive, partial(count, thresholds), handles_labels=True)
 
 
 def read_thresholds(thresholds: Iterable[float] | None) -> Array | None:
