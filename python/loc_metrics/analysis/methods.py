@@ -91,7 +91,7 @@ def _beta_bounds(
         centre, size = mean * rows / (rows + 1), rows + 1
         if row_variance is not None:
             variance = (row_variance + mean * mean / size) * rows / size / (size + 1)
-            size = np.maximum(centre * (1 - centre) / variance - 1, size)
+            size = np.maximum(centre * (1 - centre) / variance - 1, 1)
         return np.where(centre == 0, 0, betaincinv(centre * size, (1 - centre) * size, tail))
 
     return lower(mean.clip(0, 1)), 1 - lower(1 - mean.clip(0, 1))
@@ -113,10 +113,12 @@ def _growth(estimate: GroupEstimate) -> Array:
     """The least growth of the variance below and above. Only areas have any.
 
     An area near 1 rests on a few misplaced rows, which a sample often lacks. The root mean square
-    of the rows' misplacements may be as large as the root of their mean, which is 1 − area.
+    of the rows' misplacements may be as large as the root of their mean, which is 1 − area. In
+    a macro average, the rarest class may have all of them.
     """
     area = estimate.value.clip(0, 1)
-    misplaced = np.sqrt(np.minimum(area, 1 - area)) * estimate.is_area
+    of_rarest = (np.minimum(area, 1 - area) * estimate.classes).clip(max=1)
+    misplaced = np.sqrt(of_rarest) * estimate.is_area
     return np.asarray(np.array([area > 0.5, area < 0.5]) * misplaced * estimate.one_row)
 
 
