@@ -13,7 +13,7 @@ from loc_metrics.analysis.contrasts import Estimator, Question
 from loc_metrics.analysis.counted import CountedResult
 from loc_metrics.analysis.resampling import Resampler
 from loc_metrics.analysis.slicing.subtotals import SLICE, sliced
-from loc_metrics.analysis.units import ScannedTable, scan_job
+from loc_metrics.analysis.units import ScannedTable, scan_job, with_unit_key
 from loc_metrics.classification.single_label import summary
 from loc_metrics.core.seeds import Seeds, tails
 from loc_metrics.core.study import Study
@@ -33,6 +33,7 @@ from loc_metrics.sources.scans import over_scans
 Scorer: TypeAlias = Callable[Concatenate[Any, ...], Any]
 
 MOST_RESAMPLES = 1_000_000
+ID_TYPES = (pl.Int32, pl.UInt32, pl.Int64)
 ARGUMENTS = {
     "arguments": "The other positional arguments of `of`.",
     "of": "The function whose metrics to take.",
@@ -245,7 +246,15 @@ class Analysis:
             keys, metrics = found.layout.keys.get_columns(), [m.name for m in found.metrics]
             return self.question.answer(Estimator(groups, keys, metrics, found.estimate))
 
-        return source.derive(scan_job(query.reading, store), derive)
+        job, data = scan_job(query.reading, store), arguments["data"]
+        is_in_memory = isinstance(data, pl.DataFrame) and isinstance(self.unit, str)
+        ids = data.get_column(unit, default=None) if is_in_memory else None
+        if not job.scores or ids is None or ids.has_nulls() or ids.dtype not in ID_TYPES:
+            return source.derive(job, derive)
+        # Merging batches by a million ids takes longer than all the rest. In memory, whole numbers
+        # can go beside the scores instead.
+        job = replace(job, groups=job.groups[:-1], scores=(*job.scores, ids.name))
+        return source.derive(job, lambda counts: derive(with_unit_key(counts, len(job.groups))))
 
     def _of_study(self, arguments: Arguments) -> Frame:
         measure, question = self.measure, self.question

@@ -131,11 +131,14 @@ def _rows(estimate: GroupEstimate, spread: Spread) -> Array:
 
 @np.errstate(all="ignore")
 def _independent_rows(estimate: GroupEstimate, spread: Spread) -> Array:
-    """The support over the design effect. If no metric shows that, a unit counts as one row."""
+    """The support over the design effect, which errs high among those that the metrics show.
+
+    If none of them varies, a unit counts as one row.
+    """
     rows, (least, most) = _rows(estimate, spread), estimate.range
     binomial = (estimate.value - least) * (most - estimate.value) / (rows * estimate.classes)
     shown = (spread.variance / binomial)[(binomial > ROUNDING) & np.isfinite(binomial)]
-    design_effect = np.median(shown) if shown.size else np.inf
+    design_effect = np.quantile(shown, 0.75) if shown.size else np.inf
     return np.asarray(rows / np.clip(design_effect, 1, estimate.rows_per_unit))
 
 

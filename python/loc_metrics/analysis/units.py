@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loc_metrics.core.arrays import Array, is_list
+from loc_metrics.core.arrays import Array, is_list, to_arrow
 from loc_metrics.core.cells import count_cells, find_cells, sum_by
-from loc_metrics.core.coded import Coded, concatenate, numbered
+from loc_metrics.core.coded import Coded, concatenate, encode, numbered
 from loc_metrics.core.common_types import widened_scores
 from loc_metrics.core.groups import number_groups
 from loc_metrics.core.labels import Label
@@ -20,7 +20,7 @@ from loc_metrics.core.threads import run_tasks
 from loc_metrics.core.weights import are_frequencies
 from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows, tally_sums
 from loc_metrics.counting.job import Job
-from loc_metrics.counting.kept_rows import each_batch, final_cells
+from loc_metrics.counting.kept_rows import each_batch, final_cells, joined
 from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.counting.stores import Store, Stored
 from loc_metrics.errors import InputError
@@ -75,6 +75,16 @@ def scan_job(reading: Reading, store: Store) -> Job:
     if job.scores:
         return replace(job, count=partial(tally_keeping_rows, store=store))
     return replace(job, count=tally if job.weight is None else _tally_weights)
+
+
+def with_unit_key(counts: Counts, groups: int) -> Counts:
+    """From counts that kept the unit as a last score, a cell for each row, keyed by its unit."""
+    kept = joined(counts.rows, len(counts.n))
+    keys = [Coded(gathered(key.codes, kept.cell), key.values) for key in counts.keys]
+    keys.insert(groups, encode(to_arrow(kept.scores[-1])))
+    rows = replace(kept, cell=np.arange(kept.size), scores=kept.scores[:-1], types=kept.types[:-1])
+    n = np.ones(kept.size, np.int64) if kept.weights is None else kept.weights
+    return Counts(keys, n, [rows])
 
 
 def _tally_weights(batch: Batch) -> Counts:
