@@ -39,7 +39,15 @@ WITHOUT_MACROS = {
     "report",
 }
 # In SQL a CTE does the reshaping.
-SHAPING = {"prefix", "scores", "positions", "threshold", "at_least_one"}
+SHAPING = {
+    "prefix",
+    "scores",
+    "positions",
+    "threshold",
+    "at_least_one",
+    "scores_by_model",
+    "logits",
+}
 RUNNING = {"executor", "storage_options", "arguments", "options"}
 # What the first release's arguments were, in order. Later ones may only be added.
 LABELS = "data truth prediction group_by labels weight"
