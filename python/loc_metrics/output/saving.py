@@ -13,16 +13,14 @@ from pathlib import Path
 from typing import Literal
 
 import polars as pl
-import polars.selectors as cs
 
 from loc_metrics.errors import InputError, listed
+from loc_metrics.output.values import as_csv_types, as_json_types, json_values
 from loc_metrics.sources import saved
 
 PAPER_FORMATS: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".json", ".jsonl", *PAPER_FORMATS)
 CHART_ENDINGS = (".png", ".svg", ".pdf", ".html")
-# Persian and Indic words, and some emoji, are written with these invisible joiners.
-JOINERS = "\u200c\u200d"
 WRITTEN_ROWS = 100_000
 
 
@@ -62,6 +60,7 @@ def save_table(table: pl.DataFrame | pl.LazyFrame, path: str | os.PathLike[str])
         if ending == ".parquet":
             table.lazy().sink_parquet(draft)
         elif ending in PAPER_FORMATS:
+            # Its library is slow to import, and every command loads this module.
             from loc_metrics.output.tables import format_table
 
             draft.write_text(format_table(table, PAPER_FORMATS[ending]), encoding="utf-8")
@@ -75,49 +74,12 @@ def save_table(table: pl.DataFrame | pl.LazyFrame, path: str | os.PathLike[str])
             _write_json(table.lazy().collect(), draft, ending == ".json")
 
 
-def printable(value: object) -> str:
-    """Text with its control characters escaped, so that a terminal or a chart only shows it."""
-    return "".join(c if c.isprintable() or c in JOINERS else repr(c)[1:-1] for c in str(value))
-
-
-def shown(value: object) -> str:
-    """A cell as people read it: a dash for null, and four decimals or significant digits."""
-    if value is None:
-        return "–"
-    if isinstance(value, float):
-        return f"{value:.4g}" if 0 < abs(value) < 1e-3 or abs(value) >= 1e12 else f"{value:.4f}"
-    return printable(value)
-
-
-def as_csv_types(table: pl.DataFrame) -> pl.DataFrame:
-    """Text in place of what CSV has no form for: durations, bytes, lists and structs."""
-    table = _as_json_types(table)
-    return table.with_columns(_json_values(column) for column in table if column.dtype.is_nested())
-
-
-def _as_json_types(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(cs.duration().dt.to_string("iso"), cs.binary().bin.encode("hex"))
-
-
-def _json_values(values: pl.Series) -> pl.Series:
-    """Each value as JSON. Polars would write null for NaN and infinity, and so merge groups."""
-    text = (
-        values.to_frame("v").to_struct().struct.json_encode().str.slice(len('{"v":')).str.head(-1)
-    )
-    if values.dtype.is_float():
-        numbers = values.cast(pl.String).str.replace("inf", "1e999")
-        text = text.zip_with(values.is_finite().fill_null(True), numbers)
-    return text.zip_with(values.is_not_null(), pl.Series([None], dtype=pl.String)).alias(
-        values.name
-    )
-
-
 def _write_json(table: pl.DataFrame, path: Path, is_array: bool) -> None:
     with path.open("wb") as file:
         file.write(b"[" * is_array)
-        for number, rows in enumerate(_as_json_types(table).iter_slices(WRITTEN_ROWS)):
+        for number, rows in enumerate(as_json_types(table).iter_slices(WRITTEN_ROWS)):
             fields = [
-                f"{json.dumps(column.name)}:" + _json_values(column).fill_null("null")
+                f"{json.dumps(column.name)}:" + json_values(column).fill_null("null")
                 for column in rows
             ]
             records = pl.select("{" + pl.concat_str(fields, separator=",") + "}").to_series()

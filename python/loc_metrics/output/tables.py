@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from loc_metrics import catalog
 from loc_metrics.errors import InputError, require_choice
-from loc_metrics.output.saving import as_csv_types, printable
+from loc_metrics.output.values import as_csv_types, printable
 from loc_metrics.sources import Frame
 
 STYLES = {"markdown": "pipe", "latex": "latex_booktabs"}

@@ -8,7 +8,7 @@ import click
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.output.saving import printable
+from loc_metrics.output.values import printable
 
 NULLS = "--unlabelled (for the truth) or --no-call (for a prediction)"
 PYTHON_ONLY = {"lm.align": "--truth-file", "lm.files(nulls=)": NULLS, "nulls=": NULLS}

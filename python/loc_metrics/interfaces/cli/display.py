@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from loc_metrics.errors import InputError
-from loc_metrics.output.saving import as_csv_types, shown
+from loc_metrics.output.values import as_csv_types, shown
 
 MOST_SHOWN_ROWS = 200
 GAP = 2

@@ -10,7 +10,7 @@ import altair as alt
 import polars as pl
 
 from loc_metrics.errors import InputError, require_columns
-from loc_metrics.output.saving import printable
+from loc_metrics.output.values import printable
 from loc_metrics.sources import Frame
 
 Chart: TypeAlias = alt.TopLevelMixin

@@ -7,7 +7,8 @@ from typing import Any
 
 from loc_metrics.errors import import_extra
 from loc_metrics.output.plot.data import Chart
-from loc_metrics.output.saving import CHART_ENDINGS, printable, replacing, require_ending
+from loc_metrics.output.saving import CHART_ENDINGS, replacing, require_ending
+from loc_metrics.output.values import printable
 
 PAGE = """<!doctype html>
 <html lang="en">

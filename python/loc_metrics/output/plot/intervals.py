@@ -22,7 +22,7 @@ from loc_metrics.output.plot.data import (
     row_height,
     with_groups,
 )
-from loc_metrics.output.saving import printable
+from loc_metrics.output.values import printable
 from loc_metrics.sources import Frame
 
 MOST_SLICES = 60

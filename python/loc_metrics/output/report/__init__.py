@@ -23,7 +23,8 @@ from loc_metrics.ontology.arguments import (
     Propagation,
     Thresholds,
 )
-from loc_metrics.output.saving import printable, replacing, require_ending
+from loc_metrics.output.saving import replacing, require_ending
+from loc_metrics.output.values import printable
 from loc_metrics.sources import Data, StorageOptions, open_source
 
 ENDINGS = (".html", ".htm")

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from loc_metrics.output.saving import printable
+from loc_metrics.output.values import printable
 
 # Stands on both sides of a user's text in a sentence. `printable` text never holds it.
 NAME_MARK = "\x1f"
