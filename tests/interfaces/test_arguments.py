@@ -65,7 +65,7 @@ def test_cafa_on_an_executor_and_by_group():
             expected = function(calls, truth, None, **options)
             assert_same(function(calls, truth, None, executor=pool, **options), expected)
     page = lm.cafa_report(calls, truth, None, title="Round 2", level=0.8, resamples=50)
-    assert "<h1>Round 2</h1>" in page
+    assert ">Round 2</h1>" in page
     assert "80% interval" in page
     tree = pl.DataFrame(
         {"term": ["a", "b"], "parent": [None, "a"], "namespace": "n", "live_term": ["a", "b"]}

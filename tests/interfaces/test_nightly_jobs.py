@@ -53,6 +53,10 @@ def calls_of(day):
     )
 
 
+# One worker runs the month, which these tests share.
+pytestmark = pytest.mark.xdist_group("nightly")
+
+
 @pytest.fixture(scope="module")
 def month(tmp_path_factory):
     """All the rows, and the folder and the output of the script."""
