@@ -45,7 +45,7 @@ GROWTHS = (0.1, 0.25, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
-class Confusion:
+class Mistake:
     """A true class, what it is taken for, how often, and in what share of its rows."""
 
     truth: Any
@@ -117,7 +117,7 @@ def sections(
     ]
 
 
-def _with_confusions(table: ReportTable, confusions: list[Confusion | None]) -> ReportTable:
+def _with_confusions(table: ReportTable, confusions: list[Mistake | None]) -> ReportTable:
     entries = [
         Entry("–", is_text=True)
         if error is None
@@ -145,7 +145,7 @@ def _by_group(
 def _weakest(
     found: dict[Any, dict[str, Estimate]],
     order: list[Any],
-    taken_for: dict[Any, Confusion],
+    taken_for: dict[Any, Mistake],
     focus: Predictions,
 ) -> list[Finding]:
     f1 = {label: found[label]["f1"] for label in order}
@@ -186,7 +186,7 @@ def _never_true(found: dict[Any, dict[str, Estimate]], focus: Predictions) -> li
     return [Finding(verdict, f"That makes {size}.")]
 
 
-def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion]:
+def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Mistake]:
     """The commonest first."""
     if focus.is_multilabel:
         pairs = _swapped_labels(focus)
@@ -194,7 +194,7 @@ def _confusions(focus: Predictions, support: dict[Any, float]) -> list[Confusion
         pairs = focus.result(confusion_matrix).filter(pl.col("truth") != pl.col("prediction"))
     pairs = pairs.sort("n", "truth", "prediction", descending=[True, False, False])
     return [
-        Confusion(truth, prediction, n, n / support[truth])
+        Mistake(truth, prediction, n, n / support[truth])
         for truth, prediction, n in pairs.iter_rows()
         if support.get(truth)
     ]
@@ -222,7 +222,7 @@ def _swapped_labels(focus: Predictions) -> pl.DataFrame:
 
 
 def _confusion_section(
-    table: Predictions, focus: Predictions, confusions: list[Confusion], classes: int
+    table: Predictions, focus: Predictions, confusions: list[Mistake], classes: int
 ) -> Section:
     findings = []
     if confusions and table.positive is None:
