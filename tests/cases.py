@@ -26,11 +26,11 @@ WRAPPERS = {None: 45, "bootstrap": 16, "compare": 16, "slices": 13, "weak_slices
 GROUPS = [
     [1.0, 2.0, 1.5],
     [1, 2, 300],
-    ["3.1", "3.10", "02139"],
     ["x", None, "y"],
     [datetime.date(2024, 3, day) for day in (1, 2, 3)],
     [datetime.datetime(2024, 3, 1, hour) for hour in (1, 2, 3)],
 ]
+VERSIONS = ["3.1", "3.10", "02139"]
 # Sizes that leave nothing to score are drawn as often as a table that has every class.
 SIZES = [0, 1, 2, 7, 30, 30, 30, 90]
 
@@ -66,9 +66,11 @@ def draw_case(random):
 
     # The third group comes last, so that the first file does not show the column's type.
     group = np.where(np.arange(rows) > 0.7 * rows, 2, random.integers(0, 2, rows))
+    # In a text file, a version such as 3.10 shows that it is no number only beside others.
+    groups = pick(random, GROUPS + [VERSIONS] * (rows > 2))
     table = pl.DataFrame(
         {
-            "g": pl.Series(pick(random, GROUPS)).gather(group),
+            "g": pl.Series(groups).gather(group),
             "user": np.arange(rows) // 2,
             "fold": np.arange(rows) // 2 % 3,
             "w": np.where(group == 2, 0.5, 1.0) * random.integers(1, 4, rows),
@@ -79,6 +81,9 @@ def draw_case(random):
     has_models = wrapper == "compare" or (wrapper != "weak_slices" and random.random() < 0.15)
     models = ["old", "new"] if has_models else ["only"]
     shape = pick(random, _shapes(measure, classes))
+    if wrapper == "report" and shape == "expression":
+        # The plain table has scores too, of which a report says more.
+        shape = "labels"
     logits = {model: _logits(random, true, len(classes)) for model in models}
     plain, plain_options, shaped, options = _in_shape(shape, measure, table, classes, logits)
     if measure in SET_MEASURES:
@@ -279,7 +284,7 @@ def _retyped(random, column, is_text_file, is_binary):
     dtype, values = column.dtype, column.drop_nulls()
     options = [dtype]
     if isinstance(dtype, pl.List) and dtype.inner.is_numeric():
-        options += [pl.List(pl.Float32)]
+        options += [pl.List(pl.Float32)] * (column.name != "truth" or not is_text_file)
     elif dtype == pl.String and not is_text_file:
         options += [pl.Categorical]
     elif dtype == pl.Datetime:

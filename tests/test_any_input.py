@@ -115,16 +115,21 @@ def as_number(value):
 
 def documented_refusal(case, source, message):
     """Whether the manual says that this form of the table cannot tell what the plain one can."""
-    if case.plain.height:
-        # The labels of lists that are written as text stay text.
-        has_written_lists = source == "csv" and case.measure in SET_MEASURES
-        return (
-            has_written_lists and "cannot be a label of column 'truth', which holds text" in message
-        )
-    if source == "jsonl":
+    # The labels of lists that are written as text stay text, so `labels=` cannot be numbers.
+    has_written_lists = source == "csv" and case.measure in SET_MEASURES
+    if has_written_lists and "labels" in case.options and "which holds text" in message:
+        return True
+    if case.shape == "logits" and case.plain.height < 3 and "as probabilities do" in message:
+        return True
+    if case.plain.height == 0 and source == "jsonl":
         return "empty" in message or "no column" in message
-    # Without a row, nothing shows the length of a vector, or that text holds vectors.
-    return case.shape not in ("labels", "mapped", "one_score", "one_logit", "expression")
+    return shows_no_classes(case)
+
+
+def shows_no_classes(case):
+    """Without a row, nothing shows the length of a vector or the labels of a list."""
+    is_flat = case.shape in ("labels", "mapped", "one_score", "one_logit", "expression")
+    return case.plain.height == 0 and not is_flat
 
 
 def outcome(*arguments):
@@ -159,7 +164,6 @@ def test_any_form_gives_the_plain_result(seed, tmp_path):
     if isinstance(found, str):
         assert isinstance(expected, str) or documented_refusal(case, source, found), found
         assert not re.search(r"cs\.by_name|col\(|python_udf|\x1f", found)
-    # Empty top-k lists name no class, whereas the plain table's arguments do.
-    elif case.shape != "top_k" or case.plain.height:
+    elif not shows_no_classes(case):
         assert not isinstance(expected, str), expected
         assert found == [pytest.approx(row, abs=1e-6) for row in expected]

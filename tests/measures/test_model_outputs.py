@@ -13,6 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import loc_metrics as lm
 from engines import ENGINES, assert_same
+from pages import undrawn_report
 from tables import assert_has
 
 NAMES = ["dog", "cat", "eel"]
@@ -223,3 +224,11 @@ def test_the_manuals_recipes_for_free_text_and_for_a_scorer():
         for scoring in (scorer, "matthews_corrcoef")
     )
     assert ours == pytest.approx(theirs)
+
+
+def test_a_report_takes_the_softmax_of_logits():
+    true, logits = drawn(0, 60)
+    raw = pl.DataFrame({"truth": np.take(NAMES, true), "z": logits})
+    found = undrawn_report(raw, scores="z", positions=NAMES, logits=True)
+    expected = undrawn_report(plain(true, softmax(logits, axis=1)), scores=NAMES)
+    assert found.tables["Main metrics"] == expected.tables["Main metrics"]

@@ -120,6 +120,9 @@ class ScannedTable:
         separators: str | None,
         store: Store,
     ) -> None:
+        if counts.sums:
+            # A text file may spell one label in two ways, and weights are summarised by cell.
+            counts = merge([counts, counts.reweighted(np.empty(0, np.intp), counts.n[:0])])
         self.counts, self.job, self.store = counts, query.reading.job, store
         models = list(query.reading.models)
         self.models, self.separators = max(len(models), 1), separators

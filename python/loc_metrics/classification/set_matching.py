@@ -180,8 +180,7 @@ def read_set_counts(
     classes, (label,) = number_labels([(truth, label_key)], labels)
     if job.score_labels and isinstance(job.score_labels[0], Place):
         true = [classes.labels[i] for i in np.unique(label[(tp + fn > 0) & (label >= 0)])]
-        asked = classes.labels[: classes.requested or 0]
-        require_places(len(job.score_labels), truth, true, asked)
+        require_places(len(job.score_labels), truth, true, [])
     named = np.empty(0, np.intp)
     if job.named_classes and labels is None:
         # The truth's columns and the scores may both name a class, as 1 and as "1".

@@ -147,7 +147,7 @@ class Call:
         dtype = self.table.dtype(given)
         return isinstance(getattr(dtype, "inner", dtype), TEXT)
 
-    @property
+    @cached_property
     def is_multilabel(self) -> bool:
         dtype, separators = self.table.dtype(self.truth), self.arguments.get("separators")
         if not isinstance(dtype, TEXT):
@@ -216,7 +216,9 @@ class Call:
                 top_k_columns[model] = first
             elif len(columns) == 1 and holds_vectors(table, first):
                 self._has_used_positions = True
-                found[model] = score_columns.vector_columns(table, first, self.positions)
+                found[model] = score_columns.vector_columns(
+                    table, first, self.positions, self._implied_length()
+                )
             else:
                 found[model] = score_columns.named_columns(table, columns, prefix or "")
             stored = found.get(model, {}).values()
@@ -224,11 +226,17 @@ class Call:
         if top_k_columns:
             found |= self._from_top_k(top_k_columns)
         if self.given("logits"):
-            is_multilabel = "at_least_one" in self.arguments or self.is_multilabel
             for model, logits in found.items():
-                softmax = len(logits) > 1 and not is_multilabel
+                softmax = len(logits) > 1 and not self.is_multilabel
                 found[model] = score_columns.from_logits(table, logits, softmax)
         return {model: found[model] for model in given}
+
+    def _implied_length(self) -> int:
+        """A threshold for one label per row goes with one score, and `labels=` needs its places."""
+        if self.given("threshold") and not self.is_multilabel:
+            return 1
+        places = [folded(str(label)) for label in each_of(self.arguments.get("labels"))]
+        return max([2, *(int(place) + 1 for place in places if not isinstance(place, str))])
 
     def _expand_scores(self, scores: Any, prefix: str | None) -> dict[Any, Column]:
         table = self.table

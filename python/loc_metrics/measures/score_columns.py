@@ -69,11 +69,16 @@ def positive_twin(name: str, columns: Sequence[str]) -> str | None:
     return None
 
 
-def vector_columns(table: Table, given: Column, positions: PlaceLabels | None) -> dict[Any, Column]:
-    """A column for each place. A vector of length 1, as a sigmoid gives, is one score."""
+def vector_columns(
+    table: Table, given: Column, positions: PlaceLabels | None, implied_length: int
+) -> dict[Any, Column]:
+    """A column for each place. A vector of length 1, as a sigmoid gives, is one score.
+
+    If the first rows have no vector, it takes the length that the arguments imply.
+    """
     if positions is not None:
         labels = positions.labels
-    elif (length := first_length(table, given)) == 1:
+    elif (length := first_length(table, given) or implied_length) == 1:
         labels = [LoneScore(describe(given))]
     else:
         labels = [Place(place) for place in range(length)]

@@ -10,17 +10,20 @@ import polars as pl
 from loc_metrics.core.arrays import Array
 from loc_metrics.core.label_sets import holds_sets, split_sets
 from loc_metrics.core.labels import read_labels, spell_numbers
+from loc_metrics.core.series import TEXT
 from loc_metrics.counting.counts import Counts
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.reshaping import MODEL
 from loc_metrics.errors import InputError, listed
 from loc_metrics.measures import decisions
 from loc_metrics.measures.binding import (
+    Place,
     name_places,
     read_scored_truth,
+    require_places,
 )
 from loc_metrics.measures.call import Arguments, Call
-from loc_metrics.measures.columns import Column, describe, expression
+from loc_metrics.measures.columns import Column, describe, each_of, expression
 from loc_metrics.measures.truth import read_truth
 from loc_metrics.measures.vectors import (
     label_series,
@@ -81,9 +84,14 @@ def label_sets(source: Source, arguments: Arguments) -> Reading:
     if arguments["threshold"] is None:
         raise InputError("Score columns need threshold=, such as 0.5, to make a prediction.")
     labels: Sequence[Any] = call.score_labels
-    true_type = getattr(call.table.dtype(call.truth), "inner", pl.String)
-    if true_type.is_numeric() and spell_numbers(labels):
-        labels = read_labels(labels, int, describe(call.truth))
+    name, true_type = describe(call.truth), call.table.dtype(call.truth)
+    if isinstance(labels[0], Place):
+        require_places(len(labels), name, [], each_of(arguments.get("labels")))
+    if isinstance(getattr(true_type, "inner", true_type), TEXT):
+        # So are the labels of lists that are written as text, even if they look like numbers.
+        labels = [str(label) if type(label) is int else label for label in labels]
+    elif spell_numbers(labels):
+        labels = read_labels(labels, int, name)
     rule = partial(decisions.passing_labels, arguments["at_least_one"])
     reading = _reading(call, _decided(call, rule, pl.List(label_series(labels).dtype), labels))
     job = replace(

@@ -47,12 +47,12 @@ def holds_indicators(table: Table, given: Column) -> bool:
     return len(lengths) <= 1 and (lengths > 1).all() and values.is_in([0.0, 1.0]).all()
 
 
-def first_length(table: Table, given: Column) -> int:
-    """The length of the first vector, to which all others are held."""
+def first_length(table: Table, given: Column) -> int | None:
+    """The length of the first vector, to which all others are held, or None if there is none."""
     if isinstance(dtype := table.dtype(given), pl.Array):
         return dtype.size
     first = as_lists(table.first_values(given).head(1))
-    return max(len(first[0]), 1) if len(first) else 2
+    return max(len(first[0]), 1) if len(first) else None
 
 
 def places_of(table: Table, given: Column, length: int) -> list[pl.Expr]:
