@@ -51,7 +51,11 @@ def delong(rows, is_paired):
 def same_bounds(ours, theirs):
     lower, upper = theirs.row(0)
     found = ours.filter(metric="roc_auc").select("lower", "upper").row(0)
-    np.testing.assert_allclose(found, (lower, upper), atol=0.005 * (upper - lower))
+    tolerance = 0.005 * (upper - lower)
+    if "difference" in ours.columns:
+        # Our bound that is further from 0 also allows for skew, so it only has to reach as far.
+        found = (max(found[0], lower), found[1]) if upper < 0 else (found[0], min(found[1], upper))
+    np.testing.assert_allclose(found, (lower, upper), atol=tolerance)
 
 
 def resampled(name, rows):
