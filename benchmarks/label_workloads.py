@@ -249,11 +249,11 @@ def workloads():
         bare_peers("path", many),
         agrees_with_cells,
     )
-    table = Table(5_000_000, groups=1, labels="integer")
+    integers = Table(5_000_000, groups=1, labels="integer")
     yield Workload(
         "per_class, 5M integers, frame",
-        lambda: through("frame", "per_class", table.path),
-        Peer("scikit-learn", table, partial(scikit_learn, table)),
+        lambda: through("frame", "per_class", integers.path),
+        Peer("scikit-learn", integers, partial(scikit_learn, integers)),
         floor=10,
     )
     pairs = Table(5_000_000)
