@@ -18,7 +18,15 @@ from loc_metrics.core.ordering import gathered
 from loc_metrics.core.rates import ratio
 from loc_metrics.core.threads import run_tasks
 from loc_metrics.core.weights import are_frequencies
-from loc_metrics.counting.counts import Batch, Counts, merge, tally, tally_keeping_rows, tally_sums
+from loc_metrics.counting.counts import (
+    Batch,
+    Counts,
+    merge,
+    tally,
+    tally_keeping_rows,
+    tally_sums,
+    with_distinct_cells,
+)
 from loc_metrics.counting.job import Job
 from loc_metrics.counting.kept_rows import each_batch, final_cells, joined
 from loc_metrics.counting.reshaping import MODEL
@@ -122,7 +130,7 @@ class ScannedTable:
     ) -> None:
         if counts.sums:
             # A text file may spell one label in two ways, and weights are summarised by cell.
-            counts = merge([counts, counts.reweighted(np.empty(0, np.intp), counts.n[:0])])
+            counts = with_distinct_cells(counts)
         self.counts, self.job, self.store = counts, query.reading.job, store
         models = list(query.reading.models)
         self.models, self.separators = max(len(models), 1), separators

@@ -65,6 +65,9 @@ class SetMatching:
         is_labelled = ~sides[0].is_null
         rows = len(is_labelled)
         named = [(name, side.labels) for name, side in zip(self.columns, sides, strict=True)]
+        if not is_labelled.any():
+            # A text file gives a truth without any value as text, whatever its labels would be.
+            named[0] = self.columns[0], Coded(sides[0].labels.codes, pa.nulls(0))
         classes, indices = number_labels(named, self.labels)
         scored = classes.requested or len(classes.labels)
         pairs = []

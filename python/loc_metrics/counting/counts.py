@@ -88,7 +88,15 @@ def merge(parts: Iterable[Counts]) -> Counts:
 def _merged(parts: list[Counts]) -> Counts:
     if len(parts) == 1:
         return parts[0]
-    keys = [_stacked_key(parts, place) for place in range(len(parts[0].keys))]
+    return _added_up(parts, [_stacked_key(parts, place) for place in range(len(parts[0].keys))])
+
+
+def with_distinct_cells(counts: Counts) -> Counts:
+    """The same counts, without the cells that repeat because a key lists one value twice."""
+    return _added_up([counts], [concatenate([key]) for key in counts.keys])
+
+
+def _added_up(parts: list[Counts], keys: list[Coded]) -> Counts:
     first, n = parts[0], np.concatenate([part.n for part in parts])
     require_summable(n)
     if not first.rows and not first.sums:
