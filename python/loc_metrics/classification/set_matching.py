@@ -10,7 +10,7 @@ import pyarrow as pa
 from loc_metrics import formulas
 from loc_metrics.arithmetic import apply
 from loc_metrics.classification.class_counts import ClassCounts, find_slots
-from loc_metrics.core.arrays import Array, to_numpy
+from loc_metrics.core.arrays import Array, is_text, to_numpy
 from loc_metrics.core.cells import count_cells, sum_by
 from loc_metrics.core.coded import Coded, concatenate, encode, numbered
 from loc_metrics.core.groups import Groups, every_pair, number_groups
@@ -65,7 +65,7 @@ class SetMatching:
         is_labelled = ~sides[0].is_null
         rows = len(is_labelled)
         named = [(name, side.labels) for name, side in zip(self.columns, sides, strict=True)]
-        if not is_labelled.any():
+        if not is_labelled.any() and is_text(sides[0].labels.values.type):
             # A text file gives a truth without any value as text, whatever its labels would be.
             named[0] = self.columns[0], Coded(sides[0].labels.codes, pa.nulls(0))
         classes, indices = number_labels(named, self.labels)
